@@ -1,0 +1,1 @@
+"""Findings from episodes and from source code, and the duplication scan."""

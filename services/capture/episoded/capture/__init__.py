@@ -1,0 +1,1 @@
+"""Sources into the log, and the log into episodes."""

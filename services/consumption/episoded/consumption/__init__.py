@@ -1,0 +1,1 @@
+"""Verdicts, alerts and notifications."""

@@ -1,0 +1,1 @@
+"""Runs inside agents and reports what they consume."""

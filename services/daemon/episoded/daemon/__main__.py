@@ -1,0 +1,3 @@
+from episoded.daemon.cli import main
+
+main()

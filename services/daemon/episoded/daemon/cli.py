@@ -1,0 +1,66 @@
+"""The `episoded` program. A command's module is loaded only when it is asked for."""
+
+import importlib
+import pkgutil
+import sys
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from episoded.daemon import commands
+from episoded.daemon.options import ConfigFile
+from episoded.schemas.errors import InputError
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        # A trailing underscore keeps a module's name clear of Python's keywords.
+        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        for found in pkgutil.iter_modules(commands.__path__):
+            if found.name.rstrip("_") == cmd_name:
+                module = importlib.import_module(f"{commands.__name__}.{found.name}")
+                app = getattr(module, "app", None)
+                if app is None:
+                    app = typer.Typer(add_completion=False)
+                    app.command(cmd_name, context_settings=getattr(module, "CONTEXT", None))(module.command)
+                loaded = typer.main.get_command(app)
+                loaded.name = cmd_name
+                return loaded
+        return None
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    _config: ConfigFile = None,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A flight recorder for message-driven agent workflows."""
+    if show_version:
+        print(f"episoded {version('episoded')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    try:
+        sys.exit(app(standalone_mode=False))
+    except InputError as error:
+        _refuse(str(error))
+    except typer.Abort:
+        sys.exit(130)
+    except typer.TyperException as error:
+        _refuse(f"{error.format_message()} See --help.")
+
+
+def _refuse(reason: str) -> None:
+    print(f"episoded: {' '.join(reason.split())}", file=sys.stderr)
+    sys.exit(2)

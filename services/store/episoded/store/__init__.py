@@ -1,0 +1,1 @@
+"""The event log, the projector loop and embedded PostgreSQL."""

@@ -1,0 +1,1 @@
+"""The HTTP API, the lane view and exports. Reads the public views only."""
