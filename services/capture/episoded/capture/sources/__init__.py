@@ -1,0 +1,1 @@
+"""Live sources: each appends what it receives to the log, unread."""

@@ -1,0 +1,88 @@
+"""An event: one row of the log."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import orjson
+
+# These sources tell of the past: live watermarks do not apply to them, and they end with a SETTLE.
+PAST_SOURCES = frozenset({"import", "backfill"})
+
+
+class Kind(StrEnum):
+    MESSAGE = "message"  # whatever crossed the bus, records included
+    ROW = "row"  # a row read from another database
+    GAP = "gap"  # the source was blind
+    WATERMARK = "watermark"  # the source had delivered all that it held at `received_at`
+    SETTLE = "settle"  # an import or backfill is complete, so its deadlines have passed
+    SOURCES = "sources"  # which live sources are configured
+    PROFILE = "profile"
+    ACK = "ack"
+    MUTE = "mute"
+
+
+class Event(NamedTuple):
+    source: str
+    kind: str
+    key: bytes
+    received_at: datetime
+    body: bytes | None
+    destination: str | None = None
+    headers: str | None = None  # from `encode_headers`
+    broker_at: datetime | None = None
+    origin: str | None = None  # a JSON object
+    position: int = 0  # given by the log
+
+    @property
+    def live(self) -> bool:
+        return self.source not in PAST_SOURCES
+
+    def fields(self) -> Any:
+        """The body of an event that was made by `note`."""
+        return orjson.loads(self.body or b"{}")
+
+
+def delivery_key(*parts: object, body: bytes | None = None) -> bytes:
+    """Equal for two deliveries of one thing, which makes the append idempotent."""
+    digest = hashlib.sha256(ascii(parts).encode())
+    digest.update(b"-" if body is None else b"+" + body)
+    return digest.digest()[:16]
+
+
+def note(source: str, kind: Kind, at: datetime, **fields: object) -> Event:
+    """An event of our own making."""
+    body = orjson.dumps(fields)
+    return Event(source, kind, delivery_key(source, str(kind), at.isoformat(), body=body), at, body)
+
+
+def encode_headers(headers: Iterable[tuple[str, str | bytes | None]]) -> str:
+    """Headers as a JSON object that jsonb accepts, with null, binary and repeated values kept."""
+    grouped: dict[str, list[object]] = {}
+    for name, value in headers:
+        grouped.setdefault(storable(name), []).append(encode_value(value))
+    return orjson.dumps(
+        {name: seen[0] if len(seen) == 1 else seen for name, seen in grouped.items()}
+    ).decode()
+
+
+def encode_value(value: str | bytes | None) -> object:
+    if value is None:
+        return None
+    raw = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+    try:
+        if b"\0" not in raw:
+            return raw.decode()
+    except UnicodeDecodeError:
+        pass
+    return {"base64": base64.b64encode(raw).decode()}
+
+
+def storable(text: str) -> str:
+    """Text that PostgreSQL accepts: NUL and lone surrogates become U+FFFD."""
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")
