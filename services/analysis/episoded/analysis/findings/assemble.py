@@ -1,0 +1,177 @@
+"""Steps 7 and 8: drafts become findings with parents, scores and ids."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from episoded.analysis.findings.cascade import count_descendants, link_causes
+from episoded.analysis.findings.rules import Evaluation, Match
+from episoded.analysis.findings.taxonomy import SEVERITY_WEIGHT, priority_score
+from episoded.analysis.findings.text import one_line, visible
+from episoded.schemas.findings import (
+    Analysis,
+    AnalysisDetails,
+    ExternalContext,
+    Finding,
+    FindingDetail,
+    Severity,
+    SkippedFile,
+    StepTable,
+)
+
+_LONGEST_NAME = 100
+_LONGEST_TITLE = 200
+_FURTHER_CAUSES_NAMED = 5
+_ENTITIES_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What was analysed, and what the steps before the rules worked out."""
+
+    workflow: str
+    entry_point: str
+    analyzed_at: datetime
+    symptom: str | None = None
+    source_files: Sequence[str] = ()
+    log_files: Sequence[str] = ()
+    skipped_files: Sequence[SkippedFile] = ()
+    steps: Sequence[StepTable] = ()
+    external_context: ExternalContext | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """Both lists of findings are in priority order, and ids follow that order."""
+
+    analysis: Analysis
+    details: AnalysisDetails
+
+
+def kebab_case(name: str) -> str:
+    """The name as a workflow id, which is also safe as a file name."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", "-", plain).lower())
+    return "-".join(words)[:_LONGEST_NAME].rstrip("-") or "workflow"
+
+
+def assemble(subject: Subject, evaluation: Evaluation) -> Report:
+    """The same matches give the same report, in whatever order the rules found them."""
+    findings, details = _rank(sorted(set(evaluation.matches), key=_canonical_order))
+    analysis = Analysis(
+        workflow=kebab_case(subject.workflow),
+        analyzed_at=subject.analyzed_at.astimezone(UTC),
+        entry_point=one_line(subject.entry_point),
+        source_files_analyzed=_distinct(sorted(subject.source_files)),
+        log_files_analyzed=_distinct(sorted(subject.log_files)),
+        findings=findings,
+        priority_order=[finding.id for finding in findings],
+        cascade_graph={str(finding.id): finding.cascades_to for finding in findings},
+        external_context=subject.external_context,
+    )
+    return Report(
+        analysis,
+        AnalysisDetails(
+            symptom=subject.symptom,
+            findings=details,
+            steps=sorted(subject.steps, key=lambda table: table.step),
+            rules_evaluated=sorted(evaluation.evaluated),
+            rules_not_evaluated=sorted(evaluation.not_evaluated, key=lambda entry: entry.rule),
+            skipped_files=sorted(subject.skipped_files, key=lambda entry: entry.path),
+        ),
+    )
+
+
+def _canonical_order(match: Match) -> tuple[object, ...]:
+    draft = match.draft
+    return (
+        draft.at or datetime.max.replace(tzinfo=UTC),
+        match.rule.id,
+        [(place.file, place.line) for place in draft.locations],
+        draft.title,
+        draft.description,
+        draft.evidence,
+        sorted(draft.entities),
+    )
+
+
+def _rank(matches: list[Match]) -> tuple[list[Finding], list[FindingDetail]]:
+    forest = link_causes(matches)
+    below = {node: count or 0 for node, count in count_descendants(forest.parents).items()}
+    severity = {n: _severity(matches[n], forest.parents[n] is None and below[n] > 0) for n in below}
+    score = {n: priority_score(severity[n], below[n], matches[n].rule.fix_size) for n in below}
+    order = sorted(below, key=lambda node: (-score[node], -below[node], node))
+    ids = {node: number for number, node in enumerate(order, start=1)}
+    children = defaultdict(list)
+    for node in order:
+        children[forest.parents[node]].append(ids[node])
+
+    findings, details = [], []
+    for node in order:
+        rule, draft, parent = matches[node].rule, matches[node].draft, forest.parents[node]
+        further = [f"{ids[cause]} ({_title(matches[cause])})" for cause in forest.further_causes[node]]
+        findings.append(
+            Finding(
+                id=ids[node],
+                title=_title(matches[node]),
+                category=rule.category,
+                severity=severity[node],
+                affected_files=_distinct(place.file for place in draft.locations),
+                affected_functions=_distinct(place.function for place in draft.locations),
+                description=visible(draft.description + _name_further_causes(further)),
+                evidence=_evidence(matches[node]),
+                suggested_fix=visible(draft.suggested_fix or rule.suggested_fix),
+                cascades_from=None if parent is None else ids[parent],
+                cascades_to=children[node],
+                priority_score=score[node],
+            )
+        )
+        details.append(
+            FindingDetail(
+                id=ids[node],
+                rule=rule.id,
+                fix_size=rule.fix_size,
+                descendants=below[node],
+                impact=rule.impact,
+                confirmed=draft.confirmed,
+                locations=list(draft.locations),
+                log_positions=list(draft.log_positions),
+                entities=sorted(draft.entities)[:_ENTITIES_KEPT],
+            )
+        )
+    return findings, details
+
+
+def _severity(match: Match, is_root_cause: bool) -> Severity:
+    own = match.draft.severity or match.rule.severity
+    if is_root_cause and match.rule.severity_as_root:
+        return max(own, match.rule.severity_as_root, key=SEVERITY_WEIGHT.__getitem__)
+    return own
+
+
+def _title(match: Match) -> str:
+    title = one_line(match.draft.title)
+    return title if len(title) <= _LONGEST_TITLE else title[: _LONGEST_TITLE - 1] + "…"
+
+
+def _evidence(match: Match) -> str:
+    draft = match.draft
+    lines = [*draft.evidence, *(f"{log.file}:{log.line}: {log.text}" for log in draft.log_positions)]
+    if draft.confirmed:
+        lines.append(f"Confirmed: {draft.confirmed}")
+    return visible("\n".join(lines))
+
+
+def _name_further_causes(causes: list[str]) -> str:
+    if not causes:
+        return ""
+    left_out = len(causes) - _FURTHER_CAUSES_NAMED
+    named = ", ".join(f"finding {cause}" for cause in causes[:_FURTHER_CAUSES_NAMED])
+    return f" Further causes: {named}{f' and {left_out} more' if left_out > 0 else ''}."
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(visible(name) for name in names if name))
