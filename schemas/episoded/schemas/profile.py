@@ -1,0 +1,205 @@
+"""A profile: all that the engine knows of one system's messages."""
+
+from datetime import timedelta
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from episoded.schemas.errors import InputError, describe_invalid
+from episoded.schemas.text import read_toml
+from episoded.schemas.values import Duration, Pattern, Strict, Zone
+
+ANY = "*"
+DEFAULT_PROFILE = "swf"
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+Names = Annotated[
+    tuple[Name, ...],
+    BeforeValidator(lambda v: [v] if isinstance(v, str) else v, json_schema_input_type=str | list[str]),
+]
+
+
+class Cut(Strict):
+    """A field of a message, perhaps cut down."""
+
+    field: Name
+    """A key, or keys joined by dots."""
+    pattern: Pattern | None = None
+    """Keeps what its groups match, joined together; with no group, the whole match."""
+
+
+Selector = Annotated[
+    Cut,
+    BeforeValidator(lambda v: {"field": v} if isinstance(v, str) else v, json_schema_input_type=str | Cut),
+]
+
+
+class Fields(Strict):
+    """Where each thing sits in a message. The first place that holds a value counts."""
+
+    msg_type: Names = ("msg_type",)
+    message_id: Names = ("message_id",)
+    namespace: Names = ("namespace",)
+    execution_id: Names = ("execution_id",)
+    run_id: Names = ("run_id",)
+    sender: Names = ("sender",)
+
+
+class Stamp(Strict):
+    """A field that holds the sender's time: ISO 8601, or seconds or milliseconds since 1970."""
+
+    field: Name
+    zone: Zone = "UTC"
+    """For a time with no offset."""
+
+
+class Agents(Strict):
+    kinds: tuple[Pattern, ...] = ()
+    """The first that matches a name cuts it down to a kind. With no match, the name is the kind."""
+    runners: Names = ()
+    """Kinds whose lanes come first."""
+
+
+class Episodes(Strict):
+    workflow: Name | None = None
+    """The workflow's name where `workflow_pattern` gives none."""
+    workflow_pattern: Pattern | None = None
+    """Cuts an execution id down to the workflow's name."""
+    starts: Names = ()
+    """Messages sent once, at the start. A second one begins a new episode, `id~2`."""
+    ends: dict[Name, Literal["completed", "failed", "terminated"]] = {}
+    """Messages that announce the end, and how. With none, silence completes an episode."""
+    pauses: Names = ()
+    resumes: Names = ()
+    drain: Duration = timedelta(seconds=10)
+    """The silence after the end that finishes draining."""
+    stale_after: Duration = timedelta(minutes=5)
+    """The silence with no end that makes an episode stale."""
+    paused_stale_after: Duration = timedelta(days=1)
+
+
+class FileRule(Strict):
+    """What a message tells of a file."""
+
+    message: Name
+    when: dict[Name, str] = {}
+    """Fields that must have these values."""
+    kind: Name
+    name: Selector
+    stage: Name
+    parent: Selector | None = None
+    parent_stage: Name | None = None
+    """The stage that the parent has reached by having this file."""
+    worker: Selector | None = None
+
+
+class FollowUp(Strict):
+    """A message from the consumer that shows that it acted."""
+
+    message: Name
+    match: dict[Name, Selector] = {}
+    """Its fields (left) equal the original's (right). A pattern cuts both down."""
+
+
+class Expectation(Strict):
+    message: Name
+    """A message type; "*" covers every type with no entry of its own."""
+    consumer: Name
+    """An agent kind; "*" is anyone."""
+    within: Duration = timedelta(seconds=30)
+    required: bool = False
+    """If false, it applies only where such an agent takes part."""
+    workflows: Names = ()
+    destination: Name | None = None
+    may_act: Names = ()
+    """Kinds that are allowed to act, but not expected to."""
+    followed_by: FollowUp | None = None
+
+
+class Profile(Strict):
+    name: Name = "custom"
+    extends: Name | None = None
+    """A built-in profile to add to."""
+    fields: Fields = Fields()
+    times: tuple[Stamp, ...] = (Stamp(field="timestamp"),)
+    agents: Agents = Agents()
+    episodes: Episodes = Episodes()
+    stages: Names = ()
+    """The stages of files, earliest first."""
+    file: tuple[FileRule, ...] = ()
+    expect: tuple[Expectation, ...] = ()
+
+    @model_validator(mode="after")
+    def _stages_are_listed(self) -> "Profile":
+        for number, rule in enumerate(self.file):
+            for stage in (rule.stage, rule.parent_stage):
+                if stage is not None and stage not in self.stages:
+                    raise ValueError(f'file[{number}]: add its stage "{stage}" to `stages`')
+        return self
+
+    def message_types(self) -> set[str]:
+        lifecycle = self.episodes
+        named = {*lifecycle.starts, *lifecycle.ends, *lifecycle.pauses, *lifecycle.resumes}
+        named |= {rule.message for rule in self.file} | {entry.message for entry in self.expect}
+        named |= {entry.followed_by.message for entry in self.expect if entry.followed_by}
+        return named - {ANY}
+
+    def stored(self) -> dict[str, Any]:
+        """The form kept in the log, complete in itself, so that later changes to defaults leave it alone."""
+        plain: dict[str, Any] = _in_seconds(self.model_dump(exclude={"extends"}))
+        return plain
+
+
+def _in_seconds(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_seconds(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_in_seconds(item) for item in value]
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def load_profile(name: str) -> Profile:
+    """Reads a built-in profile by its name, or a TOML file."""
+    written = _built_in(name)
+    if written is None:
+        if not Path(name).expanduser().exists():
+            raise InputError(f'no profile "{name}"; give "{DEFAULT_PROFILE}" or the path of a TOML file')
+        written = {"name": Path(name).stem} | read_toml(Path(name))
+    try:
+        if "extends" not in written:
+            return Profile.model_validate(written)
+        base = _built_in(str(written["extends"]))
+        if base is None:
+            raise InputError(f'profile {name}: extends: the only built-in profile is "{DEFAULT_PROFILE}"')
+        return _without_replaced(
+            Profile.model_validate(_extend(base, written)), len(written.get("expect", ()))
+        )
+    except ValidationError as error:
+        raise InputError(f"profile {name}: {describe_invalid(error)}") from error
+
+
+def _built_in(name: str) -> dict[str, Any] | None:
+    for resource in (files("episoded.schemas") / "profiles").iterdir():
+        if resource.name == f"{name}.toml":
+            with as_file(resource) as path:
+                return read_toml(path)
+    return None
+
+
+def _extend(base: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
+    merged = base | written
+    for key, value in written.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = base[key] | value
+        elif key in ("expect", "file") and isinstance(value, list):
+            # The file's entries come first, so that an error counts them as their author does.
+            merged[key] = value + base[key]
+    return merged
+
+
+def _without_replaced(profile: Profile, own_count: int) -> Profile:
+    own, inherited = profile.expect[:own_count], profile.expect[own_count:]
+    replaced = {(entry.message, entry.consumer) for entry in own}
+    kept = tuple(entry for entry in inherited if (entry.message, entry.consumer) not in replaced)
+    return profile.model_copy(update={"expect": own + kept})

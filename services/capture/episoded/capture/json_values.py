@@ -1,0 +1,129 @@
+"""Splits a file into JSON values, however it was saved: lines, an array or pretty-printed; gzipped or wide."""
+
+import codecs
+import gzip
+import io
+import itertools
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from episoded.schemas.errors import InputError
+from episoded.schemas.text import wide_encoding
+
+LONGEST_LINE = 64 * 2**20
+_CHUNK = 2**18
+_PADDING = b" \t\r\n\x1a\x1e"
+_BETWEEN_VALUES = re.compile(r"[\s,\]\ufeff\x1a]*(?:\[(?=\s*[{\]])[\s\]]*)?")
+_SPANS_LINES = re.compile(rb"\[\s*[{\]]|\{[ \t]*[\r\n]")
+
+
+def split_values(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Each value's line number and text in UTF-8. What is not JSON comes out too, in its place."""
+    chunks = _as_utf8(_unzipped(stream))
+    start = b""
+    for chunk in chunks:
+        start += chunk
+        if len(start) >= _CHUNK:
+            break
+    start = start.removeprefix(codecs.BOM_UTF8)
+    split = _split_document if _SPANS_LINES.match(start.lstrip()) else _split_lines
+    return split(itertools.chain([start], chunks))
+
+
+class _Replayed(io.RawIOBase):
+    """A stream whose first bytes were already read: a pipe cannot be rewound."""
+
+    def __init__(self, start: bytes, rest: BinaryIO) -> None:
+        self._start, self._rest = start, rest
+
+    def read(self, size: int = -1) -> bytes:
+        start, self._start = self._start, b""
+        return start or self._rest.read(size)
+
+
+def _unzipped(stream: BinaryIO) -> Iterator[bytes]:
+    start = stream.read(2)
+    if start != b"\x1f\x8b":
+        yield start + stream.read(_CHUNK)
+        yield from iter(lambda: stream.read(_CHUNK), b"")
+        return
+    unzipped = gzip.GzipFile(fileobj=_Replayed(start, stream), mode="rb")
+    try:
+        yield from iter(lambda: unzipped.read1(_CHUNK), b"")
+    except EOFError:
+        # The mark spoils the last line, so that the cut is reported even if it fell between two.
+        yield b"<the gzip stream is cut off here>"
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"the gzip stream is damaged ({error}); fetch the file again") from error
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(chunks, b"")
+    chunks = itertools.chain([first], chunks)
+    encoding = wide_encoding(first)
+    if encoding is None:
+        return chunks
+    return (text.encode() for text in codecs.iterdecode(chunks, encoding, errors="replace"))
+
+
+def _too_long(line: int) -> InputError:
+    return InputError(f"line {line} is longer than {LONGEST_LINE // 2**20} MiB; write one message a line")
+
+
+def _split_lines(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+    number = 0
+    unfinished: list[bytes] = []
+    for chunk in itertools.chain(chunks, [b"\n"]):
+        unfinished.append(chunk)
+        if b"\n" not in chunk and b"\r" not in chunk:
+            if sum(map(len, unfinished)) > LONGEST_LINE:
+                raise _too_long(number + 1)
+            continue
+        lines = b"".join(unfinished).splitlines(keepends=True)
+        unfinished = [] if lines[-1].endswith(b"\n") else [lines.pop()]
+        for line in lines:
+            number += 1
+            # Files joined end to end have a byte order mark in the middle.
+            if text := line.removeprefix(codecs.BOM_UTF8).strip(_PADDING):
+                yield number, text
+
+
+def _split_document(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+    texts = codecs.iterdecode(chunks, "utf-8", errors="surrogateescape")
+    decoder = json.JSONDecoder(strict=False, parse_int=str)
+    text, at, line, ended = "", 0, 1, False
+    while True:
+        start = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
+        end = _end_of_value(decoder, text, start) if start < len(text) else None
+        if end is None and not ended and len(text) - at <= LONGEST_LINE:
+            # Reading as much again keeps the retries on one long value linear.
+            more = list(itertools.islice(texts, 1 + (len(text) - at) // _CHUNK))
+            text, at, ended = text[at:] + "".join(more), 0, not more
+            continue
+        if start == len(text):
+            return
+        line += text.count("\n", at, start)
+        if end is None:
+            end = _next_sibling(text, start)
+            if end == len(text) and not ended:
+                raise _too_long(line)
+        yield line, text[start:end].encode(errors="surrogateescape").strip(_PADDING)
+        line += text.count("\n", start, end)
+        at = end
+
+
+def _end_of_value(decoder: json.JSONDecoder, text: str, start: int) -> int | None:
+    try:
+        return decoder.raw_decode(text, start)[1]
+    except (ValueError, RecursionError):
+        return None
+
+
+def _next_sibling(text: str, start: int) -> int:
+    """Where the next object at the same indentation begins, after one that is broken."""
+    before = text[text.rfind("\n", 0, start) + 1 : start]
+    found = text.find("\n" + (before if before.isspace() else "") + "{", start)
+    return len(text) if found < 0 else found

@@ -1,0 +1,140 @@
+"""Recordings: files of frames or bare messages, turned into events and back."""
+
+import base64
+import binascii
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any, BinaryIO
+
+import orjson
+
+from episoded.capture.json_values import split_values
+from episoded.capture.times import parse_time
+from episoded.schemas.text import decode_text
+from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encode_headers, storable
+
+Stamper = Callable[[dict[str, Any]], datetime | None]
+# What a file may carry besides messages. A client of the HTTP route may send none of these.
+_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK)
+
+
+def read_events(
+    stream: BinaryIO, source: str, now: datetime, stamp: Stamper = lambda _: None, name: str | None = None
+) -> Iterator[Event]:
+    """One event a line. A line that is no JSON object is kept too, and it alone has an `origin`.
+
+    A live source receives everything `now`. In an import, a bare message counts as received at its own
+    `stamp`, or with none, together with the line before it.
+    """
+    live = source not in PAST_SOURCES
+    received_at = now
+    repeats: Counter[bytes] = Counter()
+    for number, text in split_values(stream):
+        value = _parse(text)
+        if value is not None and _is_frame(value):
+            event = _from_frame(value, source, received_at, live)
+        else:
+            # Keyed by content, so that the same message laid out another way adds nothing.
+            content = delivery_key(source, body=_canonical(value, text))
+            repeats[content] += 1
+            key = delivery_key(content, repeats[content])
+            event = Event(source, Kind.MESSAGE, key, received_at, text)
+            if value is None:
+                origin = {"file": name and storable(name), "line": number}
+                event = event._replace(origin=orjson.dumps(origin).decode())
+            elif not live:
+                event = event._replace(received_at=stamp(value) or received_at)
+        received_at = event.received_at
+        yield event
+
+
+def write_frame(event: Event) -> bytes:
+    """The line from which `read_events` makes this event again."""
+    frame: dict[str, Any] = {
+        "received_at": event.received_at,
+        "destination": event.destination,
+        "headers": orjson.loads(event.headers or "{}"),
+    }
+    try:
+        frame["body"] = None if event.body is None else event.body.decode()
+    except UnicodeDecodeError:
+        frame |= {"body": None, "body_base64": base64.b64encode(event.body or b"").decode()}
+    if event.kind != Kind.MESSAGE:
+        frame["kind"] = event.kind
+    elif event.broker_at != _broker_time(frame["headers"], event.received_at):
+        frame["broker_at"] = event.broker_at
+    return orjson.dumps(frame) + b"\n"
+
+
+def _parse(text: bytes) -> dict[str, Any] | None:
+    try:
+        value = orjson.loads(text)
+    except ValueError:
+        try:
+            value = json.loads(decode_text(text), strict=False, parse_int=lambda digits: int(digits[:99]))
+        except (ValueError, RecursionError):
+            return None
+    return value if isinstance(value, dict) else None
+
+
+def _canonical(value: dict[str, Any] | None, text: bytes) -> bytes:
+    try:
+        return text if value is None else orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    except TypeError:
+        return text
+
+
+def _is_frame(value: dict[str, Any]) -> bool:
+    if "body" not in value or "msg_type" in value:
+        return False
+    return "received_at" in value or "headers" in value or value.keys() <= {"body", "destination"}
+
+
+def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bool) -> Event:
+    headers = frame.get("headers")
+    if not isinstance(headers, dict):
+        headers = {}
+    destination = frame.get("destination") or headers.get("destination")
+    destination = storable(destination) if isinstance(destination, str) else None
+    recorded_at = parse_time(frame.get("received_at"))
+    broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
+    body, encoded = _body(frame), _encode(headers)
+    # Equal bodies that one batch delivered share a time; the broker's ids tell them apart.
+    identity = [str(headers.get(name)) for name in ("message-id", "ce_id", "ce_source")]
+    key = delivery_key(source, recorded_at and recorded_at.timestamp(), destination, identity, body=body)
+    kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
+    received_at = fallback if live else recorded_at or broker_at or fallback
+    return Event(source, kind, key, received_at, body, destination, encoded, broker_at)
+
+
+def _broker_time(headers: dict[str, Any], recorded_at: datetime | None) -> datetime | None:
+    return parse_time(headers.get("timestamp")) or recorded_at
+
+
+def _body(frame: dict[str, Any]) -> bytes | None:
+    body = frame["body"]
+    if isinstance(body, str):
+        return body.encode(errors="surrogatepass")
+    if body is not None:
+        return json.dumps(body).encode()
+    if isinstance(encoded := frame.get("body_base64"), str):
+        try:
+            return base64.b64decode(encoded, validate=True)
+        except (binascii.Error, ValueError):
+            return encoded.encode(errors="surrogatepass")
+    return None
+
+
+def _encode(headers: dict[str, Any]) -> str:
+    try:
+        text = orjson.dumps(headers).decode()
+        if "\\u0000" not in text:
+            return text
+    except TypeError:
+        pass
+    return encode_headers(
+        (name, value if isinstance(value, str | None) else json.dumps(value))
+        for name, value in headers.items()
+    )
