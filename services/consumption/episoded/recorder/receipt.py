@@ -3,7 +3,8 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Literal, Protocol, Self
@@ -36,6 +37,17 @@ def current_receipt() -> "Receipt | None":
     return _current.get()
 
 
+@contextmanager
+def being_handled(receipt: "Receipt") -> Iterator[None]:
+    """Makes a receipt the current one, without beginning or finishing it."""
+    outer = _current.get()
+    _current.set(receipt)
+    try:
+        yield
+    finally:
+        _current.set(outer)
+
+
 def body_of(message: Message) -> bytes:
     if isinstance(message, bytes | bytearray | memoryview):
         return bytes(message)
@@ -62,6 +74,15 @@ def copy_of(message: Message) -> str | None:
         return body.decode() if len(body) <= _LONGEST_BODY else None
     except UnicodeDecodeError:
         return None
+
+
+def origin_of(message: Message) -> tuple[Any, Any]:
+    """The namespace and the sender that a body names, each None where it names none."""
+    try:
+        fields = json.loads(body_of(message))
+        return fields.get("namespace") or None, fields.get("sender")
+    except Exception:
+        return None, None
 
 
 def describe(error: BaseException | str) -> str:

@@ -87,9 +87,10 @@ class Recorder:
     def start(self, *, pid: int | None = None, at: float | None = None) -> Self:
         """Announce the agent and begin heartbeats. The first record does this if nothing else has."""
         if self._first_start.acquire(blocking=False):
-            self._birth |= {"timestamp": at or time.time(), "pid": pid or os.getpid()}
             self._process = os.getpid()
-            self._announce()
+            now = {"timestamp": at or time.time(), "pid": pid or self._process}
+            listening = {"subscriptions": list(self._subscriptions) or None}
+            self._put(self._birth | now | listening, essential=True)
             atexit.register(self._exit_with_interpreter)
             try:
                 self._courier.start()
@@ -103,20 +104,29 @@ class Recorder:
         new = [name for name in dict.fromkeys(destinations) if name not in self._subscriptions]
         self._subscriptions += new
         if new and self._process is not None:
-            self._announce()
+            self._put(
+                self._courier.heartbeat() | {"subscriptions": list(self._subscriptions)},
+                "subscriptions",
+                essential=True,
+            )
 
     def consume(
-        self, message: Message, *, destination: str | None = None, outcome: Outcome = "handled"
+        self,
+        message: Message,
+        *,
+        destination: str | None = None,
+        queue: bool | None = None,
+        outcome: Outcome = "handled",
     ) -> Receipt:
         """A context manager around the handling of a message.
 
         `outcome` is what a block that ends well reports. Give the `destination` of a queue's message, so
-        that its body is recorded too.
+        that its body is recorded too; `queue` is for a queue whose name does not begin with /queue/.
         """
         fields: Record = {}
         try:
             reference = reference_to(message)
-            if is_queue(destination):
+            if is_queue(destination) if queue is None else queue:
                 fields = {"destination": destination, "body": copy_of(message)}
         except Exception as error:
             reference = None
@@ -177,9 +187,20 @@ class Recorder:
 
     def heartbeat(self, *, connected: bool | None = None) -> None:
         """Send a heartbeat now. Pass `connected` when the agent's own bus connection drops or returns."""
-        if connected is not None:
-            self._courier.connected = connected
-        self._put(self._courier.heartbeat(), ("heartbeat", self._courier.connected), essential=True)
+        changed = connected not in (None, self._courier.connected)
+        if changed:
+            self._courier.connected = bool(connected)
+        self._put(self._courier.heartbeat(), None if changed else "heartbeat", essential=True)
+
+    def pause_heartbeats(self, paused: bool) -> None:
+        """For a recorder that speaks for another process, while that process is stopped."""
+        self._courier.beating = not paused
+
+    def count_dropped(self, count: int) -> None:
+        """Own up to records that were lost before they reached this recorder."""
+        self.start()
+        self._buffer.count_dropped(count)
+        self._courier.wake()
 
     def flush(self, timeout: float = 5.0) -> bool:
         """Wait until everything recorded so far is delivered; say whether it was."""
@@ -230,14 +251,8 @@ class Recorder:
             self._buffer.put(record, key, essential=essential)
             self._courier.wake()
 
-    def _announce(self) -> None:
-        record = self._birth | {"subscriptions": list(self._subscriptions) or None}
-        self._put(record, "agent_started", essential=True)
-
     def _lose(self, error: Exception) -> None:
-        self.start()
-        self._buffer.count_dropped(1)
-        self._courier.wake()
+        self.count_dropped(1)
         if not self._warned:
             self._warned = True
             log.warning("a message cannot be recorded; pass its body as bytes or text: %r", error)

@@ -1,0 +1,1 @@
+"""Goes on the agent's PYTHONPATH, so it holds nothing but `sitecustomize`."""

@@ -1,0 +1,138 @@
+"""Which delivery the running code is working for, across threads, and whether it went wrong."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import queue
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from .channel import Channel
+
+
+class Delivery:
+    def __init__(self, number: int, channel: Channel) -> None:
+        self.number = number
+        self.handler: int | None = threading.get_ident()
+        self._channel = channel
+        self._failed = False
+
+    def fail(self, text: str) -> None:
+        if not self._failed:
+            self._failed = True
+            self._channel.emit("failed", self.number, time.time(), text)
+
+    def raised(self, error: BaseException) -> None:
+        if not isinstance(error, SystemExit) or error.code:
+            with suppress(Exception):
+                self.fail(_describe(error))
+
+
+cause: ContextVar[Delivery | None] = ContextVar("episoded_cause", default=None)
+
+
+def follow() -> None:
+    _follow_threads()
+    _follow_pools()
+    _forget_at_queues()
+    _notice_logged_errors()
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def _follow_threads() -> None:
+    start = threading.Thread.start
+
+    @functools.wraps(start)
+    def start_with_cause(thread: Any) -> None:
+        delivery = cause.get()
+        # A handler that reconnects starts stomp.py's own threads, which outlive its message.
+        owner = getattr(getattr(thread, "_target", None), "__module__", None) or ""
+        if delivery is not None and not owner.startswith("stomp."):
+            run = thread.run
+
+            def run_for_delivery() -> None:
+                thread.__dict__.pop("run", None)
+                cause.set(delivery)
+                try:
+                    run()
+                except BaseException as error:
+                    if cause.get() is delivery:
+                        delivery.raised(error)
+                    raise
+
+            thread.run = run_for_delivery
+        start(thread)
+
+    threading.Thread.start = start_with_cause  # type: ignore[method-assign, assignment]
+
+
+def _follow_pools() -> None:
+    submit: Any = ThreadPoolExecutor.submit
+
+    @functools.wraps(submit)
+    def submit_with_cause(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        delivery = cause.get()
+        if delivery is None:
+            return submit(pool, function, *args, **kwargs)
+
+        def work() -> Any:
+            token = cause.set(delivery)
+            try:
+                return function(*args, **kwargs)
+            except BaseException as error:
+                # A handler that is still running may be waiting for this, and deal with it.
+                if delivery.handler is None:
+                    delivery.raised(error)
+                raise
+            finally:
+                cause.reset(token)
+
+        # The pool's threads start in here, and go on to serve other deliveries.
+        token = cause.set(None)
+        try:
+            return submit(pool, work)
+        finally:
+            cause.reset(token)
+
+    ThreadPoolExecutor.submit = submit_with_cause  # type: ignore[method-assign]
+
+
+def _forget_at_queues() -> None:
+    get = queue.Queue.get
+
+    @functools.wraps(get)
+    def get_without_cause(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # A worker that takes its jobs from a queue no longer works for the delivery that started it.
+        delivery = cause.get()
+        if delivery is not None and delivery.handler != threading.get_ident():
+            cause.set(None)
+        return get(self, *args, **kwargs)
+
+    queue.Queue.get = get_without_cause  # type: ignore[method-assign]
+
+
+def _notice_logged_errors() -> None:
+    # Adding a handler instead would turn the agent's own `basicConfig` into a no-op.
+    call_handlers = logging.Logger.callHandlers
+
+    @functools.wraps(call_handlers)
+    def call_handlers_and_notice(logger: logging.Logger, record: logging.LogRecord) -> None:
+        delivery = cause.get()
+        if delivery is not None and record.levelno >= logging.ERROR:
+            with suppress(Exception):
+                text = record.getMessage()
+                error = record.exc_info[1] if record.exc_info else None
+                if error is not None and str(error) not in text:
+                    text = f"{text} ({_describe(error)})"
+                delivery.fail(text)
+        call_handlers(logger, record)
+
+    logging.Logger.callHandlers = call_handlers_and_notice  # type: ignore[method-assign, assignment]

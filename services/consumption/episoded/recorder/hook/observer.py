@@ -1,0 +1,145 @@
+"""Watches the frames that pass through stomp.py. It only copies them out: the watcher reads them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import causes
+from .causes import Delivery, cause
+from .channel import Channel
+
+_TOLD = ("SUBSCRIBE", "COMMIT", "ABORT")
+
+
+def observe(transport_class: Any, channel: Channel) -> None:
+    observer = _Observer(channel)
+    transmit, process_frame, notify = (
+        getattr(transport_class, name) for name in ("transmit", "process_frame", "notify")
+    )
+
+    @functools.wraps(transmit)
+    def observed_transmit(transport: Any, frame: Any) -> Any:
+        began = time.time()
+        with suppress(Exception):
+            observer.sending(transport, frame)
+        result = transmit(transport, frame)
+        if frame.cmd == "SEND":
+            with suppress(Exception):
+                observer.sent(transport, frame, began)
+        return result
+
+    @functools.wraps(process_frame)
+    def observed_process_frame(transport: Any, frame: Any, raw: Any) -> Any:
+        delivery = None
+        with suppress(Exception):
+            delivery = observer.received(transport, frame, raw)
+        if delivery is None:
+            return process_frame(transport, frame, raw)
+        token = cause.set(delivery)
+        try:
+            return process_frame(transport, frame, raw)
+        except BaseException as error:
+            delivery.raised(error)
+            raise
+        finally:
+            cause.reset(token)
+            delivery.handler = None
+            channel.emit("finished", delivery.number, time.time())
+
+    @functools.wraps(notify)
+    def observed_notify(transport: Any, frame_type: str, *args: Any, **kwargs: Any) -> Any:
+        if frame_type == "disconnected":
+            channel.emit("disconnected", id(transport), essential=True)
+        return notify(transport, frame_type, *args, **kwargs)
+
+    transport_class.transmit = observed_transmit
+    transport_class.process_frame = observed_process_frame
+    transport_class.notify = observed_notify
+    causes.follow()
+
+
+class _Observer:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._numbers = itertools.count(1)
+        self._greetings: dict[int, dict[str, str]] = {}
+
+    def sending(self, transport: Any, frame: Any) -> None:
+        if frame.cmd in ("CONNECT", "STOMP"):
+            self._greetings[id(transport)] = _headers(frame)
+        elif frame.cmd == "DISCONNECT":
+            self._channel.emit("leaving", id(transport), essential=True)
+        elif frame.cmd in _TOLD:
+            self._channel.emit(frame.cmd.lower(), id(transport), _headers(frame), essential=True)
+
+    def sent(self, transport: Any, frame: Any, began: float) -> None:
+        body = frame.body or b""
+        body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
+        delivery = cause.get()
+        self._channel.emit("sent", id(transport), _headers(frame), body, began, delivery and delivery.number)
+
+    def received(self, transport: Any, frame: Any, raw: bytes) -> Delivery | None:
+        if frame.cmd == "MESSAGE":
+            delivery = Delivery(next(self._numbers), self._channel)
+            # The raw frame, because decoding has already replaced any bytes that are not UTF-8.
+            where = frame.headers.get("subscription"), frame.headers.get("destination")
+            self._channel.emit("delivered", id(transport), delivery.number, time.time(), *where, raw)
+            return delivery
+        if frame.cmd == "CONNECTED":
+            self._channel.open()
+            facts = self._connection(transport)
+            self._channel.emit("connected", id(transport), time.time(), facts, essential=True)
+        return None
+
+    def _connection(self, transport: Any) -> dict[str, Any]:
+        greeting = self._greetings.pop(id(transport), {})
+        host, port = transport.current_host_and_port
+        return {
+            "pid": os.getpid(),
+            "name": greeting.get("client-id") or _listener_text(transport, "agent_name"),
+            "namespace": _listener_text(transport, "namespace"),
+            "broker": {
+                "host": str(host),
+                "port": int(port),
+                "login": greeting.get("login"),
+                "passcode": greeting.get("passcode"),
+                "vhost": greeting.get("host"),
+                "tls": _tls(transport.get_ssl()),
+            },
+        }
+
+
+def _headers(frame: Any) -> dict[str, str]:
+    return {str(key): str(value) for key, value in frame.headers.items() if value is not None}
+
+
+def _listener_text(transport: Any, attribute: str) -> str | None:
+    for listener in list(transport.listeners.values()):
+        with suppress(Exception):
+            value = getattr(listener, attribute)
+            if value and isinstance(value, str):
+                return f"{value}"
+    return None
+
+
+def _tls(settings: dict[str, Any] | None) -> dict[str, Any] | None:
+    if settings is None:
+        return None
+    files = {
+        key: str(Path(settings[key]).absolute()) if settings.get(key) else None
+        for key in ("ca_certs", "cert_file", "key_file")
+    }
+    password = settings.get("password")
+    return {
+        **files,
+        "password": password if isinstance(password, (str, bytes)) else None,
+        # Older releases have no `verify`, and check the broker just when they are given a CA.
+        "verify": bool(settings.get("verify", files["ca_certs"]) or settings.get("cert_validator")),
+        "protocol": int(settings.get("ssl_version") or 0),
+    }

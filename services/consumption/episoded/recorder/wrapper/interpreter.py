@@ -1,0 +1,226 @@
+"""Turns what the hook saw of stomp.py into records."""
+
+import re
+import ssl
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from episoded.recorder.receipt import Receipt, origin_of
+from episoded.recorder.recorder import Recorder, is_queue
+from episoded.recorder.transports import RECORDS, Transport
+from episoded.recorder.transports.stomp import StompTransport
+
+_END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
+_ESCAPED = {"\\c": ":", "\\n": "\n", "\\r": "\r", "\\\\": "\\"}
+# Deliveries are remembered after their handler returns, since a thread may still be working for them.
+_REMEMBERED_BYTES = 32 << 20
+_RECEIPT_BYTES = 1000
+_REMEMBERED_SENDS = 20_000
+_SUBSCRIBING_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str | None = None
+    namespace: str | None = None
+    kind: str | None = None
+    transport: Transport | None = None
+    heartbeat_seconds: float = 10.0
+
+
+@dataclass
+class _Connection:
+    subscriptions: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    transactions: dict[str, list[tuple[Any, ...]]] = field(default_factory=dict)
+
+
+class _AgentsBroker:
+    """A transport to whichever broker the agent last connected to, with the agent's own login."""
+
+    def __init__(self) -> None:
+        self.broker: dict[str, Any] = {}
+        self._in_use: tuple[dict[str, Any], StompTransport] | None = None
+
+    def __call__(self, records: Sequence[bytes]) -> None:
+        broker = self.broker
+        if self._in_use is None or self._in_use[0] != broker:
+            self.close()
+            settings: dict[str, Any] = broker | {"tls": _tls_context(broker["tls"])}
+            self._in_use = broker, StompTransport(**settings)
+        self._in_use[1](records)
+
+    def close(self) -> None:
+        in_use, self._in_use = self._in_use, None
+        if in_use is not None:
+            in_use[1].close()
+
+
+class Interpreter:
+    """Each kind of observation is a method, `on_<kind>`."""
+
+    def __init__(self, options: Options, default_name: str, pid: int) -> None:
+        self.recorder: Recorder | None = None
+        self._options = options
+        self._default_name = default_name
+        self._pid = pid
+        self._born = time.time()
+        self._broker = _AgentsBroker()
+        self._connections: dict[int, _Connection] = {}
+        self._deliveries: OrderedDict[int | None, tuple[Receipt, int]] = OrderedDict()
+        self._delivery_bytes = 0
+        self._own_sends: OrderedDict[int, None] = OrderedDict()
+        self._listens = False
+        self._cut_off = False
+
+    def take(self, kind: str, *details: Any) -> None:
+        getattr(self, f"on_{kind}")(*details)
+
+    def tick(self) -> None:
+        """The start waits a moment for the subscriptions, but an agent may never make any."""
+        if self.recorder is not None and time.time() > self._born + _SUBSCRIBING_SECONDS:
+            self._started()
+
+    def exited(self, exit_code: int | None, signal: str | None) -> bool:
+        """Returns False if there was nowhere to report to."""
+        if self.recorder is None and self._options.transport is None:
+            return False
+        self._started().exit(exit_code, signal=signal)
+        return True
+
+    def on_connected(self, connection: int, at: float, facts: dict[str, Any]) -> None:
+        self._connections[connection] = _Connection()
+        self._broker.broker = facts["broker"]
+        if self.recorder is None:
+            self._pid, self._born = facts["pid"], at
+            self.recorder = self._new_recorder(facts["name"], facts["namespace"])
+        if not self._listens:
+            self._set_cut_off(False)
+
+    def on_subscribe(self, connection: int, headers: dict[str, str]) -> None:
+        if connection in self._connections and self.recorder is not None:
+            destination = _unescaped(headers["destination"])
+            queue = is_queue(destination) or headers.get("subscription-type") == "ANYCAST"
+            self._connections[connection].subscriptions[_unescaped(headers.get("id", ""))] = (
+                destination,
+                queue,
+            )
+            self._listens = True
+            self.recorder.subscribed(destination)
+            self._set_cut_off(False)
+
+    def on_leaving(self, connection: int) -> None:
+        self._connections.pop(connection, None)
+
+    def on_disconnected(self, connection: int) -> None:
+        lost = self._connections.pop(connection, None)
+        # An agent that listens is not cut off by losing a second connection on which it only sends.
+        if lost is not None and (lost.subscriptions or not self._listens):
+            self._set_cut_off(True)
+
+    def on_delivered(
+        self, connection: int, number: int, at: float, subscription: str, destination: str, frame: bytes
+    ) -> None:
+        subscriptions = self._connections.get(connection, _Connection()).subscriptions
+        subscribed, queue = subscriptions.get(subscription, (destination, is_queue(destination)))
+        body = _END_OF_HEADERS.split(frame, maxsplit=1)[-1]
+        receipt = self._started().consume(body, destination=subscribed, queue=queue, outcome="received")
+        # What is taken from a queue is lost to everyone else, whoever it was meant for.
+        if queue or self._is_for_agent(destination or subscribed, body):
+            receipt.begin(at=at)
+        weight = _RECEIPT_BYTES + queue * len(body)
+        self._deliveries[number] = receipt, weight
+        self._delivery_bytes += weight
+        while self._delivery_bytes > _REMEMBERED_BYTES and len(self._deliveries) > 1:
+            self._delivery_bytes -= self._deliveries.popitem(last=False)[1][1]
+
+    def on_failed(self, number: int, at: float, error: str) -> None:
+        if receipt := self._receipt(number):
+            receipt.failed(error, at=at)
+
+    def on_finished(self, number: int, at: float) -> None:
+        if receipt := self._receipt(number):
+            receipt.finish(at=at)
+
+    def on_sent(
+        self, connection: int, headers: dict[str, str], body: bytes, at: float, cause: int | None
+    ) -> None:
+        if transaction := headers.pop("transaction", None):
+            held = self._connections.get(connection, _Connection()).transactions
+            held.setdefault(transaction, []).append((headers, body, at, cause))
+            return
+        destination = _unescaped(headers["destination"])
+        if _bare(destination) == RECORDS:
+            return
+        queue = is_queue(destination) or headers.get("destination-type") == "ANYCAST"
+        self._own_sends[hash((_bare(destination), body))] = None
+        if len(self._own_sends) > _REMEMBERED_SENDS:
+            self._own_sends.popitem(last=False)
+        self._started().sent(destination, body, caused_by=self._receipt(cause), queue=queue, at=at)
+
+    def on_commit(self, connection: int, headers: dict[str, str]) -> None:
+        for send in self.on_abort(connection, headers):
+            self.on_sent(connection, *send)
+
+    def on_abort(self, connection: int, headers: dict[str, str]) -> list[tuple[Any, ...]]:
+        return self._connections.get(connection, _Connection()).transactions.pop(headers["transaction"], [])
+
+    def on_dropped(self, count: int) -> None:
+        if self.recorder is not None:
+            self._started().count_dropped(count)
+
+    def _new_recorder(self, name: str | None, namespace: str | None) -> Recorder:
+        return Recorder(
+            self._options.name or name or self._default_name,
+            namespace=self._options.namespace or namespace,
+            transport=self._options.transport or self._broker,
+            kind=self._options.kind,
+            heartbeat_seconds=self._options.heartbeat_seconds,
+        )
+
+    def _started(self) -> Recorder:
+        self.recorder = self.recorder or self._new_recorder(None, None)
+        return self.recorder.start(pid=self._pid, at=self._born)
+
+    def _receipt(self, number: int | None) -> Receipt | None:
+        return self._deliveries[number][0] if number in self._deliveries else None
+
+    def _set_cut_off(self, cut_off: bool) -> None:
+        if cut_off != self._cut_off:
+            self._cut_off = cut_off
+            self._started().heartbeat(connected=not cut_off)
+
+    def _is_for_agent(self, destination: str, body: bytes) -> bool:
+        """A topic also brings an agent its own messages, and those of other namespaces."""
+        if _bare(destination) == RECORDS or hash((_bare(destination), body)) in self._own_sends:
+            return False
+        namespace, sender = origin_of(body)
+        agent = self._started()
+        return sender != agent.name and (not agent.namespace or namespace in (None, agent.namespace))
+
+
+def _bare(destination: str) -> str:
+    return destination.removeprefix("/topic/")
+
+
+def _unescaped(value: str) -> str:
+    return re.sub(r"\\[cnr\\]", lambda escape: _ESCAPED[escape[0]], value)
+
+
+def _tls_context(settings: dict[str, Any] | None) -> ssl.SSLContext | None:
+    """Trusts the broker on the same terms as the agent does."""
+    if settings is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = settings["verify"] and settings["protocol"] == ssl.PROTOCOL_TLS_CLIENT
+    if not settings["verify"]:
+        context.verify_mode = ssl.CERT_NONE
+    elif settings["ca_certs"]:
+        context.load_verify_locations(settings["ca_certs"])
+    else:
+        context.load_default_certs()
+    if settings["cert_file"]:
+        context.load_cert_chain(settings["cert_file"], settings["key_file"], settings["password"] or "")
+    return context
