@@ -1,0 +1,85 @@
+"""`episoded issues`."""
+
+import csv
+import json
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import Format, FormatOption
+
+
+def command(
+    analysis_file: Annotated[
+        Path, typer.Argument(metavar="ANALYSIS.json", help="An analysis, from any writer.")
+    ],
+    repo: Annotated[
+        str | None,
+        typer.Option(metavar="OWNER/NAME", help="Default: GITHUB_REPOSITORY, else the git origin."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the issues, and send nothing.")] = False,
+    max_wait: Annotated[
+        int, typer.Option(min=0, help="The longest wait for a rate limit, in seconds.")
+    ] = 900,
+    output_format: FormatOption = Format.TABLE,
+) -> None:
+    """Validate an analysis, then create one GitHub issue for each finding, in priority order."""
+    from episoded.analysis.findings import load_analysis
+    from episoded.analysis.github import draft_issues, render_drafts
+    from episoded.analysis.github.client import Clock, GitHub, Unavailable
+    from episoded.analysis.github.filing import Filing
+    from episoded.analysis.github.issue_map import IssueMap, map_path, only_run
+    from episoded.analysis.github.redaction import secrets_in
+    from episoded.analysis.github.target import checked_repository, find_target
+
+    analysis = load_analysis(analysis_file)
+    secrets = secrets_in(os.environ)
+    if repo is not None:
+        checked_repository(repo)
+    if dry_run and output_format is Format.TABLE:
+        print(render_drafts(analysis, secrets), end="")
+        return
+    if dry_run or not analysis.findings:
+        rows: list[dict[str, object]] = [
+            {"finding": draft.finding_id, "title": draft.title, "labels": draft.labels, "body": draft.body}
+            for draft in draft_issues(analysis, secrets=secrets)
+        ]
+        _print_rows(rows, output_format)
+        _tell("Nothing was sent." if rows else "The analysis has no findings, so nothing was sent.")
+        return
+
+    target = find_target(repo, os.environ)
+    with only_run(analysis_file), closing(GitHub(target, _tell, max_wait, Clock())) as github:
+        filing = Filing(analysis, github, IssueMap(map_path(analysis_file), target), _tell, secrets)
+        try:
+            filing.run()
+        except Unavailable as error:
+            filing.faults.append(f"{error} Run the same command again to go on from here.")
+    _print_rows(filing.rows, output_format)
+    for fault in filing.faults:
+        _tell(f"episoded: {fault}")
+    if filing.faults:
+        raise typer.Exit(1)
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def _print_rows(rows: list[dict[str, object]], output_format: Format) -> None:
+    if output_format is Format.JSON:
+        print(json.dumps(rows, indent=2))
+    elif output_format is Format.TABLE:
+        for row in rows:
+            print(f"{row['state']:<8} {row['url'] or '-'}  finding {row['finding']}: {row['title']}")
+    elif rows:
+        csv.writer(sys.stdout).writerows([rows[0], *(map(_as_cell, row.values()) for row in rows)])
+
+
+def _as_cell(value: object) -> object:
+    # A spreadsheet would run these as formulas.
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
