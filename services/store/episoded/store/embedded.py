@@ -85,6 +85,8 @@ def _leave(server: Server, membership: int) -> None:
         if try_lock(membership):
             fcntl.flock(membership, fcntl.LOCK_UN)
             server.stop()
+            if (link := socket_folder(server.cluster)) != server.cluster:
+                link.unlink()
 
 
 @contextmanager

@@ -48,6 +48,7 @@ class Server:
         self.cluster = self.home / "data"
         self.log = self.home / "server.log"
         self._lock = self.home / "server.lock"
+        self._log_start = 0
 
     def major(self) -> int | None:
         """None until the cluster is created."""
@@ -62,15 +63,15 @@ class Server:
 
     def start(self) -> bool:
         """Returns, once the server takes connections, whether it had to be launched."""
-        folder, launched = socket_folder(self.cluster), False
+        folder, launches = socket_folder(self.cluster), 0
         give_up = time.monotonic() + PATIENCE_SECONDS
         while (answer := ping(folder)) is not Answer.READY:
             if self._gone():
-                if launched:
+                if launches == 2:  # the first may have been killed as it started
                     raise self._failure("did not start")
                 self._launch()
-                launched = True
-            elif answer is Answer.NONE and not launched:
+                launches += 1
+            elif answer is Answer.NONE and not launches:
                 self._end_orphans()
                 if time.monotonic() > give_up:
                     raise InputError(
@@ -80,7 +81,7 @@ class Server:
             elif time.monotonic() > give_up + 10 * PATIENCE_SECONDS:  # recovery may have much to replay
                 raise InputError(f"the PostgreSQL of {self.home} is still not ready; see {self.log}")
             time.sleep(POLL_SECONDS if answer is Answer.NONE else 4 * POLL_SECONDS)
-        return launched
+        return launches > 0
 
     def stop(self) -> None:
         """A server that is slow to stop is left to finish; the next start waits for it."""
@@ -150,6 +151,7 @@ class Server:
     def _run(self, command: Sequence[str | Path], account: Account | None, folder: int) -> bool:
         with opened(self._lock) as lock, opened(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as log:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            self._log_start = os.fstat(log).st_size
             return run_as(account, command, log, keep=(lock, folder)).returncode == 0
 
     def _forget_last_run(self) -> None:
@@ -187,9 +189,10 @@ class Server:
                     os.kill(int(process.name), signal.SIGQUIT)
 
     def _failure(self, what: str) -> InputError:
-        lines = self.log.read_text(errors="replace").splitlines()[-10:]
-        causes = [found[1] for line in lines if (found := re.search(r"(?:FATAL|PANIC|error): +(.*)", line))]
-        cause = (causes or lines or ["it gave no reason"])[-1]
+        written = self.log.read_bytes()[self._log_start :].decode(errors="replace")
+        # "The database system is starting up" only answers our own pings.
+        causes = re.findall(r"(?:FATAL|PANIC|error): +(?!the database system is)(\S.*)", written)
+        cause = (causes or written.splitlines() or ["it gave no reason"])[-1]
         return InputError(f"the embedded PostgreSQL {what}: {cause}; see {self.log}")
 
 
