@@ -103,5 +103,6 @@ def test_a_profile_file_is_not_a_duplicate_of_itself(project):
         "agents/a.py": 'x = "parcel_lost"',
         ".cache/a.py": 'x = "parcel_lost"',
     }
+    files["episoded/schemas/profiles/swf.toml"] = profile
     found = project.everything(files, profile=str(project.root / "conf/post.toml"))
     assert found["parcel_lost"].files == ["agents/a.py"]

@@ -11,6 +11,8 @@ from episoded.analysis.duplication.model import ScanOptions
 from episoded.analysis.duplication.tree import Glob, ProjectFile, list_files, real_path
 from episoded.schemas.errors import InputError
 
+_BUILT_IN_PROFILES = Glob("**/episoded/schemas/profiles/*.toml")
+
 
 @dataclass(frozen=True)
 class Project:
@@ -49,7 +51,9 @@ def open_project(options: ScanOptions, notices: list[str]) -> Project | None:
     chosen = [file for file in files if (_is_source(file) if options.profile else file.within(wanted))]
     owning = [path, Path(options.profile) if options.profile else None]
     seen = {real_path(path) for path in owning if path} | {root / DEFAULT_PATH for root in root_names}
-    seen |= {file.path for file in files if file.within(descriptor.registry + excluded)}
+    seen |= {
+        file.path for file in files if file.within([*descriptor.registry, *excluded, _BUILT_IN_PROFILES])
+    }
     return Project(root_names, descriptor, files, _each_once(chosen, seen))
 
 
