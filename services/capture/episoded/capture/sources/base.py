@@ -13,13 +13,17 @@ class Source(Protocol):
         """Connected, or standing by for another process that is."""
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Captures until `stop` is set, through any outage. Raises InputError for a setting that cannot work."""
+        """Captures until `stop` is set, through any outage.
+
+        Raises InputError for a setting that cannot work.
+        """
 
     async def caught_up(self) -> datetime | None:
         """A recent instant such that all that the source held by then, gaps too, is committed to the log.
 
-        None if that is not known now. It is asked a few times a second while a deadline is due, never otherwise.
+        None if that is not known now. It is asked a few times a second while a deadline is due, never
+        otherwise. It usually answers within half a second, and always within a few.
         """
 
     async def check(self) -> list[tuple[bool, str]]:
-        """Tries each connection and permission without capturing: (passed, what was tried or what to mend)."""
+        """Tries each connection and permission without capturing: (passed, what was tried or to mend)."""

@@ -135,6 +135,10 @@ class StompSettings(BrokerSettings):
         10, ge=0.5, description="The heartbeat each way. Three missed ones end the connection."
     )
 
+    @property
+    def address(self) -> str:
+        return f"{self.host}:{self.port}"
+
     @field_validator("destinations")
     @classmethod
     def _are_topics(cls, destinations: list[str]) -> list[str]:

@@ -1,0 +1,64 @@
+"""Clocks and tasks, as every source needs them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def from_milliseconds(stamp: int | str | None) -> datetime | None:
+    """A broker's time. Senders can set it, so it may be anything; zero and less mean that there is none."""
+    try:
+        milliseconds = int(stamp or 0)
+        return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds > 0 else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+async def race(*work: Coroutine[Any, Any, object]) -> None:
+    """Ends as the first to finish does. The rest are cancelled in order, so each may use those after it."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await _cancel(tasks)
+    for task in tasks:
+        if task in done:
+            task.result()
+
+
+async def _cancel(tasks: list[asyncio.Task[object]]) -> None:
+    try:
+        for task in tasks:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+@asynccontextmanager
+async def at_most(seconds: float) -> AsyncIterator[None]:
+    """Gives up on the block quietly when time runs out."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            yield
+
+
+class Backoff:
+    """Pauses between attempts, doubling up to two seconds."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._seconds = 0.1
+
+    async def pause(self) -> None:
+        await asyncio.sleep(self._seconds)
+        self._seconds = min(2 * self._seconds, 2)
