@@ -2,7 +2,12 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.database", "tests.support.brokers"]
+pytest_plugins = [
+    "tests.support.database",
+    "tests.support.brokers",
+    "tests.support.daemon",
+    "tests.support.story",
+]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -18,6 +19,7 @@ from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encod
 Stamper = Callable[[dict[str, Any]], datetime | None]
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
 _EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK)
+_KEY = re.compile("[0-9a-f]{32}")
 
 
 def read_events(
@@ -56,6 +58,7 @@ def write_frame(event: Event) -> bytes:
         "received_at": event.received_at,
         "destination": event.destination,
         "headers": orjson.loads(event.headers or "{}"),
+        "delivery_key": event.key.hex(),
     }
     try:
         frame["body"] = None if event.body is None else event.body.decode()
@@ -102,8 +105,10 @@ def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bo
     broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
     body, encoded = _body(frame), _encode(headers)
     # Equal bodies that one batch delivered share a time; the broker's ids tell them apart.
-    identity = [str(headers.get(name)) for name in ("message-id", "ce_id", "ce_source")]
+    identity = [str(headers.get(name)) for name in ("message-id", "timestamp", "ce_id", "ce_source")]
     key = delivery_key(source, recorded_at and recorded_at.timestamp(), destination, identity, body=body)
+    if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
+        key = delivery_key(source, exported) if live else bytes.fromhex(exported)
     kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
     received_at = fallback if live else recorded_at or broker_at or fallback
     return Event(source, kind, key, received_at, body, destination, encoded, broker_at)

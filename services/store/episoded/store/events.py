@@ -53,7 +53,7 @@ def delivery_key(*parts: object, body: bytes | None = None) -> bytes:
     return digest.digest()[:16]
 
 
-def note(source: str, kind: Kind, at: datetime, **fields: object) -> Event:
+def note(source: str, kind: Kind, at: datetime, /, **fields: object) -> Event:
     """An event of our own making."""
     body = orjson.dumps(fields)
     return Event(source, kind, delivery_key(source, str(kind), at.isoformat(), body=body), at, body)

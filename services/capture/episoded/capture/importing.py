@@ -1,0 +1,80 @@
+"""Appends the past to the log, and returns once it is projected."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from episoded.capture.clock import read_clock
+from episoded.capture.profiles import PAST, put_in_force
+from episoded.schemas.profile import Profile
+from episoded.store import log
+from episoded.store.database import Pool
+from episoded.store.events import Event, Kind, note
+from episoded.store.projector import Progress, Projector
+
+
+def in_batches(events: Iterable[Event]) -> Iterator[list[Event]]:
+    rest = iter(events)
+    for first in rest:
+        batch, size = [], 0
+        for event in itertools.chain([first], rest):
+            batch.append(event)
+            size += len(event.body or b"")
+            if len(batch) >= log.BATCH_EVENTS or size >= log.BATCH_BYTES:
+                break
+        yield batch
+
+
+@dataclass
+class Import:
+    _pool: Pool
+    _appended: asyncio.Event
+    read: int = 0
+    added: int = 0
+    latest: datetime | None = None
+
+    async def append(self, events: list[Event]) -> None:
+        self.added += await log.append(self._pool, events)
+        self.read += len(events)
+        self.latest = max(filter(None, [self.latest, *(event.received_at for event in events)]), default=None)
+        self._appended.set()
+
+
+@asynccontextmanager
+async def importing(
+    pool: Pool,
+    projector: Projector,
+    profile: Profile,
+    source: str = "import",
+    progress: Progress = lambda *_: None,
+) -> AsyncIterator[Import]:
+    """Projects while the caller appends. If the caller fails, the deadlines wait for it to be run again."""
+    await put_in_force(pool, profile, PAST, datetime.now(UTC))
+    appended, finished = asyncio.Event(), False
+    told = Import(pool, appended)
+
+    async def project() -> None:
+        while not finished:
+            await appended.wait()
+            appended.clear()
+            await projector.catch_up(progress)
+
+    projecting = asyncio.create_task(project())
+    try:
+        yield told
+    except BaseException:
+        projecting.cancel()
+        await asyncio.wait([projecting])
+        raise
+    finished = True
+    appended.set()
+    await projecting
+    await projector.catch_up(progress)
+    async with pool.acquire() as db:
+        unsettled = (await read_clock(db)).importing
+    if unsettled and told.latest:
+        await log.append(pool, [note(source, Kind.SETTLE, told.latest, after=await log.head(pool))])
+        await projector.catch_up(progress)

@@ -1,0 +1,88 @@
+"""A body's bytes as a JSON object that PostgreSQL and any strict reader will accept."""
+
+import json
+import math
+import re
+from typing import Any
+
+import orjson
+
+from episoded.schemas.text import decode_text
+from episoded.store.events import storable
+
+LARGEST_BODY = 4 * 2**20
+DEEPEST = 100
+Payload = dict[str, Any]
+
+# Valid JSON that jsonb refuses: an exponent, or a run of digits, beyond the range of its numbers.
+_LONG_NUMBER = re.compile(rb"\.\d{8000}").search
+_EXPONENT = re.compile(rb"[eE](?:[-+]\d{4,}|\d{4,})[\s,}\]]").search
+_TOO_DEEP = f"the body is nested more than {DEEPEST} levels deep"
+
+
+class Unreadable(Exception):
+    """Its text is the reason shown in `rejects`."""
+
+
+def parse(body: bytes | None) -> tuple[Payload, bool]:
+    """The payload, and whether it had to be repaired."""
+    if not body:
+        raise Unreadable("a tombstone, with no body" if body is None else "the body is empty")
+    if len(body) > LARGEST_BODY:
+        raise Unreadable(f"the body has {len(body):,} bytes; the limit is {LARGEST_BODY // 2**20} MiB")
+    try:
+        value = orjson.loads(body)
+        faulty = b"\\u0000" in body or bool(_EXPONENT(body) or (len(body) > 8000 and _LONG_NUMBER(body)))
+    except ValueError:
+        value, faulty = _parse_leniently(body), True
+    if len(body) > 2 * DEEPEST and body.count(b"[") + body.count(b"{") > DEEPEST and _too_deep(value):
+        raise Unreadable(_TOO_DEEP)
+    if type(value) is not dict:
+        raise Unreadable("the body is JSON, but not an object")
+    return (_repair(value) if faulty else value), faulty
+
+
+def _parse_leniently(body: bytes) -> Any:
+    if body.startswith(b"\x1f\x8b"):
+        raise Unreadable("the body is gzipped")
+    try:
+        text = body.decode("utf-8-sig", errors="surrogatepass")
+    except UnicodeDecodeError:
+        text = decode_text(body)
+    try:
+        return json.loads(text, strict=False, parse_constant=str, parse_float=_float, parse_int=_integer)
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
+    except ValueError as error:
+        raise Unreadable(f"the body is not JSON: {error}") from None
+
+
+def _float(text: str) -> float | str:
+    return number if math.isfinite(number := float(text)) else text
+
+
+def _integer(text: str) -> int | str:
+    return int(text) if len(text) <= 20 and -(2**63) <= int(text) < 2**64 else text
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEEPEST):
+        level = [
+            item
+            for holder in level
+            if isinstance(holder, dict | list)
+            for item in (holder.values() if isinstance(holder, dict) else holder)
+            if isinstance(item, dict | list)
+        ]
+    return bool(level)
+
+
+def _repair(value: Any) -> Any:
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, dict):
+        return {storable(key): _repair(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_repair(item) for item in value]
+    return value

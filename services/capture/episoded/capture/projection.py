@@ -1,0 +1,126 @@
+"""The log into messages, episodes and participants."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from episoded.capture import identity, lives, placement, receipts, totals
+from episoded.capture.clock import Clock, advance
+from episoded.capture.decode import Decoded, Message, Reported
+from episoded.capture.episode import Episode, load_episodes, save_episodes
+from episoded.capture.gaps import Gap, read_gap, save_gaps
+from episoded.capture.payloads import Unreadable
+from episoded.capture.profiles import Profiles
+from episoded.capture.reports import save_reports
+from episoded.store.database import Connection, columns
+from episoded.store.events import Event, Kind
+from episoded.store.projection import Batch
+
+_SAVE_REJECTS = "insert into rejects select * from unnest($1::bigint[], $2::text[]) on conflict do nothing"
+_NEXT_DUE = """
+select least((select min(due_at) from episodes where live and due_at is not null),
+             (select min(due_at) from lives where live and due_at is not null))
+"""
+
+
+@dataclass
+class Changes:
+    """What a batch changed, for the projections that follow."""
+
+    clock: Clock
+    profiles: Profiles
+    messages: list[Message]
+    """New, or rewritten from a better sighting."""
+    moved: set[int]
+    """Messages of earlier batches whose episode or times changed."""
+    receipted: set[int]
+    """Messages whose receipts changed."""
+    records: list[Reported]
+    gaps: list[Gap]
+    episodes: dict[str, Episode]
+    """Those whose totals or status may have changed."""
+    recast: set[str]
+    """Episodes whose participants changed."""
+    concerned: set[str]
+    """Every episode about which anything may have changed, even one that is no more."""
+
+
+class EpisodeProjection:
+    version = 1
+
+    def __init__(self) -> None:
+        self._profiles = Profiles()
+
+    async def start_over(self, db: Connection) -> None:
+        await self._profiles.start_over(db)
+
+    async def apply(self, db: Connection, batch: Batch) -> datetime | None:
+        events, profiles = batch.events, self._profiles
+        await profiles.refresh(db)
+        clock = await advance(db, events)
+        decoded, gaps = self._decode(events)
+        if decoded.rejects:
+            await db.execute(_SAVE_REJECTS, *columns(decoded.rejects.items()))
+        await save_gaps(db, gaps)
+
+        sighted = await identity.sort_sightings(db, decoded.messages)
+        messages = list(sighted.messages.values())
+        placed = await placement.note_marks(db, placement.marks_of(messages, profiles), profiles)
+        await placement.place(db, messages)
+        # Totals can only be added to, so an episode that loses a message is counted afresh.
+        recounted = placed.left | await identity.save(db, sighted)
+        moved = sighted.improved.union(placed.moved)
+
+        refs = [message.digest for message in messages if message.digest] + [
+            ref for ref, _ in sighted.aliases
+        ]
+        receipted = await receipts.save_receipts(db, decoded.records, refs)
+        await receipts.save_causes(db, decoded.records)
+
+        tallies = await totals.tally_messages(db, events[0].position, events[-1].position, moved, recounted)
+        receivers = await totals.tally_receivers(db, receipted | moved, recounted)
+        touched = {row.episode_id for row in tallies} | {row.episode_id for row in receivers}
+        touched |= placed.named | recounted
+        episodes = await load_episodes(db, touched, profiles, clock)
+        episodes |= {name: episodes[name].emptied() for name in recounted if name in episodes}
+        for tally in tallies:
+            episodes[tally.episode_id].count(tally)
+        for episode in episodes.values():
+            episode.settle(clock)
+        await save_episodes(db, episodes.values())
+
+        recast = recounted | await totals.save_actors(db, episodes, tallies, receivers, recounted)
+        touched |= await lives.update_lives(db, await save_reports(db, decoded.records, profiles), clock)
+        recast |= await lives.update_presences(db, touched)
+
+        if events[-1].kind == Kind.PROFILE:
+            await profiles.add(db, events[-1])
+        concerned = touched.union(episodes)
+        batch.leave(
+            Changes(
+                clock,
+                profiles,
+                messages,
+                moved,
+                receipted,
+                decoded.records,
+                gaps,
+                episodes,
+                recast,
+                concerned,
+            )
+        )
+        due_at: datetime | None = await db.fetchval(_NEXT_DUE)
+        return due_at
+
+    def _decode(self, events: list[Event]) -> tuple[Decoded, list[Gap]]:
+        decoded, gaps = Decoded(), []
+        readers = self._profiles.in_force(False), self._profiles.in_force(True)
+        for event in events:
+            try:
+                if event.kind == Kind.MESSAGE:
+                    decoded.add(event, readers[event.live])
+                elif event.kind == Kind.GAP:
+                    gaps.append(read_gap(event))
+            except Unreadable as error:
+                decoded.reject(event, str(error))
+        return decoded, gaps

@@ -1,0 +1,85 @@
+"""Which episode an execution id, or a run, means at each time. Pure, and blind to the order of arrival."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
+# Traffic this long before an execution's first known start belongs to an earlier use of its id.
+_LONGEST_PRELUDE = timedelta(minutes=10)
+# A run's first owner also takes the messages that came this long before anything named it.
+_EARLIEST_CLAIM = timedelta(hours=1)
+
+
+class Mark(NamedTuple):
+    """A time at which an execution was named. '' stands for a missing namespace or run."""
+
+    execution_id: str
+    namespace: str
+    run_id: str
+    start: int  # the position of a start message, or 0 for the first mention
+    at: datetime
+
+
+class Tenure(NamedTuple):
+    execution_id: str
+    run_id: str
+    namespace: str
+    since: datetime
+    episode_id: str
+
+
+class Tenures:
+    """The twin of the SQL function `episode_of`, for messages that are not stored yet."""
+
+    def __init__(self, tenures: Iterable[Tenure]) -> None:
+        self._by_name: dict[tuple[str, str | None, str], tuple[list[datetime], list[str]]] = {}
+        for execution_id, run_id, namespace, since, episode_id in sorted(tenures):
+            times, episodes = self._by_name.setdefault((execution_id, run_id, namespace), ([], []))
+            times.append(since)
+            episodes.append(episode_id)
+
+    def episode_of(
+        self, execution: str | None, namespace: str | None, run: str | None, at: datetime
+    ) -> str | None:
+        found = self._by_name.get((execution, "", "") if execution else ("", run, namespace or ""))
+        index = bisect_right(found[0], at) if found else 0
+        return found[1][index - 1] if found and index else None
+
+
+def execution_tenures(marks: Iterable[Mark]) -> list[Tenure]:
+    """An execution that starts again becomes `id~2`."""
+    by_execution = defaultdict(list)
+    for mark in marks:
+        by_execution[mark.execution_id].append(mark)
+    tenures = []
+    for execution, own in by_execution.items():
+        starts = sorted({mark.at for mark in own if mark.start})
+        if starts and starts[0] - min(mark.at for mark in own) <= _LONGEST_PRELUDE:
+            del starts[0]
+        tenures.append(Tenure(execution, "", "", BEGINNING, execution))
+        tenures += [Tenure(execution, "", "", at, f"{execution}~{n}") for n, at in enumerate(starts, start=2)]
+    return tenures
+
+
+def run_tenures(marks: Iterable[Mark], executions: Tenures) -> list[Tenure]:
+    """A run belongs to the episode that last claimed it. A run of one namespace needs no namespace."""
+    claims: dict[str, dict[str, dict[datetime, str]]] = defaultdict(lambda: defaultdict(dict))
+    for mark in sorted(marks):
+        if mark.run_id and (episode := executions.episode_of(mark.execution_id, None, None, mark.at)):
+            claims[mark.run_id][mark.namespace][mark.at] = episode
+    tenures = []
+    for run, by_namespace in claims.items():
+        if len(named := by_namespace.keys() - {""}) == 1:
+            by_namespace[""] |= by_namespace[named.pop()]
+        for namespace, owners in by_namespace.items():
+            previous = None
+            for at, episode in sorted(owners.items()):
+                if episode != previous:
+                    tenures.append(
+                        Tenure("", run, namespace, at if previous else at - _EARLIEST_CLAIM, episode)
+                    )
+                previous = episode
+    return tenures

@@ -1,0 +1,66 @@
+"""Gathers verdicts and troubles into alerts. They change only at a watermark, or when an import ends."""
+
+from collections.abc import Collection
+
+from episoded.store.database import Connection
+from episoded.store.events import Event
+
+_NOTE_TROUBLES = """
+with wanted as (
+    select distinct episode_id, kind, consumer from troubles where episode_id = any($1::text[])
+), standing as (
+    select episode_id, kind, consumer from alerts
+    where episode_id = any($1::text[]) and resolved_at is null and kind in ('agent_lost', 'run_stalled', 'run_failed')
+)
+insert into recounts
+select distinct episode_id from ((table wanted except table standing) union all (table standing except table wanted)) d
+on conflict do nothing
+"""
+_RECOUNT = """
+with wanted as (
+    select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_id, episode_id,
+           max(nullif(namespace, '')) as namespace, kind, msg_type, consumer,
+           count(distinct message) as message_count, bool_or(live) as live, min(at) as raised_at
+    from (select episode_id, namespace, kind, msg_type, consumer, message, at, live
+          from faults where episode_id = any($1::text[])
+          union all
+          select episode_id, namespace, kind, msg_type, consumer, null, at, live
+          from troubles where episode_id = any($1::text[])) grounds
+    group by episode_id, case when episode_id = '' then namespace end, kind, msg_type, consumer
+), standing as (
+    select alert_id from alerts where episode_id = any($1::text[]) and resolved_at is null
+), raised as (
+    insert into alerts select * from wanted
+    on conflict (alert_id) do update
+    set message_count = excluded.message_count, live = excluded.live, namespace = excluded.namespace,
+        raised_at = excluded.raised_at, resolved_at = null
+    returning alert_id, live
+), resolved as (
+    update alerts set resolved_at = greatest($2, raised_at)
+    where alert_id in (table standing except select alert_id from wanted)
+    returning alert_id, live
+)
+insert into episoded_log.notices (position, alert_id, change)
+select $3::bigint, alert_id, 'opened' from raised where $4 and live and alert_id not in (table standing)
+union all
+select $3, alert_id, 'resolved' from resolved where $4 and live
+on conflict do nothing
+"""
+
+
+async def note_troubles(db: Connection, episodes: Collection[str]) -> None:
+    """Asks for a recount where an agent or a run has got into trouble, or out of it."""
+    if episodes:
+        await db.execute(_NOTE_TROUBLES, episodes)
+
+
+async def recount_alerts(db: Connection, tick: Event, importing: bool, notify: bool) -> set[str]:
+    """Returns the episodes that were counted. Those of an import under way wait for its end."""
+    rows = await db.fetch(
+        "delete from recounts r where not ($1 and exists ("
+        "select from episodes e where e.episode_id = r.episode_id and not e.live)) returning episode_id",
+        importing,
+    )
+    if episodes := {row[0] for row in rows}:
+        await db.execute(_RECOUNT, episodes, tick.received_at, tick.position, notify)
+    return episodes

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+
+_EPISODES = """
+select episode_id, workflow, namespace, run_id, status, started_at, ended_at, message_count, open_alerts
+from episoded.episodes
+where ($1::text is null or namespace = $1) and ($2::text is null or status = $2)
+order by started_at desc, episode_id limit $3
+"""
+
+
+def command(
+    namespace: Annotated[str | None, typer.Option(help="Only this namespace.")] = None,
+    status: Annotated[str | None, typer.Option(help="Only this status, such as running or stale.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=2**31, help="Only the newest.")] = None,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """List episodes, newest first."""
+    from episoded.daemon.output import print_query
+    from episoded.daemon.wiring import with_views
+
+    empty = "no episodes; `episoded import FILE` or `episoded serve` brings them"
+    with_views(
+        lambda store: print_query(store.pool, format, _EPISODES, namespace, status, limit, empty=empty)
+    )

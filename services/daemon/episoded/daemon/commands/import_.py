@@ -1,0 +1,19 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile
+
+
+def command(
+    files: Annotated[
+        list[Path], typer.Argument(help="JSON Lines or a JSON array, plain or gzipped; - is stdin.")
+    ],
+    _config: ConfigFile = None,
+) -> None:
+    """Append recordings, and return once they are projected. Importing again adds nothing."""
+    from episoded.daemon.file_import import import_files
+    from episoded.daemon.wiring import with_store
+
+    with_store(lambda store: import_files(store, files))

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile
+from episoded.schemas.errors import InputError
+
+
+def command(
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    _config: ConfigFile = None,
+) -> None:
+    """Write a commented episoded.toml."""
+    from episoded.daemon.progress import say
+    from episoded.daemon.settings import DEFAULT_FILE
+    from episoded.daemon.template import settings_template
+
+    path = Path(os.environ.get("EPISODED_CONFIG") or DEFAULT_FILE)
+    try:
+        # It will hold passwords.
+        with open(
+            path, "w" if force else "x", opener=lambda name, flags: os.open(name, flags, 0o600)
+        ) as file:
+            file.write(settings_template())
+    except FileExistsError as error:
+        raise InputError(f"{path} exists; --force replaces it") from error
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    say(f"wrote {path}")

@@ -1,0 +1,33 @@
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile
+
+if TYPE_CHECKING:
+    from episoded.daemon.wiring import Store
+
+
+def command(
+    profile: Annotated[str | None, typer.Option(help="Judge all history by this profile.")] = None,
+    _config: ConfigFile = None,
+) -> None:
+    """Project the whole log again. Readers see the old rows meanwhile, and nobody is notified."""
+    from episoded.capture.profiles import ALL_HISTORY, put_in_force
+    from episoded.daemon.progress import progress_bars, say
+    from episoded.daemon.wiring import with_store
+    from episoded.schemas.profile import load_profile
+
+    chosen = None if profile is None else load_profile(profile)
+
+    async def rebuild(store: "Store") -> None:
+        if chosen:
+            await put_in_force(store.pool, chosen, ALL_HISTORY, datetime.now(UTC))
+        with progress_bars() as add_bar:
+            await store.projector.rebuild(add_bar("rebuilding"))
+            await store.projector.catch_up()
+        count = await store.pool.fetchval("select count(*) from episoded.episodes")
+        say(f"rebuilt {count:,} episode{'s' * (count != 1)}")
+
+    with_store(rebuild)

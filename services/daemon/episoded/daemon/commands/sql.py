@@ -1,0 +1,63 @@
+import os
+import signal
+import subprocess
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import unquote, urlsplit
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from episoded.daemon.wiring import Store
+
+
+def command(
+    query: Annotated[str | None, typer.Argument(help="One statement. With none, psql opens.")] = None,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """Run read-only SQL over the views."""
+    from episoded.daemon.wiring import with_views
+
+    raise typer.Exit(
+        with_views(lambda store: _open_psql(store) if query is None else _query(store, query, format))
+    )
+
+
+async def _query(store: "Store", query: str, format: Format) -> int:
+    import asyncpg
+
+    from episoded.daemon.output import print_query
+    from episoded.store.events import storable
+
+    try:
+        async with store.pool.acquire() as db, db.transaction(readonly=True):
+            # Once a query has run, the transaction can no longer be made to write.
+            await db.execute(
+                "set local search_path = episoded, public; set local idle_in_transaction_session_timeout = 0; select"
+            )
+            await print_query(db, format, storable(query))
+    except asyncpg.PostgresError as error:
+        hint = getattr(error, "hint", None) or "docs/sql.md describes the views, which are read-only"
+        raise InputError(f"{getattr(error, 'message', error)}; {hint}") from error
+    except (asyncpg.InterfaceError, ValueError, OverflowError) as error:
+        raise InputError(f"{error}; cast the value to text, and use no $1 parameters") from error
+    return 0
+
+
+async def _open_psql(store: "Store") -> int:
+    from episoded.store.embedded import postgres_program
+
+    url = store.url
+    environment = os.environ | {
+        "PGOPTIONS": "-c search_path=episoded,public -c default_transaction_read_only=on"
+    }
+    # Every user of the machine can read a command line.
+    if password := urlsplit(url).password:
+        url = url.replace(f":{password}@", "@", 1)
+        environment["PGPASSWORD"] = unquote(password)
+    # Ctrl-C is for psql, which cancels its query with it.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call([postgres_program("psql", store.data_dir), url], env=environment)

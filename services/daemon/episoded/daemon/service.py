@@ -1,0 +1,96 @@
+"""The daemon: sources, projector and HTTP, until a signal stops them."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Collection, Coroutine
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from episoded.capture.profiles import LIVE, put_in_force
+from episoded.capture.sources.http import HttpSource
+from episoded.capture.ticker import Ticker, announce_sources
+from episoded.daemon.options import Role
+from episoded.daemon.web import listen, make_app, serve_http
+from episoded.daemon.wiring import Store, broker_sources
+from episoded.schemas.errors import InputError
+from episoded.schemas.profile import load_profile
+from episoded.store.embedded import ensure_running
+from episoded.store.following import Follower
+
+logger = structlog.get_logger()
+_GRACE_SECONDS = 5
+Companion = Callable[[str], Awaitable[None]]
+
+
+async def serve(
+    store: Store, roles: Collection[Role] = tuple(Role), companion: Companion | None = None
+) -> None:
+    """A `companion` is given the daemon's address, and runs beside it."""
+    settings, pool = store.settings, store.pool
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    profile = load_profile(settings.profile)
+    http, brokers = HttpSource(pool), broker_sources(store)
+    sources = [http, *brokers] if Role.CAPTURE in roles else []
+    ticker = Ticker(pool, sources)
+    follower = Follower(store.projector, store.url, lambda checkpoint: ticker.note_due(checkpoint.due_at))
+
+    def troubles() -> dict[str, str]:
+        found = {source.name: "not connected" for source in sources if not source.ready}
+        return found | ({"projector": follower.fault} if follower.fault else {})
+
+    app = make_app(store, troubles, stop, http.router if Role.CAPTURE in roles else None, Role.VIEW in roles)
+    listener, address = listen(settings)
+    if Role.CAPTURE in roles:
+        await put_in_force(pool, profile, LIVE, datetime.now(UTC))
+        await announce_sources(pool, [source.name for source in sources], datetime.now(UTC))
+
+    chores: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
+    if Role.PROJECTOR in roles:
+        chores.append(follower.run())
+    if store.data_dir:
+        chores.append(_keep_embedded_running(store.data_dir))
+    if companion:
+        chores.append(_accompany(companion, address))
+    logger.info("serving", url=address, sources=[source.name for source in sources], profile=profile.name)
+    await _supervise(
+        stop, [serve_http(app, listener, stop), *(source.run(stop) for source in sources)], chores
+    )
+    logger.info("stopped")
+
+
+async def _supervise(
+    stop: asyncio.Event, parts: list[Coroutine[Any, Any, None]], chores: list[Coroutine[Any, Any, None]]
+) -> None:
+    """`parts` get a while to finish once `stop` is set; `chores` are then cancelled. One failure stops all."""
+    graceful = [asyncio.create_task(part) for part in parts]
+    tasks = graceful + [asyncio.create_task(chore) for chore in chores]
+    await asyncio.wait([*tasks, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
+    stop.set()
+    await asyncio.wait(graceful, timeout=_GRACE_SECONDS)
+    failures = [task.exception() for task in tasks if task.done() and not task.cancelled()]
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks, timeout=1)
+    for failure in filter(None, failures):
+        raise failure
+
+
+async def _accompany(companion: Companion, address: str) -> None:
+    await companion(address)
+    await asyncio.Event().wait()
+
+
+async def _keep_embedded_running(data_dir: Path) -> None:
+    while True:
+        await asyncio.sleep(2)
+        try:
+            if await asyncio.to_thread(ensure_running, data_dir):
+                logger.warning("the embedded PostgreSQL had died, and was started again")
+        except InputError as error:
+            logger.error("cannot start the embedded PostgreSQL; retrying", cause=str(error))

@@ -1,0 +1,85 @@
+"""Settings, from `episoded.toml` and from EPISODED_* variables, which win."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from episoded.capture.sources.settings import KafkaSettings, StompSettings, stomp_from_environment
+from episoded.schemas.errors import InputError, describe_invalid
+from episoded.schemas.profile import DEFAULT_PROFILE
+from episoded.schemas.text import read_toml
+
+DEFAULT_FILE = Path("episoded.toml")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="EPISODED_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+    )
+
+    database_url: SecretStr | None = Field(
+        None, description="A postgresql:// URL. With none, an embedded PostgreSQL is used."
+    )
+    data_dir: Path | None = Field(None, description="Where the embedded PostgreSQL keeps its data.")
+    profile: str = Field(DEFAULT_PROFILE, description="A built-in profile's name, or a TOML file.")
+    host: str = Field("127.0.0.1", description="Where HTTP listens. Anywhere but loopback needs a token.")
+    port: int = Field(8642, ge=0, le=65535, description="The HTTP port; 0 takes a free one.")
+    token: SecretStr | None = Field(
+        None, description="Required of HTTP clients, as a bearer token or a password."
+    )
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://\S+$",
+        description="The address that people use, for links and behind a proxy.",
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least to log.")
+    kafka: KafkaSettings | None = Field(None, description="Record from Kafka.")
+    stomp: StompSettings | None = Field(
+        None, description="Record over STOMP. The testbed's ACTIVEMQ_* variables turn this on too."
+    )
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_settings() -> Settings:
+    named = os.environ.get("EPISODED_CONFIG")
+    path = Path(named).expanduser() if named else DEFAULT_FILE
+    written: dict[str, Any] = read_toml(path) if named or path.exists() else {}
+    _anchor_paths(written, path.parent)
+    if (testbed := stomp_from_environment(os.environ)) and isinstance(written.get("stomp", {}), dict):
+        written["stomp"] = testbed | written.get("stomp", {})
+    try:
+        if misplaced := [key for key in written if key.startswith("_")]:
+            raise InputError(f"{path}: {misplaced[0]}: unknown key")
+        return Settings(**written)
+    except ValidationError as error:
+        raise InputError(f"{describe_invalid(error)}; mend {path} or the EPISODED_* variable") from error
+    except SettingsError as error:
+        raise InputError(f"{error}; give that EPISODED_* variable as JSON") from error
+
+
+def _anchor_paths(written: dict[str, Any], folder: Path) -> None:
+    """A path in the file is relative to the file, wherever the command is run."""
+    for key, value in written.items():
+        if isinstance(value, dict):
+            _anchor_paths(value, folder)
+        elif isinstance(value, str) and value:
+            is_path = key.endswith(("_file", "_dir")) or (key == "profile" and value != DEFAULT_PROFILE)
+            if is_path:
+                written[key] = str(folder / Path(value).expanduser())

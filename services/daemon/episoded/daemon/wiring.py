@@ -1,0 +1,99 @@
+"""The one place where the parts are put together."""
+
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import uvloop
+
+from episoded.capture.projection import EpisodeProjection
+from episoded.consumption.judge import Judge
+from episoded.daemon.logs import configure_logs
+from episoded.daemon.settings import Settings, load_settings
+from episoded.schemas.errors import InputError
+from episoded.store.database import UNAVAILABLE, Pool, open_pool
+from episoded.store.embedded import default_data_dir, embedded_postgres
+from episoded.store.following import is_followed
+from episoded.store.projection import Projection
+from episoded.store.projector import Projector
+from episoded.store.schema import migrate
+
+if TYPE_CHECKING:
+    from episoded.capture.sources.base import Source
+
+T = TypeVar("T")
+
+
+@dataclass
+class Store:
+    settings: Settings
+    url: str
+    pool: Pool
+    projector: Projector
+    data_dir: Path | None
+    """Of the embedded PostgreSQL, if that is in use."""
+
+
+def projections() -> list[Projection]:
+    return [EpisodeProjection(), Judge()]
+
+
+def broker_sources(store: Store) -> list["Source"]:
+    # Their libraries take most of a second to load, and only a few commands need them.
+    sources: list[Source] = []
+    if store.settings.kafka:
+        from episoded.capture.sources.kafka import KafkaSource
+
+        sources.append(KafkaSource(store.settings.kafka, store.pool))
+    if store.settings.stomp:
+        from episoded.capture.sources.stomp import StompSource
+
+        sources.append(StompSource(store.settings.stomp, store.pool))
+    return sources
+
+
+@asynccontextmanager
+async def open_store(settings: Settings) -> AsyncIterator[Store]:
+    """Connected and migrated."""
+    with ExitStack() as embedded:
+        data_dir = None
+        if settings.database_url:
+            url = settings.database_url.get_secret_value()
+        else:
+            data_dir = settings.data_dir.expanduser() if settings.data_dir else default_data_dir()
+            url = embedded.enter_context(embedded_postgres(data_dir))
+        async with open_pool(url) as pool:
+            await migrate(pool, url)
+            yield Store(settings, url, pool, Projector(pool, projections()), data_dir)
+
+
+def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None = None) -> T:
+    """Runs a command's work."""
+    chosen = settings or load_settings()
+    configure_logs(chosen.log_level, sys.stderr.isatty())
+
+    async def run() -> T:
+        try:
+            async with open_store(chosen) as store:
+                return await work(store)
+        except BrokenPipeError:
+            raise
+        except UNAVAILABLE as error:
+            raise InputError(f"the database went away ({error}); nothing is lost, so try again") from error
+
+    return uvloop.run(run())
+
+
+def with_views(work: Callable[[Store], Awaitable[T]]) -> T:
+    """Runs a command that reads. Where no daemon keeps the views current, it first does so itself."""
+
+    async def read(store: Store) -> T:
+        may_project = "select has_table_privilege('episoded_log.checkpoint', 'update')"
+        if await store.pool.fetchval(may_project) and not await is_followed(store.pool):
+            await store.projector.catch_up()
+        return await work(store)
+
+    return with_store(read)

@@ -1,0 +1,27 @@
+"""Finds the episode that someone means."""
+
+from difflib import get_close_matches
+
+from episoded.schemas.errors import InputError
+from episoded.store.database import Connection, Pool
+from episoded.store.events import storable
+
+_NAMED = """
+select episode_id from episoded.episodes where episode_id = $1 or run_id = $1
+order by episode_id = $1 desc, started_at desc limit 6
+"""
+_RECENT = "select episode_id, run_id from episoded.episodes order by started_at desc limit 2000"
+
+
+async def find_episode(db: Connection | Pool, name: str) -> str:
+    """By its id or its run number. The error suggests near matches."""
+    name = storable(name)
+    found: list[str] = [row[0] for row in await db.fetch(_NAMED, name)]
+    if found[:1] == [name] or len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(f"run {name} is in several episodes; name one of {', '.join(found)}")
+    known = [text for row in await db.fetch(_RECENT) for text in row if text]
+    near = [text for text in known if name in text][:3] or get_close_matches(name, known)
+    advice = f"did you mean {', '.join(near)}?" if near else "`episoded episodes` lists them"
+    raise InputError(f'no episode or run "{name}"; {advice}')
