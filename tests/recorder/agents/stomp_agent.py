@@ -25,6 +25,9 @@ class Agent(stomp.ConnectionListener):
         self.namespace = settings.get("namespace")
         self.pool = ThreadPoolExecutor(1)
         self.jobs = None
+        # As in urllib3, which a real agent goes through before it answers.
+        self.http_pool = queue.LifoQueue()
+        self.http_pool.put("connection")
         self.subscribed = threading.Semaphore(0)
         address = ("127.0.0.1", settings["port"])
         self.connection = stomp.Connection([address], auto_content_length=False)
@@ -51,6 +54,7 @@ class Agent(stomp.ConnectionListener):
             getattr(self, message.get("do") or self.settings.get("do", "reply"))(message)
 
     def reply(self, order, **headers):
+        self.http_pool.put(self.http_pool.get())
         body = {"msg_type": "parcel", "sender": self.settings.get("name"), "namespace": self.namespace}
         body |= {"n": order["n"], "execution_id": order.get("execution_id")}
         self.connection.send(order.get("to") or self.settings["listen"][0], json.dumps(body), **headers)

@@ -11,6 +11,8 @@ _RECORD_BYTES = 400
 
 
 def _weight(record: Record) -> int:
+    if "body" not in record and "error" not in record:
+        return _RECORD_BYTES
     return _RECORD_BYTES + len(record.get("body") or "") + len(record.get("error") or "")
 
 

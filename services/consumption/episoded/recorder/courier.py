@@ -17,7 +17,7 @@ log = logging.getLogger("episoded.recorder")
 
 _BATCH_RECORDS = 500
 _BATCH_BYTES = 512 * 1024
-# Long enough for a quick handler's two receipts to merge; also the most that SIGKILL can take.
+# Long enough for a quick handler's two receipts to merge, and for batches to form.
 _LINGER_SECONDS = 0.02
 _LONGEST_RETRY_SECONDS = 1.0
 _ASYNC_TRANSPORT_SECONDS = 30.0
@@ -87,7 +87,9 @@ class Courier:
     def _run(self) -> None:
         while not self._stopping:
             self._work.clear()
-            if not self._has_work() and self._work.wait(self._until_heartbeat()):
+            if not self._has_work():
+                self._work.wait(self._until_heartbeat())
+            if 0 < len(self._buffer) < _BATCH_RECORDS:
                 time.sleep(_LINGER_SECONDS)
             try:
                 self._deliver()

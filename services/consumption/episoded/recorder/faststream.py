@@ -1,9 +1,11 @@
 """Records a FastStream agent on Kafka."""
 
+import json
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager
-from functools import partial
+from contextlib import asynccontextmanager
+from functools import cache, partial
 from types import TracebackType
 from typing import Any
 
@@ -11,7 +13,7 @@ from faststream import BaseMiddleware
 from faststream.exceptions import IgnoredException, NackMessage, RejectMessage, SubscriberNotFound
 from faststream.kafka import KafkaBroker
 
-from episoded.recorder.receipt import Receipt, being_handled, origin_of
+from episoded.recorder.receipt import Receipt, origin_of
 from episoded.recorder.recorder import Recorder
 
 
@@ -32,27 +34,31 @@ def record(broker: KafkaBroker, recorder: Recorder) -> Callable[..., Any]:
 class RecorderMiddleware(BaseMiddleware[Any, Any]):
     """A handler that publishes has acted, one that raises has failed, and any other has only received."""
 
+    __slots__ = ("_broker", "_receipts", "_recorder")
+
     def __init__(self, msg: Any, /, *, context: Any, broker: KafkaBroker, recorder: Recorder) -> None:
         super().__init__(msg, context=context)
         self._broker = broker
         self._recorder = recorder
         self._receipts: list[Receipt] = []
-        self._scope = ExitStack()
 
     async def consume_scope(self, call_next: Callable[[Any], Awaitable[Any]], msg: Any) -> Any:
-        self._begin()
+        # Nothing says which message of a larger batch a send answers.
+        if len(self._begin()) == 1:
+            self._receipts[0].become_current()
         return await call_next(msg)
 
-    async def after_processed(
+    async def __aexit__(
         self,
         exc_type: type[BaseException] | None = None,
         exc_val: BaseException | None = None,
         exc_tb: TracebackType | None = None,
     ) -> bool:
         # Receipts end here and not with the handler, because its return value is published in between.
-        self._scope.close()
+        if len(self._receipts) == 1:
+            self._receipts[0].cease_current()
         if exc_val is not None and _is_failure(exc_val):
-            for receipt in self._receipts or self._begin(as_cause=False):
+            for receipt in self._receipts or self._begin():
                 receipt.failed(exc_val)
         for receipt in self._receipts:
             receipt.finish()
@@ -62,31 +68,37 @@ class RecorderMiddleware(BaseMiddleware[Any, Any]):
         began = time.time()
         result = await call_next(cmd)
         try:
-            bodies = await self._encoded(cmd)
+            # A middleware sees objects and not bytes, so they are encoded once more to be hashed.
+            producer: Any = self._broker.config.producer
+            for message in cmd.batch_bodies:
+                body, _ = await producer.codec.encode(message, producer.serializer)
+                self._recorder.sent(cmd.destination, body, queue=False, at=began)
         except Exception:
             self._recorder.count_dropped(1)
-        else:
-            for body in bodies:
-                self._recorder.sent(cmd.destination, body, at=began)
         return result
 
-    def _begin(self, *, as_cause: bool = True) -> list[Receipt]:
+    def _begin(self) -> list[Receipt]:
         # A batch is a plain tuple of records.
         for message in self.msg if type(self.msg) in (tuple, list) else [self.msg]:
-            self._receipts.append(self._recorder.consume(message, outcome="received"))
+            body = message.value or b""
+            receipt = self._recorder.consume(body, queue=False, outcome="received")
             # Namespaces share topics. A receipt that never begins reports nothing.
-            if not self._recorder.namespace or origin_of(message)[0] in (None, self._recorder.namespace):
-                self._receipts[-1].begin()
-        # Nothing says which message of a larger batch a send answers.
-        if as_cause and len(self._receipts) == 1:
-            self._scope.enter_context(being_handled(self._receipts[0]))
+            if not _is_foreign(body, self._recorder.namespace):
+                receipt.begin()
+            self._receipts.append(receipt)
         return self._receipts
 
-    async def _encoded(self, cmd: Any) -> list[bytes]:
-        """The bytes that went out. A middleware sees only the objects, so they are encoded once more."""
-        producer: Any = self._broker.config.producer
-        bodies = [body for body in cmd.batch_bodies if body is not None]
-        return [(await producer.codec.encode(body, producer.serializer))[0] for body in bodies]
+
+def _is_foreign(body: Any, namespace: str | None) -> bool:
+    # Finding the agent's own namespace in the bytes spares parsing them.
+    if not namespace or (isinstance(body, bytes) and _mention(namespace).search(body)):
+        return False
+    return origin_of(body)[0] not in (None, namespace)
+
+
+@cache
+def _mention(namespace: str) -> re.Pattern[bytes]:
+    return re.compile(rb'"namespace": ?' + re.escape(json.dumps(namespace).encode()))
 
 
 def _is_failure(error: BaseException) -> bool:

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Literal, Protocol, Self
@@ -37,19 +36,10 @@ def current_receipt() -> "Receipt | None":
     return _current.get()
 
 
-@contextmanager
-def being_handled(receipt: "Receipt") -> Iterator[None]:
-    """Makes a receipt the current one, without beginning or finishing it."""
-    outer = _current.get()
-    _current.set(receipt)
-    try:
-        yield
-    finally:
-        _current.set(outer)
-
-
 def body_of(message: Message) -> bytes:
-    if isinstance(message, bytes | bytearray | memoryview):
+    if isinstance(message, bytes):
+        return message
+    if isinstance(message, bytearray | memoryview):
         return bytes(message)
     if isinstance(message, str):
         return message.encode(errors="replace")
@@ -60,11 +50,13 @@ def body_of(message: Message) -> bytes:
 
 def reference_to(message: Message) -> tuple[str, str]:
     """How records name a message: ("id", its own id) or ("sha256", the hash of its body)."""
-    if not isinstance(message, bytes) and isinstance(message, Mapping):
+    if isinstance(message, bytes):
+        return "sha256", hashlib.sha256(message).hexdigest()
+    if isinstance(message, Mapping):
         own_id = message.get("message_id")
         if own_id not in (None, ""):
             return "id", str(own_id)
-    return "sha256", hashlib.sha256(body_of(message)).hexdigest()
+    return reference_to(body_of(message))
 
 
 def copy_of(message: Message) -> str | None:
@@ -145,8 +137,18 @@ class Receipt:
         self._finished = True
         if "timestamp" in self._record:
             ended = max(at or time.time(), self._record["timestamp"])
-            result = {"outcome": self._outcome, "finished_at": ended, "error": self._error}
-            self._put(self._record | result, self._id)
+            record = {**self._record, "outcome": self._outcome, "finished_at": ended}
+            if self._error is not None:
+                record["error"] = self._error
+            self._put(record, self._id)
+
+    def become_current(self) -> None:
+        """Be the cause of this thread's or task's sends, until `cease_current`."""
+        self._outer = _current.get()
+        _current.set(self)
+
+    def cease_current(self) -> None:
+        _current.set(self._outer)
 
     def _change(self, outcome: Outcome, at: float | None) -> None:
         if self._outcome not in (outcome, "failed"):
@@ -156,14 +158,13 @@ class Receipt:
 
     def __enter__(self) -> Self:
         self.begin()
-        self._outer = _current.get()
-        _current.set(self)
+        self.become_current()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        _current.set(self._outer)
+        self.cease_current()
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
             self.failed(error)
         self.finish()

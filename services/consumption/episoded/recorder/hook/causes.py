@@ -18,7 +18,7 @@ from .channel import Channel
 class Delivery:
     def __init__(self, number: int, channel: Channel) -> None:
         self.number = number
-        self.handler: int | None = threading.get_ident()
+        self.in_handler = True
         self._channel = channel
         self._failed = False
 
@@ -34,6 +34,7 @@ class Delivery:
 
 
 cause: ContextVar[Delivery | None] = ContextVar("episoded_cause", default=None)
+_this_thread = threading.local()
 
 
 def follow() -> None:
@@ -61,6 +62,7 @@ def _follow_threads() -> None:
             def run_for_delivery() -> None:
                 thread.__dict__.pop("run", None)
                 cause.set(delivery)
+                _this_thread.inherited = True
                 try:
                     run()
                 except BaseException as error:
@@ -89,7 +91,7 @@ def _follow_pools() -> None:
                 return function(*args, **kwargs)
             except BaseException as error:
                 # A handler that is still running may be waiting for this, and deal with it.
-                if delivery.handler is None:
+                if not delivery.in_handler:
                     delivery.raised(error)
                 raise
             finally:
@@ -111,8 +113,9 @@ def _forget_at_queues() -> None:
     @functools.wraps(get)
     def get_without_cause(self: Any, *args: Any, **kwargs: Any) -> Any:
         # A worker that takes its jobs from a queue no longer works for the delivery that started it.
-        delivery = cause.get()
-        if delivery is not None and delivery.handler != threading.get_ident():
+        # A last-in queue is a pool of connections, as in every call that `requests` makes.
+        if getattr(_this_thread, "inherited", False) and not isinstance(self, queue.LifoQueue):
+            _this_thread.inherited = False
             cause.set(None)
         return get(self, *args, **kwargs)
 

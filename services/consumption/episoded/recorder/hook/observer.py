@@ -49,7 +49,7 @@ def observe(transport_class: Any, channel: Channel) -> None:
             raise
         finally:
             cause.reset(token)
-            delivery.handler = None
+            delivery.in_handler = False
             channel.emit("finished", delivery.number, time.time())
 
     @functools.wraps(notify)

@@ -10,6 +10,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from episoded.recorder.wrapper.interpreter import Interpreter, Options
 
 _PIPE_BYTES = 1 << 20
 _TICK_SECONDS = 0.25
+_GATHER_SECONDS = 0.005
 
 
 def watch(command: Sequence[str], options: Options, front: socket.socket, mask: Iterable[int]) -> None:
@@ -63,6 +65,8 @@ class _Watch:
                 watched.pop()
                 with suppress(ProcessLookupError):
                     os.kill(self._pid, signal.SIGKILL)
+            # Waking us for every write would cost the agent more than the write itself.
+            time.sleep(_GATHER_SECONDS)
             self._read()
             self._interpreter.tick()
         self._read()
