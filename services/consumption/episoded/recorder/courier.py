@@ -107,14 +107,15 @@ class Courier:
             self._finish(getattr(self.transport, "close", lambda: None)())
 
     def _deliver(self) -> None:
+        if self._until_heartbeat() <= 0:
+            self._last_beat = time.monotonic()
+            if self.beating:
+                self._buffer.put(self.heartbeat(), "heartbeat", essential=True)
         # Losses are told ahead of the backlog, so that nobody is judged by a record with holes in it.
-        due = self._until_heartbeat() <= 0
-        if self._buffer.dropped > self._reported_drops or (due and self.beating):
+        if self._buffer.dropped > self._reported_drops:
             beat = self.heartbeat()
             self._send(self._encode([beat]))
             self._reported_drops = beat["dropped_records"]
-        if due:
-            self._last_beat = time.monotonic()
         with self._progress:
             self._batch = self._batch or self._encode(self._buffer.take(_BATCH_RECORDS, _BATCH_BYTES))
         self._buffer.count_dropped(self._send(self._batch))
