@@ -266,6 +266,17 @@ async def test_a_user_killed_during_initdb_leaves_nothing_in_the_way(initdb_too,
         assert psql(url, "select count(*) from pg_database") == "3"
 
 
+def test_a_server_that_is_killed_as_it_starts_gets_another_try(data_dir, public, monkeypatch):
+    real = postgres_program("postgres")
+    folder = fake_programs(public / "bin", "")
+    die_once = '[ "$1" = -D ] && mkdir "$2/died" && kill -9 $$'
+    (folder / "postgres").write_text(f'#!/bin/sh\n{die_once}\nexec "{real}" "$@"\n')
+    monkeypatch.setenv("EPISODED_POSTGRES_BIN", str(folder))
+    with embedded_postgres(data_dir) as url:
+        assert psql(url, "select 1", program=real.with_name("psql")) == "1"
+    assert (data_dir / "postgres/data/died").exists()
+
+
 def test_a_frozen_server_is_named_and_never_replaced(data_dir, monkeypatch):
     with embedded_postgres(data_dir) as url:
         server = postmaster(data_dir)
