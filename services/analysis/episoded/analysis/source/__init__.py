@@ -1,0 +1,52 @@
+"""Findings from source code and its logs.
+
+`read_project` gives the model: `senders_of`, `handlers_of`, `sends_to` and `listeners_on` answer by message
+type and destination, each with a `location`. `analyze_source` turns a model into a report.
+"""
+
+from datetime import datetime
+
+from episoded.analysis.findings import Report, Subject, assemble
+from episoded.analysis.source.facts.bus import Send, Subscription
+from episoded.analysis.source.facts.handlers import Handler
+from episoded.analysis.source.project import Project, read_project
+from episoded.analysis.source.rules import RULES
+from episoded.analysis.source.steps import step_tables
+
+__all__ = [
+    "RULES",
+    "Handler",
+    "Project",
+    "Send",
+    "Subscription",
+    "analyze_source",
+    "describe",
+    "read_project",
+]
+
+
+def describe(
+    project: Project, now: datetime, workflow: str | None = None, symptom: str | None = None
+) -> Subject:
+    sources, logs = project.code.sources, project.logs.files
+    names = list(
+        dict.fromkeys(entry.name for entry in ([project.entry] if project.entry else project.entries))
+    )
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return Subject(
+        workflow=workflow or (project.entry.name if project.entry else sources.roots[0].name),
+        entry_point=", ".join(names[:3]) + more or "none found",
+        analyzed_at=now,
+        symptom=symptom,
+        source_files=[file.path for file in sources.files],
+        log_files=list(logs.lines),
+        skipped_files=[*sources.skipped, *logs.skipped],
+        steps=step_tables(project),
+        external_context=logs.external,
+    )
+
+
+def analyze_source(
+    project: Project, now: datetime, workflow: str | None = None, symptom: str | None = None
+) -> Report:
+    return assemble(describe(project, now, workflow, symptom), RULES.evaluate(project))

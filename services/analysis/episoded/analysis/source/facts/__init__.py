@@ -1,0 +1,1 @@
+"""What the code does, in the terms of the method: entries, state, boundaries, messages and logs."""

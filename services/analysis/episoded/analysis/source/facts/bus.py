@@ -1,0 +1,193 @@
+"""Where messages are sent and where destinations are subscribed to, seen through any wrappers."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from episoded.analysis.source.code.graph import Code
+from episoded.analysis.source.code.literals import HOLE, shown, texts, texts_of
+from episoded.analysis.source.code.program import Class, Function
+from episoded.analysis.source.code.syntax import (
+    FunctionNode,
+    argument,
+    arguments,
+    keyword,
+    last_name,
+    receiver,
+)
+from episoded.analysis.source.code.values import Frames, Value, is_dictionary, is_none
+from episoded.analysis.source.conventions import Conventions
+from episoded.analysis.source.facts.mappings import Payload, payload_of
+from episoded.schemas.findings import Location
+
+_DESTINATION = ("destination", "topic", "topics", "queue", "routing_key", "channel", "subject")
+_BODY = ("body", "value", "message", "payload", "msg", "data")
+_BUS_OBJECT = re.compile("conn|bus|broker|producer|consumer|publisher|channel|stomp|kafka|mq|client", re.I)
+_WRAPPERS_FOLLOWED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Send:
+    """In a destination, `*` is a part that only a run would tell."""
+
+    destination: str
+    message_type: str | None
+    location: Location
+    call: ast.Call
+    payload: Payload
+    # The destination is one that the message being answered named.
+    is_reply: bool
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.payload.node, ast.Constant | ast.JoinedStr)
+
+
+@dataclass(frozen=True, eq=False)
+class Subscription:
+    """Its location is the line that names the destination."""
+
+    destination: str
+    location: Location
+    node: ast.AST
+    receivers: tuple[Function, ...]
+
+
+def may_meet(one: str, other: str) -> bool:
+    """Whether two destinations can be the same, given holes and the brokers' wildcards."""
+    if one.startswith(("/queue/", "/topic/")) != other.startswith(("/queue/", "/topic/")):
+        one, other = (re.sub("^/(queue|topic)/", "", name) for name in (one, other))
+    one, other = (re.sub(r"\.?[#>]$", "*", name) for name in (one, other))
+    return fnmatchcase(one, other) or fnmatchcase(other, one)
+
+
+def find_sends(code: Code, conventions: Conventions) -> list[Send]:
+    named = [call for call in code.calls if last_name(call) in conventions.senders]
+    parts = {call: found for call in named if (found := _destination_and_body(code, call))}
+    senders = {code.owner[call] for call in parts}
+    sends: dict[tuple[object, ...], Send] = {}
+    for call, (destination, body) in parts.items():
+        # A call to a wrapper is reached from the inside, where the keys that the wrapper adds are seen.
+        if code.target(call) not in senders - {code.owner[call]}:
+            for send in _sends(code, conventions, call, destination, body, ()):
+                sends.setdefault((send.call, send.destination, send.message_type), send)
+    return sorted(sends.values(), key=lambda send: (send.location.file, send.location.line))
+
+
+def _destination_and_body(code: Code, call: ast.Call) -> tuple[ast.expr, ast.expr | None] | None:
+    if destination := keyword(call, *_DESTINATION):
+        return destination, argument(call, 0, *_BODY)
+    body = argument(call, 1, *_BODY)
+    if not call.args or body is None:
+        return None
+    destination = call.args[0]
+    if any(map(is_dictionary, code.local.of(destination))):
+        destination, body = body, destination
+    return (destination, body) if _is_on_a_bus(code, call, destination, body) else None
+
+
+def _is_on_a_bus(code: Code, call: ast.Call, destination: ast.expr, body: ast.expr | None = None) -> bool:
+    """Sockets, signals and mailers have a `send` too."""
+    names = [name for value in code.values.elements(destination) for name in texts_of(code.values, value)]
+    if any(name.startswith(("/queue/", "/topic/")) for name in names):
+        return True
+    if _BUS_OBJECT.search(last_name(receiver(call) or call)):
+        return True
+    is_named = any(HOLE not in name and " " not in name for name in names)
+    return is_named and (body is None or any(map(is_dictionary, code.values.of(body))))
+
+
+def _sends(
+    code: Code, conventions: Conventions, call: ast.Call, to: ast.expr, body: ast.expr | None, frames: Frames
+) -> Iterator[Send]:
+    site = frames[0][0] if frames else call
+    function = code.owner[site]
+    bodies = [value for value in code.local.of(body, frames) if not is_none(value)]
+    payloads = [payload_of(code, value) for value in bodies] or [Payload(is_closed=False)]
+    is_reply = all(_names_a_reply(code, value.node) for value in code.values.of(to, frames))
+    deciding = [*bodies, *(value for payload in payloads for value in _type(payload, conventions))]
+    deciding += [] if is_reply and any(map(is_dictionary, bodies)) else code.local.of(to, frames)
+    if any(isinstance(value.node, ast.arg) and code.owner[value.node] is function for value in deciding):
+        callers = [caller for caller in code.callers.get(function, []) if code.owner[caller] is not function]
+        if callers and len(frames) < _WRAPPERS_FOLLOWED:
+            for caller in callers:
+                yield from _sends(code, conventions, call, to, body, ((caller, function), *frames))
+            return
+        if not callers and any(isinstance(value.node, ast.arg) for value in code.local.of(to, frames)):
+            return  # A wrapper that nothing uses.
+    for destination in texts(code.values, to, frames):
+        for payload in payloads:
+            kinds = [text for value in _type(payload, conventions) for text in _climbed(code, value)]
+            for kind in kinds or [HOLE]:
+                known = None if HOLE in kind else kind
+                yield Send(shown(destination), known, code.location(site), site, payload, is_reply)
+
+
+def _names_a_reply(code: Code, node: ast.AST) -> bool:
+    is_computed = node in code.owner and not isinstance(node, ast.Constant | ast.JoinedStr)
+    return is_computed and "reply" in code.code(node).lower()
+
+
+def _type(payload: Payload, conventions: Conventions) -> list[Value]:
+    return next((payload.fields[key] for key in conventions.type_keys if key in payload.fields), [])
+
+
+def _climbed(code: Code, value: Value) -> list[str]:
+    return texts(code.values, value.node, value.frames)
+
+
+def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscription]:
+    named = [call for call in code.calls if last_name(call) in conventions.subscribers]
+    wrappers = {code.owner[call] for call in named}
+    found: dict[tuple[object, ...], Subscription] = {}
+    for call in named:
+        given = argument(call, 0, *_DESTINATION)
+        if given is None or not (keyword(call, *_DESTINATION) or _is_on_a_bus(code, call, given)):
+            continue
+        if code.target(call) in wrappers - {code.owner[call]}:
+            continue
+        for value in (v for node in [given, *_more_topics(call)] for v in code.values.elements(node)):
+            if isinstance(value.node, ast.arg) and not code.callers.get(code.owner[value.node]):
+                continue
+            node = value.given_at or (value.node if value.node in code.owner else call)
+            receivers = _receivers(code, conventions, call, node)
+            for destination in map(shown, texts_of(code.values, value)):
+                subscription = Subscription(destination, code.location(node), node, receivers)
+                found.setdefault((node, destination, receivers), subscription)
+    return list(found.values())
+
+
+def _more_topics(call: ast.Call) -> list[ast.expr]:
+    return call.args[1:] if last_name(call).endswith("Consumer") else []
+
+
+def _receivers(code: Code, conventions: Conventions, call: ast.Call, origin: ast.AST) -> tuple[Function, ...]:
+    decorated = code.parent[call]
+    if isinstance(decorated, FunctionNode):
+        return (code.functions[decorated],)
+    for site in (code.parent[origin], call):
+        given = arguments(site) if isinstance(site, ast.Call) else []
+        if callbacks := [function for node in given for function in code.values.functions(node)]:
+            return tuple(callbacks)
+    # A base class subscribes; the class that names the destination is the one that listens.
+    subscriber, namer = code.class_around(call), code.class_around(origin)
+    made = [value.instance for value in code.local.of(origin)]
+    listeners = [cls for cls in (*made, namer, subscriber) if cls] or _made_near(code, call, origin)
+    found = (code.local.member(cls.ancestors(), name) for cls in listeners for name in conventions.receivers)
+    first = next(filter(None, found), [])
+    if methods := tuple(code.functions[value.node] for value in first if value.node in code.functions):
+        return methods
+    module = code.functions[code.owner[call].file.tree]
+    plain = [
+        code.functions.get(node) for name in conventions.receivers for node in module.bindings.get(name, [])
+    ]
+    return tuple(function for function in plain if function) or (code.owner[call],)
+
+
+def _made_near(code: Code, *nodes: ast.AST) -> list[Class]:
+    made = (
+        value.instance for node in nodes for call in code.owner[node].calls for value in code.local.of(call)
+    )
+    return [cls for cls in made if cls]

@@ -1,0 +1,129 @@
+"""Rules on waiting for too long, or not for long enough."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.text import counted
+from episoded.analysis.source.code.literals import numbers
+from episoded.analysis.source.code.program import Function
+from episoded.analysis.source.code.syntax import (
+    argument,
+    has_unpacking,
+    is_constant,
+    keyword,
+    last_name,
+    words,
+)
+from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, is_wait, time_limit
+from episoded.analysis.source.project import Project
+from episoded.analysis.source.rules.drafting import draft, function_entity, grouped
+from episoded.schemas.findings import Category, FixSize, Severity
+
+book: RuleBook[Project] = RuleBook()
+# httpx and aiohttp have default timeouts; these have none.
+_REQUESTS = re.compile(r"requests(\.sessions)?(\.[Ss]ession\(\))?\.(get|post|put|patch|delete|head|request)")
+_STANDARD = {"urllib.request.urlopen": 2, "http.client.HTTPConnection": 2, "http.client.HTTPSConnection": 4}
+_CALLS_FOLLOWED = 4
+
+
+@book.rule(
+    "request-without-deadline",
+    Category.TIMEOUT_INADEQUACY,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    impact="A server that accepts the connection and never answers holds the caller for ever.",
+    suggested_fix="Pass a timeout to each request, and handle its expiry.",
+)
+def request_without_deadline(project: Project) -> Iterator[Draft]:
+    code = project.code
+    has_default = any(last_name(call) == "setdefaulttimeout" for call in code.calls)
+
+    def is_unbounded(call: ast.Call) -> bool:
+        name = code.external(call)
+        if _REQUESTS.fullmatch(name):
+            limit = keyword(call, "timeout")
+        elif name in _STANDARD and not has_default:
+            limit = argument(call, _STANDARD[name], "timeout")
+        else:
+            return False
+        return is_constant(limit, None) or (limit is None and not has_unpacking(call))
+
+    unbounded = (call for function in project.scope for call in function.calls if is_unbounded(call))
+    for file, same in grouped(unbounded, lambda call: code.owner[call].file).items():
+        yield draft(
+            project,
+            f"{counted(len(same), 'HTTP request')} with no timeout in {file.path}",
+            "The library that makes these requests waits without limit unless it is given a timeout.",
+            sorted(same, key=lambda call: call.lineno),
+            about=[function_entity(project, call) for call in same],
+        )
+
+
+@book.rule(
+    "timeout-shorter-than-child",
+    Category.TIMEOUT_INADEQUACY,
+    Severity.HIGH,
+    FixSize.SMALL,
+    impact="The parent gives up, or kills the work, while that is still within its own allowance.",
+    suggested_fix="Give the parent, and its default, at least the time that the work may take.",
+)
+def timeout_shorter_than_child(project: Project) -> Iterator[Draft]:
+    code = project.code
+    reported = set()
+    for wait, children in _bounded_waits(project):
+        limits = [limit for limit in numbers(code.values, time_limit(code, wait)) if limit[0] > 0]
+        allowances = [found for child in children for found in _allowances(project, child, wait)]
+        if not limits or not allowances or not project.in_scope(wait):
+            continue
+        (seconds, stated), (needed, inner) = min(limits, key=_amount), max(allowances, key=_amount)
+        if seconds < needed and (stated, inner) not in reported and not _is_only_a_glance(project, wait):
+            reported.add((stated, inner))
+            attempts = (up for up, _ in code.enclosing(wait) if isinstance(up, ast.Try))
+            yield draft(
+                project,
+                f"{code.owner[wait].name} allows {seconds:g} s for work that may take {needed:g} s",
+                f"The limit can be as low as {seconds:g} s, while {code.owner[inner].name}, which runs "
+                f"under it, takes or allows {needed:g} s for one step.",
+                [wait, stated, inner],
+                about=[function_entity(project, wait)],
+                proof=[
+                    h for up in attempts for h in up.handlers if "Timeout" in ast.dump(h.type or ast.Pass())
+                ],
+            )
+
+
+def _amount(pair: tuple[float, ast.AST]) -> float:
+    return pair[0]
+
+
+def _bounded_waits(project: Project) -> Iterator[tuple[ast.AST, tuple[Function, ...]]]:
+    code = project.code
+    for boundary in project.boundaries.all:
+        yield from ((wait, boundary.children) for wait in (*boundary.waits, boundary.call))
+    for call in code.calls:
+        if time_limit(code, call) is None:
+            continue
+        callee = code.target(call)
+        if code.external(call) in RUNS_A_COMMAND or is_wait(code, call) or callee:
+            yield call, project.boundaries.children(call)
+
+
+def _allowances(project: Project, child: Function, wait: ast.AST) -> Iterator[tuple[float, ast.AST]]:
+    """The least that each sleep or timeout in the child can be."""
+    code = project.code
+    for function in code.called_from([child], _CALLS_FOLLOWED):
+        for call in function.calls:
+            is_sleep = code.external(call) in ("time.sleep", "asyncio.sleep")
+            amounts = numbers(code.values, argument(call, 0) if is_sleep else time_limit(code, call))
+            if amounts and call is not wait:
+                yield min(amounts, key=_amount)[0], call
+
+
+def _is_only_a_glance(project: Project, wait: ast.AST) -> bool:
+    """Polling, and the short wait of a shutdown, are not meant to see the work through."""
+    ending = {"stop", "close", "shutdown", "terminate", "cancel", "exit", "cleanup", "del"}
+    return project.code.is_inside(wait, ast.While) or bool(
+        ending & set(words(project.code.owner[wait].short_name))
+    )

@@ -1,0 +1,188 @@
+"""Rules on work that is taken to be done while it may still be running."""
+
+import ast
+from collections.abc import Iterator
+
+from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.source.code.literals import numbers, shown
+from episoded.analysis.source.code.program import Function
+from episoded.analysis.source.code.syntax import argument, end, stems, walk_all
+from episoded.analysis.source.facts.boundaries import Boundary, command_words
+from episoded.analysis.source.facts.log_calls import LogCall
+from episoded.analysis.source.facts.timeline import Step
+from episoded.analysis.source.project import Project
+from episoded.analysis.source.rules.drafting import (
+    draft,
+    function_entity,
+    grouped,
+    key_entity,
+    listed,
+    when_missing,
+)
+from episoded.schemas.findings import Category, FixSize, Severity
+
+book: RuleBook[Project] = RuleBook()
+_CLAIM_WORDS = stems("complete finished done ready succeeded successfully")
+_ACTIONS = stems("setup install initialise build sync migrate deploy upload download provision import")
+_AFTERWARDS = stems("print show report record notify mark save clean summary verify check post result")
+
+
+@book.rule(
+    "read-before-background-write",
+    Category.RACE_CONDITION,
+    Severity.HIGH,
+    FixSize.SMALL,
+    impact="The reader usually finds nothing, or a value left by an earlier run.",
+    suggested_fix="Make the value before the background work starts and pass it on, or wait for that work.",
+    severity_as_root=Severity.CRITICAL,
+)
+def read_before_background_write(project: Project) -> Iterator[Draft]:
+    races = [race for function in project.scope for race in early_reads(project, function)]
+    for same in grouped(races, lambda race: (project.code.owner[race[1].node], race[1].slot)).values():
+        spawn, read, write = same[0]
+        assert read.access
+        code = project.code
+        yield draft(
+            project,
+            f"{read.access.key} is read before the background work writes it",
+            f"{code.owner[spawn.anchor].name} starts work in which {code.owner[write.node].name} writes "
+            f"{read.access.label}. {code.owner[read.node].name} reads it with no wait in between.",
+            [read.node, read.anchor, spawn.node, write.node],
+            about=[key_entity(read.access), function_entity(project, read.node)],
+            proof=when_missing(project, read.node),
+        )
+
+
+def early_reads(project: Project, function: Function) -> Iterator[tuple[Step, Step, Step]]:
+    """A spawn, a read, and the spawned write that the read may overtake."""
+    code = project.code
+    written = set()
+    awaited: dict[tuple[str, str | None], tuple[Step, Step]] = {}
+    for step in project.timelines.of(function):
+        if step.kind in ("wait", "unknown"):
+            awaited.clear()
+        elif step.kind == "write":
+            written.add(step.slot)
+        elif step.boundary:
+            awaited |= {
+                slot: (step, write) for slot, write in project.timelines.made_by(step.boundary).items()
+            }
+        elif step.kind == "read" and step.slot in awaited and step.slot not in written:
+            spawn, write = awaited[step.slot]
+            polls = any(code.is_inside(node, ast.While, ast.For) for node in (step.anchor, step.node))
+            if spawn.anchor is not step.anchor and code.can_follow(spawn.anchor, step.anchor) and not polls:
+                yield spawn, step, write
+
+
+@book.rule(
+    "sleep-as-synchronisation",
+    Category.RACE_CONDITION,
+    Severity.MEDIUM,
+    FixSize.MEDIUM,
+    impact="On a slow day the message goes out before its consumer has subscribed, and is lost or left waiting.",
+    suggested_fix="Wait until each process says that it is ready, with a deadline, in place of the sleep.",
+)
+def sleep_as_synchronisation(project: Project) -> Iterator[Draft]:
+    for function in project.scope:
+        found = [pair for call in function.calls if (pair := _sleep_between(project, call))]
+        if not found:
+            continue
+        sends = [send for _, _, step in found for send in project.sends_at[step.node]]
+        yield draft(
+            project,
+            f"A sleep stands in for readiness in {function.name}",
+            f"{function.name} starts other work, sleeps for a fixed time and then sends "
+            f"{listed(send.message_type or 'a message' for send in sends)}. "
+            "Nothing asks if the listeners are up.",
+            [*(sleep for sleep, _, _ in found), found[0][1].node, found[0][2].anchor, found[0][2].node],
+            about=[f"destination:{send.destination}" for send in sends],
+        )
+
+
+def _sleep_between(project: Project, call: ast.Call) -> tuple[ast.Call, Step, Step] | None:
+    code = project.code
+    if code.external(call) not in ("time.sleep", "asyncio.sleep") or code.is_inside(call, ast.While, ast.For):
+        return None
+    if not any(seconds > 0 for seconds, _ in numbers(code.values, argument(call, 0))):
+        return None
+    launch = None
+    for step in project.timelines.of(code.owner[call]):
+        if step.kind == "wait":
+            launch = None
+        elif step.kind in ("spawn", "launch") and code.can_follow(step.anchor, call):
+            launch = step
+        elif step.kind == "send" and launch and code.can_follow(call, step.anchor):
+            return call, launch, step
+    return None
+
+
+@book.rule(
+    "completion-logged-early",
+    Category.OBSERVABILITY_GAP,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    impact="Whoever reads the log takes the work for finished, and looks for a later failure in the wrong place.",
+    suggested_fix="Log the line when the work has finished, or say that it has started.",
+)
+def completion_logged_early(project: Project) -> Iterator[Draft]:
+    code = project.code
+    for log in project.log_calls.values():
+        if not log.claims_completion or not project.in_scope(log.call):
+            continue
+        if work := _running_at(project, log) or _following(project, log):
+            yield draft(
+                project,
+                f'"{shown(log.template)}" is logged before the work is done',
+                f"{code.owner[log.call].name} logs this line without having waited for {work[1]}.",
+                [log.call, work[0]],
+                about=[function_entity(project, log.call)],
+            )
+
+
+def _running_at(project: Project, log: LogCall) -> tuple[ast.AST, str] | None:
+    code = project.code
+    running: list[Step] = []
+    for step in project.timelines.of(code.owner[log.call]):
+        if end(step.anchor) > end(log.call):
+            break
+        if step.kind in ("wait", "unknown"):
+            running.clear()
+        elif step.boundary and step.is_certain and code.can_follow(step.anchor, log.call):
+            running.append(step)
+    subject = stems(log.template) - _CLAIM_WORDS
+    block, index = code.block(log.call)
+    for step in running:
+        assert step.boundary
+        name = _work_name(project, step.boundary)
+        is_next = index > 0 and step.boundary.children and step.boundary.started in ast.walk(block[index - 1])
+        if (is_next or subject & stems(name)) and not _runs_for_ever(step.boundary):
+            return step.node, name
+    return None
+
+
+def _work_name(project: Project, boundary: Boundary) -> str:
+    named = [child.name for child in boundary.children if child.outer]
+    return (
+        listed(named) or shown(" ".join(command_words(project.code, boundary.call))) or "the background work"
+    )
+
+
+def _runs_for_ever(boundary: Boundary) -> bool:
+    return any(isinstance(node, ast.While) for child in boundary.children for node in child.nodes)
+
+
+def _following(project: Project, log: LogCall) -> tuple[ast.AST, str] | None:
+    """A call soon after that is named for the very action that the line calls complete."""
+    code = project.code
+    subject = stems(log.template) - _CLAIM_WORDS
+    block, index = code.block(log.call)
+    later = [node for statement in block[index + 1 :] for node in ast.walk(statement)]
+    if any(project.log_calls[node].claims_success for node in later if node in project.log_calls):
+        return None  # One stage of several, each with a line of its own.
+    for call in (node for node in walk_all(block[index + 1 : index + 4]) if isinstance(node, ast.Call)):
+        spawned = [step.boundary for step in project.timelines.of(code.owner[call]) if step.anchor is call]
+        names = [_work_name(project, boundary) for boundary in spawned if boundary]
+        for name in names or [target.short_name for target in code.targets.get(call, [])]:
+            if subject & stems(name) & _ACTIONS and not stems(name) & _AFTERWARDS:
+                return call, name
+    return None

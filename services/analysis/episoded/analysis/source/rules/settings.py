@@ -1,0 +1,175 @@
+"""Rules on settings that code depends on and nothing provides."""
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.source.code.files import LARGEST_FILE, decode_text
+from episoded.analysis.source.code.literals import exact_text
+from episoded.analysis.source.code.syntax import (
+    is_constant,
+    key_read,
+    keyword,
+    last_name,
+    leaves,
+    literal_text,
+    start,
+    walk_all,
+)
+from episoded.analysis.source.facts.state import STATE
+from episoded.analysis.source.project import Project
+from episoded.analysis.source.rules.drafting import draft, function_entity, grouped, when_missing
+from episoded.schemas.findings import Category, FixSize, Severity
+
+book: RuleBook[Project] = RuleBook()
+_SETTINGS = re.compile("(^|_)(settings|config|cfg|prefs)$", re.I)
+_DATA_FILES = {".json", ".jsonc", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".code-workspace"}
+_SCRIPTS_AND_DOCUMENTS = {
+    "",
+    ".sh",
+    ".env",
+    ".example",
+    ".template",
+    ".service",
+    ".ps1",
+    ".md",
+    ".rst",
+    ".txt",
+}
+_SET_BY_THE_SYSTEM = re.compile(
+    "HOME|PATH|USER.*|PWD|SHELL|LANG|TE?MP.*|HOSTNAME|.*APPDATA|(GITHUB|CI|SLURM|XDG)_.*"
+)
+# A key and its value that have no effect unless a setting is made too.
+_COMPANIONS = {("runOn", "folderOpen"): "task.allowAutomaticTasks"}
+
+
+@book.rule(
+    "required-setting-never-set",
+    Category.CONFIGURATION_GAP,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    impact="The code that depends on the setting fails or is skipped on every fresh installation.",
+    suggested_fix="Write the setting where the others are written. If users supply it, document it and check "
+    "for it at the start, or list it under `external` in [tool.episoded.analysis].",
+)
+def required_setting_never_set(project: Project) -> Iterator[Draft]:
+    code = project.code
+    needs = [*_required_state(project), *_required_entries(project), *_required_companions(project)]
+    needs = [need for need in needs if not project.is_external(need[1])]
+    if not needs:
+        return
+    in_data, anywhere = _words_in(code.sources.other_files)
+    for (kind, key), same in grouped(needs, lambda need: need[:2]).items():
+        is_variable = kind == "environment variable"
+        if key in (anywhere if is_variable else in_data) or _is_provided_in_code(project, key):
+            continue
+        nodes = [node for _, _, node in same]
+        yield draft(
+            project,
+            f"Nothing sets the {kind} {key}",
+            f"{code.owner[nodes[0]].name} depends on {key}, which no code or settings file here sets.",
+            nodes,
+            about=[f"key:{key}", *(function_entity(project, node) for node in nodes)],
+            proof=[statement for node in nodes for statement in when_missing(project, node)],
+        )
+
+
+def _required_state(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
+    for read in project.accesses:
+        if read.operation != "read" or read.store != STATE or not read.key or not project.in_scope(read.node):
+            continue
+        assert isinstance(read.node, ast.Call)
+        is_demanded = is_constant(keyword(read.node, "required"), True) or "require" in last_name(read.node)
+        if (is_demanded or _gives_up_without(project, read.node)) and not project.may_write(STATE, read.key):
+            yield "state key", read.key, read.node
+
+
+def _required_entries(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
+    code = project.code
+    for node in (node for function in project.scope for node in function.nodes):
+        read = key_read(node)
+        key = exact_text(code.local, read[1]) if read else None
+        if not read or not key:
+            continue
+        is_demanded = isinstance(node, ast.Subscript) and not _is_optional(project, node, key)
+        if last_name(read[0]) == "environ":
+            if is_demanded and not _SET_BY_THE_SYSTEM.fullmatch(key):
+                yield "environment variable", key, node
+        elif (is_demanded or _gives_up_without(project, node)) and _is_own_settings(project, read[0]):
+            yield "setting", key, node
+
+
+def _required_companions(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
+    for node in (node for function in project.scope for node in function.nodes if isinstance(node, ast.Dict)):
+        for key, value in zip(node.keys, node.values, strict=True):
+            if setting := _COMPANIONS.get((literal_text(key) or "", literal_text(value) or "")):
+                yield "setting", setting, value
+
+
+def _is_optional(project: Project, node: ast.AST, key: str) -> bool:
+    nodes = project.code.owner[node].nodes
+    asks_first = sum(literal_text(other) == key and start(other) < start(node) for other in nodes)
+    return bool(asks_first) or project.code.is_inside(node, ast.Try)
+
+
+def _gives_up_without(project: Project, read: ast.AST) -> bool:
+    """It is skipped without a word of how to set it: a check that raises or exits has validated it."""
+    block = when_missing(project, read)
+    has_default = isinstance(read, ast.Call) and any(not is_constant(a, None, False) for a in read.args[1:])
+    told = any(last_name(node) == "exit" for node in walk_all(block))
+    return leaves(block) and not has_default and not told
+
+
+def _is_own_settings(project: Project, holder: ast.expr) -> bool:
+    """Settings that are read from a file that the project itself writes. Users write the others."""
+    code = project.code
+    if not _SETTINGS.search(last_name(holder)):
+        return False
+    loaders = {
+        code.owner[value.node]
+        for value in code.values.of(holder)
+        if value.external == "json.loads()" or value.external == "json.load()"
+    }
+    reads = (step for loader in loaders for step in project.timelines.of(loader) if step.kind == "read")
+    return any(step.slot in project.writes for step in reads) or (bool(loaders) and _writes_settings(project))
+
+
+def _writes_settings(project: Project) -> bool:
+    return any(store != STATE and _SETTINGS.search(Path(key).stem) for store, key in project.writes if key)
+
+
+def _is_provided_in_code(project: Project, key: str) -> bool:
+    """Whether the name stands anywhere but in a read: as a key, a keyword, or a line of a template."""
+    code = project.code
+    reads = {access.key_node for access in project.accesses if access.operation == "read"}
+
+    def provides(node: ast.AST) -> bool:
+        up = code.parent[node]
+        if isinstance(node, ast.Constant) and isinstance(up, ast.Assign):
+            name = last_name(up.targets[0])
+            return any(map(provides, project.mentions.get(name, [])))
+        read = key_read(up)
+        is_said = up in project.log_calls or isinstance(up, ast.FormattedValue | ast.Compare)
+        return not (node in reads or (read and read[1] is node) or is_said)
+
+    assigns = re.compile(rf"(^|[\s{{,]){re.escape(key)}=|\"{re.escape(key)}\" *:")
+    in_template = any(key in text and assigns.search(text) for text in project.mentions)
+    return in_template or any(map(provides, project.mentions.get(key, [])))
+
+
+def _words_in(files: list[Path]) -> tuple[set[str], set[str]]:
+    """The names in settings files, and those in settings, scripts and documents."""
+    in_data: set[str] = set()
+    anywhere: set[str] = set()
+    for path in files:
+        try:
+            is_wanted = path.suffix in _DATA_FILES | _SCRIPTS_AND_DOCUMENTS or "Dockerfile" in path.name
+            if is_wanted and path.is_file() and path.stat().st_size <= LARGEST_FILE:
+                found = re.findall(r"\w+(?:[.-]\w+)*", decode_text(path.read_bytes()))
+                anywhere.update(found)
+                in_data.update(found if path.suffix in _DATA_FILES else ())
+        except OSError:
+            continue
+    return in_data, anywhere
