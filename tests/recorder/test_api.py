@@ -177,6 +177,14 @@ def test_heartbeats_come_unasked_and_carry_the_state_of_the_connection(sink):
     assert sink.of("agent_heartbeat")[0]["connected"] is True
 
 
+def test_heartbeats_carry_subscriptions_that_were_made_after_the_start(sink):
+    with recorder_on(sink, subscriptions=["a"]) as recorder:
+        recorder.subscribed("b", "a")
+        assert recorder.flush()
+        recorder.heartbeat()
+    assert [r["subscriptions"] for r in sink.of("agent_heartbeat")] == [["a", "b"]] * 2
+
+
 def test_an_agent_that_never_says_goodbye_is_flushed_and_loads_only_the_standard_library():
     program = """
 import sys

@@ -177,7 +177,7 @@ def test_a_dropped_connection_is_told_and_so_is_its_return_but_not_an_orderly_le
     packer = Packer(processes, artemis, records)
 
     def states():
-        return [r["connected"] for r in packer.of("agent_heartbeat") if "subscriptions" not in r]
+        return [r["connected"] for r in packer.of("agent_heartbeat")]
 
     assert packer.receipt(packer.order("explode"), "failed")["error"].startswith("ValueError: no box")
     wait_until(lambda: False in states())

@@ -24,7 +24,9 @@ app = FastStream(broker, lifespan=record(broker, recorder), logger=None)
 
 @broker.subscriber(*settings["listen"], auto_offset_reset="earliest")
 async def pack(order: dict):
-    if order["msg_type"] != "order" or order["namespace"] != settings["namespace"]:
+    if (order["msg_type"], order["namespace"]) != ("order", settings["namespace"]) or settings.get(
+        "do"
+    ) == "ignore":
         return
     if settings.get("do") == "explode":
         raise ValueError(f"no box fits order {order['n']}")

@@ -30,6 +30,7 @@ class Courier:
         self.transport = transport
         self.connected = True
         self.beating = True
+        self.subscriptions: list[str] | None = None
         self._buffer = buffer
         self._identity = identity
         self._heartbeat_seconds = heartbeat_seconds
@@ -59,6 +60,7 @@ class Courier:
             "timestamp": time.time(),
             "connected": self.connected,
             "dropped_records": self._buffer.dropped,
+            "subscriptions": self.subscriptions,
         }
 
     def flush(self, timeout: float) -> bool:

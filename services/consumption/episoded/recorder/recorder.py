@@ -104,11 +104,8 @@ class Recorder:
         new = [name for name in dict.fromkeys(destinations) if name not in self._subscriptions]
         self._subscriptions += new
         if new and self._process is not None:
-            self._put(
-                self._courier.heartbeat() | {"subscriptions": list(self._subscriptions)},
-                "subscriptions",
-                essential=True,
-            )
+            self._courier.subscriptions = list(self._subscriptions)
+            self.heartbeat()
 
     def consume(
         self,
