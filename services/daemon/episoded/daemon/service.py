@@ -19,6 +19,7 @@ from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store.embedded import ensure_running
 from episoded.store.following import Follower
+from episoded.view.routes import View
 
 logger = structlog.get_logger()
 _GRACE_SECONDS = 5
@@ -44,7 +45,9 @@ async def serve(
         found = {source.name: "not connected" for source in sources if not source.ready}
         return found | ({"projector": follower.fault} if follower.fault else {})
 
-    app = make_app(store, troubles, stop, http.router if Role.CAPTURE in roles else None, Role.VIEW in roles)
+    view = View(store.url, stop)
+    routers = {Role.CAPTURE: http.router, Role.VIEW: view.router}
+    app = make_app(store, troubles, [router for role, router in routers.items() if role in roles])
     listener, address = listen(settings)
     if Role.CAPTURE in roles:
         await put_in_force(pool, profile, LIVE, datetime.now(UTC))
@@ -59,7 +62,7 @@ async def serve(
         chores.append(_accompany(companion, address))
     logger.info("serving", url=address, sources=[source.name for source in sources], profile=profile.name)
     await _supervise(
-        stop, [serve_http(app, listener, stop), *(source.run(stop) for source in sources)], chores
+        stop, [serve_http(app, listener, stop), view.run(), *(source.run(stop) for source in sources)], chores
     )
     logger.info("stopped")
 

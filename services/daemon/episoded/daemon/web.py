@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from urllib.parse import urlsplit
@@ -18,13 +18,7 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import UNAVAILABLE
 
 
-def make_app(
-    store: Store,
-    troubles: Callable[[], dict[str, str]],
-    stop: asyncio.Event,
-    intake: APIRouter | None,
-    view: bool,
-) -> FastAPI:
+def make_app(store: Store, troubles: Callable[[], dict[str, str]], routers: Iterable[APIRouter]) -> FastAPI:
     settings = store.settings
     prefix = urlsplit(settings.public_url or "").path.rstrip("/")
     # FastAPI's own documentation pages load their scripts from other hosts.
@@ -49,8 +43,8 @@ def make_app(
             {"status": "not ready" if found else "ok", "troubles": found}, 503 if found else 200
         )
 
-    if intake:
-        app.include_router(intake)
+    for router in routers:
+        app.include_router(router)
     return app
 
 
