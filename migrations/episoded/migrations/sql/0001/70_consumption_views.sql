@@ -16,6 +16,13 @@ from messages m cross join lateral (
     where o.message = m.position and not exists (
         select from receipts r where r.message = m.position and r.agent = f.sender and r.outcome <> 'received')
     group by f.sender
+    union all
+    select coalesce(f.writer, o.consumer), min(f.created_at), max(f.created_at)
+    from obligations o join file_rows first on first.id = o.answer
+    join answers a on (a.match_key, a.episode_id) = (o.match_key, o.episode_id) join file_rows f on f.id = a.message
+    where o.message = m.position and o.answer < 0 and not exists (
+        select from receipts r where r.message = m.position and r.agent = f.writer and r.outcome <> 'received')
+    group by 1
 ) inferred;
 call episoded_log.describe('consumptions', 'Who took which message, and what came of it.', '{
     "message_id": "The message; for one that was never seen, the id or hash that the receipt gives.",
@@ -24,7 +31,7 @@ call episoded_log.describe('consumptions', 'Who took which message, and what cam
     "consumed_at": "When it began; if inferred, when it sent its first follow-up.",
     "finished_at": "When it finished; if inferred, when it sent its last follow-up.",
     "outcome": "received, handled or failed.",
-    "evidence": "recorded (a receipt) or inferred (a follow-up).",
+    "evidence": "recorded (a receipt) or inferred (a follow-up, or a file row in the monitor).",
     "error": "What the agent reported.",
     "position": "The message''s position; null for a message that was never seen."
 }');
@@ -32,11 +39,15 @@ call episoded_log.describe('consumptions', 'Who took which message, and what cam
 create view episoded.verdicts as
 select m.message_id, m.episode_id, m.msg_type, o.consumer,
        -- Evidence that came during a backlog stands as timely until a watermark works out its deadline.
-       case when o.verdict = 'pending' and o.evidence_at is not null then 'consumed' else o.verdict end as verdict,
+       case when o.verdict = 'pending' and o.evidence_at is not null then 'consumed'
+            when o.verdict = 'awaiting' then 'pending' else o.verdict end as verdict,
        coalesce(o.reason, case
            when o.evidence_at is null then 'the deadline has not passed on every source'
            else format('%s was seen after %s s%s',
-               case when o.answer is null or o.evidence_at < (select received_at from messages where position = o.answer)
+               case when o.answer < 0 and o.evidence_at >= (
+                        select received_at from answers where (message, match_key) = (o.answer, o.match_key))
+                    then 'inferred: a matching file row'
+                    when o.answer is null or o.answer < 0 or o.evidence_at < (select received_at from messages where position = o.answer)
                     then 'a receipt' else 'inferred: a matching ' || o.follow_up end,
                round(greatest(0, extract(epoch from o.evidence_at - o.received_at)), 1),
                case when o.verdict = 'late' then ', past the deadline'
@@ -121,7 +132,19 @@ call episoded_log.describe('alerts', 'The faults of one episode, kind, message t
 create view episoded.spans as
 select episode_id, consumer as participant_id, 'handling' as phase, consumed_at as started_at,
        finished_at as ended_at, position, outcome, evidence
-from episoded.consumptions where episode_id is not null and finished_at is not null and outcome <> 'received';
+from episoded.consumptions where episode_id is not null and finished_at is not null and outcome <> 'received'
+union all
+select t.episode_id, 'job-' || j.job_id, span.phase, span.started_at, span.ended_at, null, span.outcome, 'recorded'
+from tasks t join jobs j using (task_id), lateral (values
+    ('queued', j.created_at, coalesce(j.started_at, j.ended_at),
+     case when j.started_at is null and j.ended_at is not null then j.status end),
+    ('running', j.started_at, j.ended_at, case when j.ended_at is not null then j.status end)
+) span (phase, started_at, ended_at, outcome)
+where t.episode_id is not null and span.started_at is not null
+union all
+select episode_id, worker, 'running', started_at, ended_at, position, case when ended_at is not null then stage end,
+       'recorded'
+from file_work where started_at is not null and not in_job;
 call episoded_log.describe('spans', 'What each participant was doing, and when.', '{
     "episode_id": "The episode.",
     "participant_id": "The lane.",
@@ -129,6 +152,6 @@ call episoded_log.describe('spans', 'What each participant was doing, and when.'
     "started_at": "Its start.",
     "ended_at": "Null while it lasts.",
     "position": "The position of the message being handled.",
-    "outcome": "How it ended.",
+    "outcome": "How it ended: handled or failed; a job''s final status; the stage that a slice reached.",
     "evidence": "recorded or inferred."
 }');
