@@ -80,11 +80,6 @@ async def answers(url, process):
         pytest.param(
             "search_path,jit,idle_in_transaction_session_timeout",
             id="told to drop our settings",
-            marks=pytest.mark.xfail(
-                raises=pytest.fail.Exception,
-                strict=True,
-                reason="open_pool does not yet notice such a pooler",
-            ),
         ),
     ],
 )

@@ -56,17 +56,14 @@ async def sort_sightings(db: Connection, sightings: list[Message]) -> Sorted:
         identity = _identity(message)
         earlier = known.get(identity)
         if earlier is not None:
-            if message.digest and message.digest != earlier.digest:
-                result.aliases.add((message.digest, earlier.position))
+            if message.digest != earlier.digest:
+                result.aliases.update((d, earlier.position) for d in (message.digest, earlier.digest) if d)
             if not _is_better(message, earlier):
                 continue
             if earlier.position not in result.messages:
                 result.improved.add(earlier.position)
-            message.position, message.channel, message.digest = (
-                earlier.position,
-                earlier.channel,
-                earlier.digest,
-            )
+            message.position, message.channel = earlier.position, earlier.channel
+            message.digest = message.digest or earlier.digest
             message.payload = message.fields
         result.messages[message.position] = message
         known[identity] = _Known(

@@ -14,7 +14,7 @@ from episoded.store.events import Event
 
 _LONGEST_ERROR = 2000
 _MESSAGES = """
-select ref, position, namespace from refs join messages on position = message
+select distinct ref, position, namespace, received_at from refs join messages on position = message
 where ref = any($1::bytea[]) order by received_at, position
 """
 _FORGET = """
@@ -93,7 +93,7 @@ async def save_receipts(db: Connection, reports: list[Reported], new_refs: list[
     if not receipts:
         return set()
     named = defaultdict(list)
-    for ref, position, namespace in await db.fetch(_MESSAGES, {ref for ref, _ in receipts}):
+    for ref, position, namespace, _ in await db.fetch(_MESSAGES, {ref for ref, _ in receipts}):
         named[ref].append((position, namespace))
     changed = [receipt for receipt in _pair(receipts.values(), named) if receipt != stored.get(receipt[:2])]
     outdated = [stored[receipt[:2]] for receipt in changed if receipt[:2] in stored]

@@ -16,6 +16,10 @@ insert into recounts
 select distinct episode_id from ((table wanted except table standing) union all (table standing except table wanted)) d
 on conflict do nothing
 """
+# $1 tells whether an import is under way, whose episodes wait for its end.
+TO_COUNT = """
+recounts r where not ($1 and exists (select from episodes e where e.episode_id = r.episode_id and not e.live))
+"""
 _RECOUNT = """
 with wanted as (
     select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_id, episode_id,
@@ -55,12 +59,8 @@ async def note_troubles(db: Connection, episodes: Collection[str]) -> None:
 
 
 async def recount_alerts(db: Connection, tick: Event, importing: bool, notify: bool) -> set[str]:
-    """Returns the episodes that were counted. Those of an import under way wait for its end."""
-    rows = await db.fetch(
-        "delete from recounts r where not ($1 and exists ("
-        "select from episodes e where e.episode_id = r.episode_id and not e.live)) returning episode_id",
-        importing,
-    )
+    """Returns the episodes that were counted."""
+    rows = await db.fetch(f"delete from {TO_COUNT} returning episode_id", importing)
     if episodes := {row[0] for row in rows}:
         await db.execute(_RECOUNT, episodes, tick.received_at, tick.position, notify)
     return episodes

@@ -84,8 +84,9 @@ async def weigh(
         withdrawn = [Obligation(*row) for row in await db.fetch(_UNOBLIGE, positions)]
         await ledger.recount(db, {each.episode_id for each in withdrawn})
 
-    await stages.load(db, [message.episode_id for message in (*new, *again)])
-    fresh, answers = _draw_up(stages, [*new, *again])
+    admitted: list[Message | Stored] = [*new, *again]
+    await stages.load(db, [message.episode_id for message in admitted])
+    fresh, answers = _draw_up(stages, admitted)
     if answers:
         await db.copy_records_to_table("answers", records=answers)
         answered.update((key, episode) for _, key, episode, _ in answers)

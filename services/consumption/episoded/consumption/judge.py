@@ -29,7 +29,9 @@ join drops d on d.namespace = n.namespace and d.ended_at >= n.since
 _STALE_BEFORE = """
 select episode_id from episodes where status = 'stale' and last_at > $1::timestamptz - interval '2 days'
 """
-_NEXT_DUE = "select (select min(due_at) from queues where live), exists (select from recounts)"
+_NEXT_DUE = f"""
+select (select min(due_at) from queues where live) as due_at, exists (select from {alerts.TO_COUNT}) as uncounted
+"""
 
 
 @dataclass
@@ -59,9 +61,9 @@ class Judge:
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             recounted = await alerts.recount_alerts(db, last, clock.importing, notify)
         batch.leave(Judged(recounted))
-        due_at: datetime | None
-        due_at, uncounted = (await db.fetch(_NEXT_DUE))[0]
-        if uncounted and not recounted and not (clock.importing and last.kind == Kind.WATERMARK):
+        row = (await db.fetch(_NEXT_DUE, clock.importing))[0]
+        due_at: datetime | None = row["due_at"]
+        if row["uncounted"]:
             soon = clock.latest_watermark + timedelta(microseconds=1)
             return min(soon, due_at or soon)
         return due_at

@@ -83,8 +83,8 @@ class _Doubts:
         unsought = (
             "it lacks a field that ties a follow-up to it" if each.follow_up else "no follow-up is declared"
         )
-        if agent := cast.silent_agent(each.consumer, each.sender):
-            return f"{agent} records nothing, and {unsought}"
+        if silent := cast.silent_agent(each.consumer, each.sender):
+            return f"{silent} records nothing, and {unsought}"
         recording = self.recording_kinds if each.consumer == ANY else self.recording_kinds & {each.consumer}
         if not each.episode_id and not recording:
             return f"it is in no episode, no such consumer is known to record, and {unsought}"

@@ -31,6 +31,10 @@ UNAVAILABLE = (
     asyncpg.ReadOnlySQLTransactionError,
 )
 OLDEST_SERVER = 15
+_POOLER = (
+    "the database is behind a connection pooler such as PgBouncer, but episoded needs sessions of its own; "
+    "point EPISODED_DATABASE_URL at PostgreSQL itself"
+)
 _SESSION = {
     "application_name": "episoded",
     "search_path": "episoded_state",
@@ -67,6 +71,12 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
 async def _prepare(connection: Connection) -> None:
     if (major := connection.get_server_version().major) < OLDEST_SERVER:
         raise InputError(f"the database is PostgreSQL {major}; use {OLDEST_SERVER} or later")
+    # A pooler gives its clients process ids of its own making.
+    if (
+        await connection.execute(f"select where pg_backend_pid() = {connection.get_server_pid()}")
+        != "SELECT 1"
+    ):
+        raise InputError(_POOLER)
     await connection.set_type_codec(
         "jsonb",
         schema="pg_catalog",
@@ -82,10 +92,7 @@ async def _leave(_connection: Connection) -> None:
 
 def _explain(url: str, error: Exception) -> str:
     if "unsupported startup parameter" in str(error):
-        return (
-            f"{without_secrets(url)} is a connection pooler such as PgBouncer, but episoded needs sessions "
-            "of its own; point EPISODED_DATABASE_URL at PostgreSQL itself"
-        )
+        return _POOLER
     # A parser's complaint may quote a piece of the password.
     cause = "the URL is malformed" if isinstance(error, ValueError) else str(error) or "no answer in 10 s"
     return f"cannot connect to PostgreSQL at {without_secrets(url)}: {cause}; check EPISODED_DATABASE_URL"
