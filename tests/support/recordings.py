@@ -4,6 +4,8 @@ import gzip
 import json
 from pathlib import Path
 
+from episoded.capture.recordings import read_events
+
 FOLDER = Path(__file__).parents[1] / "recordings"
 COUNTS = {
     "a": {"stf_datataking-operator-0001": 48},
@@ -27,6 +29,12 @@ ALL_ALERTS = {
 
 def recording(letter):
     return next(FOLDER.glob(f"{letter}-*")) / "bus.jsonl.gz"
+
+
+def live_events(letter):
+    """As if a live source had received them at their recorded times."""
+    with recording(letter).open("rb") as file:
+        return [event._replace(source="kafka") for event in read_events(file, "import", None)]
 
 
 def frames(letter):

@@ -1,0 +1,135 @@
+"""Arrival order, batch boundaries and redelivery change nothing."""
+
+import json
+import random
+from datetime import timedelta
+
+import pytest
+
+from episoded.consumption.deadlines import Progress, deadlines
+from episoded.store.database import open_pool
+from tests.support.recordings import live_events
+from tests.support.story import Story, at, gap, message, profile_with, receipt, record, snapshot, watermark
+
+PROFILE = """
+[[expect]]
+message = "job"
+consumer = "worker"
+within = "10s"
+followed_by = { message = "done", match = { job = "name" } }
+
+[[expect]]
+message = "done"
+consumer = "clerk"
+within = "5s"
+"""
+END = watermark(10**8)
+
+
+def synthetic_traffic(rng):
+    """Three executions, one reusing an id and a run, with backlogs, losses, failures, a crash and a gap."""
+    events = [gap(start := rng.uniform(0, 60), start + 1), gap(start, None)]
+    for base, execution, run, namespace in [
+        (0, "flow-1", "7", "alpha"),
+        (9, "flow-2", "7", "beta"),
+        (900, "flow-1", "7", "alpha"),
+    ]:
+        named = {"execution_id": execution, "run_id": run, "namespace": namespace}
+        by_run, here = named | {"execution_id": None}, {"namespace": namespace}
+        worker, clerk = f"worker-agent-{namespace}", f"scribe-{namespace}"
+        events += [message(base, "run_imminent", **named), message(base + 90, "end_run", **named)]
+        events.append(record(base - 2, "agent_started", clerk, kind="clerk", heartbeat_seconds=20, **here))
+        for beat in range(rng.randint(2, 6)):
+            events.append(
+                record(base + 20 * beat, "agent_heartbeat", clerk, dropped_records=int(beat > 2), **here)
+            )
+        if rng.random() < 0.5:
+            events.append(record(base + 85, "agent_exited", clerk, exit_code=rng.randint(0, 1), **here))
+        busy_until = base
+        for number in range(8):
+            sent = base + 1 + number * 3 + rng.random()
+            job = message(sent, "job", name=f"j{number}", **rng.choice([named, by_run]))
+            events.append(job)
+            if rng.random() < 0.2:
+                relaid = json.dumps(json.loads(job.body), indent=1).encode()
+                events.append(
+                    job._replace(source="stomp", key=rng.randbytes(16), body=relaid, received_at=at(sent + 2))
+                )
+            busy_until = max(busy_until, sent) + rng.choice([0.1, 4, 8, 9, 12])
+            fate = rng.choice(["done"] * 4 + ["lost", "failed", "stolen"])
+            if fate == "done":
+                events.append(done := message(busy_until, "done", worker, job=f"j{number}", **by_run))
+                outcomes = rng.choice([[], ["received"], ["received", "handled"], ["received", "failed"]])
+                for step, outcome in enumerate(outcomes):
+                    time = busy_until + rng.uniform(3 * step, 3 * step + 3)
+                    events.append(receipt(time, done, clerk, outcome, receipt_id=f"{base}.{number}", **here))
+            elif fate != "lost":
+                taker, outcome = (worker, "failed") if fate == "failed" else ("thief-agent", "handled")
+                events.append(receipt(busy_until, job, taker, outcome, **here))
+    return sorted(events, key=lambda event: event.received_at)
+
+
+async def outcome(story):
+    views = await snapshot(story.pool, ["position"], skip=["alerts", "findings", "recurring_findings"])
+    return views | {"alerts": await story.rows("select * from alerts where state = 'open' order by alert_id")}
+
+
+async def assert_order_is_immaterial(rng, events, profile, in_order, url):
+    await in_order.begin(profile)
+    await in_order.tell(*events, END)
+    expected = await outcome(in_order)
+    async with open_pool(url) as pool:
+        shuffled = await Story(pool).begin(profile)
+        deliveries = (
+            events
+            + rng.sample(events, len(events) // 5)
+            + [watermark(rng.uniform(0, 1000)) for _ in range(4)]
+        )
+        rng.shuffle(deliveries)
+        while deliveries:
+            size = rng.choice([1, 2, 7, 25])
+            await shuffled.tell(*deliveries[:size])
+            del deliveries[:size]
+        await shuffled.tell(END)
+        for view, rows in (await outcome(shuffled)).items():
+            assert (set(rows) ^ set(expected[view]), len(rows)) == (set(), len(expected[view])), view
+        before = await snapshot(pool)
+        await shuffled.projector.rebuild()
+        assert await snapshot(pool) == before
+    return expected
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 60))]
+)
+async def test_receipts_and_verdicts_do_not_depend_on_arrival(story, new_database, seed):
+    rng = random.Random(seed)
+    views = await assert_order_is_immaterial(
+        rng, synthetic_traffic(rng), profile_with(PROFILE), story, new_database()
+    )
+    assert len(views["episodes"]) == 3
+    assert len({json.loads(row)["verdict"] for (row,) in views["verdicts"]}) >= 4
+
+
+@pytest.mark.parametrize("letter", ["d", "e"])
+async def test_real_episodes_do_not_depend_on_arrival(story, new_database, letter):
+    events = live_events(letter)
+    views = await assert_order_is_immaterial(random.Random(letter), events, None, story, new_database())
+    assert len(views["messages"]) == len(events)
+
+
+def test_deadlines_agree_with_the_rule_applied_one_step_at_a_time():
+    rng, within = random.Random(3), timedelta(seconds=5)
+    for _ in range(300):
+        received = sorted(at(rng.randint(0, 40)) for _ in range(8))
+        progress = [
+            Progress(at(start := rng.randint(0, 40)), at(start + rng.randint(0, 30))) for _ in range(12)
+        ]
+        expected = []
+        for message_at in received:
+            deadline = message_at + within
+            for step in sorted(each.at for each in progress if each.message_received_at <= message_at):
+                if step <= deadline:
+                    deadline = max(deadline, step + within)
+            expected.append(deadline)
+        assert list(deadlines(received, progress, within)) == expected
