@@ -12,6 +12,9 @@ import structlog
 from episoded.capture.profiles import LIVE, put_in_force
 from episoded.capture.sources.http import HttpSource
 from episoded.capture.ticker import Ticker, announce_sources
+from episoded.consumption.notify.notifier import Notifier
+from episoded.daemon.health import keep_measuring_size
+from episoded.daemon.metrics import Metrics
 from episoded.daemon.options import Role
 from episoded.daemon.web import listen, make_app, serve_http
 from episoded.daemon.wiring import Store, broker_sources
@@ -19,6 +22,7 @@ from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store.embedded import ensure_running
 from episoded.store.following import Follower
+from episoded.store.projector import Checkpoint
 from episoded.view.routes import View
 
 logger = structlog.get_logger()
@@ -39,7 +43,14 @@ async def serve(
     http, brokers = HttpSource(pool), broker_sources(store)
     sources = [http, *brokers] if Role.CAPTURE in roles else []
     ticker = Ticker(pool, sources)
-    follower = Follower(store.projector, store.url, lambda checkpoint: ticker.note_due(checkpoint.due_at))
+    metrics = Metrics(store)
+    notifiers = [Notifier(pool, settings.notify, settings.public_url)] if Role.NOTIFIER in roles else []
+
+    def stepped(checkpoint: Checkpoint) -> None:
+        ticker.note_due(checkpoint.due_at)
+        metrics.note_step(checkpoint)
+
+    follower = Follower(store.projector, store.url, stepped)
 
     def troubles() -> dict[str, str]:
         found = {source.name: "not connected" for source in sources if not source.ready}
@@ -48,6 +59,7 @@ async def serve(
     view = View(store.url, stop)
     routers = {Role.CAPTURE: http.router, Role.VIEW: view.router}
     app = make_app(store, troubles, [router for role, router in routers.items() if role in roles])
+    app.include_router(metrics.router)
     listener, address = listen(settings)
     if Role.CAPTURE in roles:
         await put_in_force(pool, profile, LIVE, datetime.now(UTC))
@@ -55,15 +67,14 @@ async def serve(
 
     chores: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
     if Role.PROJECTOR in roles:
-        chores.append(follower.run())
+        chores += [follower.run(), metrics.sample_latency(), keep_measuring_size(pool)]
     if store.data_dir:
         chores.append(_keep_embedded_running(store.data_dir))
     if companion:
         chores.append(_accompany(companion, address))
     logger.info("serving", url=address, sources=[source.name for source in sources], profile=profile.name)
-    await _supervise(
-        stop, [serve_http(app, listener, stop), view.run(), *(source.run(stop) for source in sources)], chores
-    )
+    parts = [*(source.run(stop) for source in sources), *(notifier.run(stop) for notifier in notifiers)]
+    await _supervise(stop, [serve_http(app, listener, stop), view.run(), *parts], chores)
     logger.info("stopped")
 
 

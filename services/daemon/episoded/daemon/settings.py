@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from episoded.capture.sources.settings import KafkaSettings, StompSettings, stomp_from_environment
+from episoded.consumption.notify.routes import Route
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import DEFAULT_PROFILE
 from episoded.schemas.text import read_toml
@@ -28,6 +29,9 @@ class Settings(BaseSettings):
         None, description="A postgresql:// URL. With none, an embedded PostgreSQL is used."
     )
     data_dir: Path | None = Field(None, description="Where the embedded PostgreSQL keeps its data.")
+    database_capacity: ByteSize | None = Field(
+        None, description="The size that the database may reach, such as 500GB, for the forecast of `status`."
+    )
     profile: str = Field(DEFAULT_PROFILE, description="A built-in profile's name, or a TOML file.")
     host: str = Field("127.0.0.1", description="Where HTTP listens. Anywhere but loopback needs a token.")
     port: int = Field(8642, ge=0, le=65535, description="The HTTP port; 0 takes a free one.")
@@ -44,6 +48,7 @@ class Settings(BaseSettings):
     stomp: StompSettings | None = Field(
         None, description="Record over STOMP. The testbed's ACTIVEMQ_* variables turn this on too."
     )
+    notify: list[Route] = Field([], description="Where alerts are sent. Repeat this table for each route.")
 
     @classmethod
     def settings_customise_sources(

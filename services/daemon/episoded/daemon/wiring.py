@@ -1,8 +1,8 @@
 """The one place where the parts are put together."""
 
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -55,16 +55,21 @@ def broker_sources(store: Store) -> list["Source"]:
     return sources
 
 
+@contextmanager
+def locate_database(settings: Settings) -> Iterator[tuple[str, Path | None]]:
+    """Its URL, and the folder of the embedded PostgreSQL if that is in use, which then runs."""
+    if settings.database_url:
+        yield settings.database_url.get_secret_value(), None
+    else:
+        data_dir = settings.data_dir.expanduser() if settings.data_dir else default_data_dir()
+        with embedded_postgres(data_dir) as url:
+            yield url, data_dir
+
+
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
     """Connected and migrated."""
-    with ExitStack() as embedded:
-        data_dir = None
-        if settings.database_url:
-            url = settings.database_url.get_secret_value()
-        else:
-            data_dir = settings.data_dir.expanduser() if settings.data_dir else default_data_dir()
-            url = embedded.enter_context(embedded_postgres(data_dir))
+    with locate_database(settings) as (url, data_dir):
         async with open_pool(url) as pool:
             await migrate(pool, url)
             yield Store(settings, url, pool, Projector(pool, projections()), data_dir)

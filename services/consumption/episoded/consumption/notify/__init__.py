@@ -1,0 +1,1 @@
+"""Tells people of alerts: the log, and Apprise URLs through an outbox."""

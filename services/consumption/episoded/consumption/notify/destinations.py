@@ -1,0 +1,88 @@
+"""Sending to one Apprise URL, without ever showing it."""
+
+import asyncio
+import hashlib
+import logging
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from urllib.parse import unquote
+
+from episoded.consumption.notify import wording
+from episoded.consumption.notify.routes import Route
+from episoded.schemas.errors import InputError
+
+# These take text as text. Any other service may read markup into it, as Mattermost does.
+_VERBATIM = frozenset({"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyEmail", "NotifySyslog"})
+# They log whole URLs, and a webhook's path is its secret.
+_INDISCREET = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
+
+
+class Destination:
+    """One URL, and the routes that lead to it."""
+
+    def __init__(self, route: Route, place: str) -> None:
+        # It takes a while to load, and most installations and commands never need it.
+        import apprise
+
+        for name in _INDISCREET:
+            logging.getLogger(name).addHandler(logging.NullHandler())
+            logging.getLogger(name).propagate = False
+        url = route.url.get_secret_value().strip()
+        self.name, self.routes = route.name or place, [route]
+        self.key = hashlib.sha256(url.encode()).hexdigest()[:16]
+        pieces = {each for piece in re.split(r"[:/?&=@#,]", url)[1:] for each in (piece, unquote(piece))}
+        self._secrets = sorted((piece for piece in pieces if len(piece) > 3), key=len, reverse=True)
+        # With a timeout, Apprise would send from a shared pool of threads, which one hung URL can fill.
+        asset = apprise.AppriseAsset(async_mode=False, service_timeout=0)
+        try:
+            service = apprise.Apprise.instantiate(url, asset=asset)
+        except ValueError:
+            service = None
+        if service is None:
+            raise InputError(
+                f"{place}.url is not a URL that Apprise can use; "
+                "for a plain webhook write json://HOST/PATH or jsons://HOST/PATH, and see docs/alerts.md"
+            )
+        self._apprise = apprise.Apprise(service, asset=asset)
+        kind = type(service).__name__
+        self.quote: wording.Quote = wording.as_code
+        if kind in _VERBATIM:
+            self.quote = wording.plain
+        elif kind == "NotifySlack" or service.resolve_format(apprise.NotifyFormat.TEXT) != "text":
+            self.quote = wording.unmentioning  # Apprise escapes these itself
+
+    def takes(self, namespace: str | None, kind: str) -> bool:
+        return any(route.takes(namespace, kind) for route in self.routes)
+
+    def send(self, title: str, body: str, tone: str) -> asyncio.Future[str | None]:
+        """Gives the cause of a failure, or None. Each send has a thread that cannot hold up the exit."""
+        outcome: Future[str | None] = Future()
+        outcome.set_running_or_notify_cancel()
+        threading.Thread(
+            target=lambda: outcome.set_result(self._send(title, body, tone)), daemon=True
+        ).start()
+        return asyncio.wrap_future(outcome)
+
+    def _send(self, title: str, body: str, tone: str) -> str | None:
+        try:
+            with self._apprise.notify(body, title, tone, body_format="text") as result:
+                if result:
+                    return None
+                cause = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
+        except Exception as error:
+            return f"Apprise raised {type(error).__name__}"
+        for secret in self._secrets:
+            cause = cause.replace(secret, "***")
+        return wording.plain(cause) or "the service did not take it"
+
+
+def destinations(routes: Sequence[Route]) -> list[Destination]:
+    """Routes with one URL are one destination, so that it hears of an alert once."""
+    found: dict[str, Destination] = {}
+    for index, route in enumerate(routes):
+        new = Destination(route, f"notify[{index}]")
+        if (known := found.setdefault(new.key, new)) is not new:
+            known.routes.append(route)
+    return list(found.values())

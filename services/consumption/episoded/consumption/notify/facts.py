@@ -1,0 +1,97 @@
+"""What someone who is woken by an alert needs to know of it."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from episoded.store.database import Connection
+
+_MOST_FILES = 10
+_MOST_AGENTS = 5
+_ALERT = """
+select a.*, e.workflow, e.run_id from episoded.alerts a left join episodes e using (episode_id) where alert_id = $1
+"""
+_AT_FAULT = f"""
+select f.message, coalesce(m.file_name, m.message_id) as name, m.file_name is not null as is_file
+from (select distinct message from faults
+      where (episode_id, kind) = ($1, $2) and (msg_type, consumer) is not distinct from ($3::text, $4::text)
+        and (episode_id <> '' or namespace = $5)
+      order by message limit {_MOST_FILES}) f
+join messages m on m.position = f.message order by f.message
+"""
+_REASON = "select reason from episoded.verdicts where position = $1 and alert_id = $2 limit 1"
+# An alert that names no kind of agent is about the run, and so about its runner.
+_AGENTS = f"""
+with errors as (
+    select distinct on (agent) agent, error from receipts
+    where error is not null and message = any($4::bigint[] || array(
+        select position from messages where episode_id = $1 order by sent_at desc limit 5000))
+    order by agent, at desc
+), taking_part as (
+    select participant_id as name, hostname, pid, exited_at, exit_evidence, exit_code, signal, exit_reason, last_seen_at
+    from episoded.participants
+    where episode_id = $1 and case when $2::text is null then role = 'runner'
+        when $2 = '*' then participant_id in (select agent from receipts where message = any($4)) else kind = $2 end
+), last_known as (
+    select agent, hostname, pid, exited_at, exit_evidence, exit_code, signal, exit_reason, last_seen_at from lives
+    where namespace = $3 and coalesce(declared_kind, kind) = $2 and not exists (table taking_part)
+    order by until desc limit 1
+)
+select a.*, e.error from (table taking_part union all table last_known) a left join errors e on e.agent = a.name
+order by e.error is null and a.exited_at is null, a.last_seen_at desc, a.name limit {_MOST_AGENTS}
+"""
+
+
+class Agent(BaseModel):
+    name: str
+    hostname: str | None = None
+    pid: int | None = None
+    last_seen_at: datetime | None = None
+    exited_at: datetime | None = None
+    exit_evidence: str | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    exit_reason: str | None = None
+    error: str | None = None
+
+
+class Facts(BaseModel):
+    """The outbox stores these, so a field that is added needs a default."""
+
+    alert_id: str
+    kind: str
+    summary: str
+    raised_at: datetime
+    resolved_at: datetime | None = None
+    namespace: str | None = None
+    episode_id: str | None = None
+    workflow: str | None = None
+    run_id: str | None = None
+    msg_type: str | None = None
+    consumer: str | None = None
+    message_count: int = 0
+    muted: bool = False
+    acknowledged_by: str | None = None
+    reason: str | None = None
+    files: list[str] = []
+    messages: list[str] = []
+    """The ids of those at fault that tell of no file."""
+    agents: list[Agent] = []
+
+
+async def gather_facts(db: Connection, alert_id: str) -> Facts | None:
+    """None where a rebuild or an archive has since removed the alert."""
+    row = await db.fetchrow(_ALERT, alert_id)
+    if row is None:
+        return None
+    facts = Facts(**row)
+    episode, namespace = facts.episode_id or "", facts.namespace or ""
+    faults = await db.fetch(_AT_FAULT, episode, facts.kind, facts.msg_type, facts.consumer, namespace)
+    facts.files = [fault["name"] for fault in faults if fault["is_file"]]
+    facts.messages = [fault["name"] for fault in faults if not fault["is_file"]]
+    positions = [fault["message"] for fault in faults]
+    if positions:
+        facts.reason = await db.fetchval(_REASON, positions[0], alert_id)
+    agents = await db.fetch(_AGENTS, episode, facts.consumer, namespace, positions)
+    facts.agents = [Agent(**agent) for agent in agents]
+    return facts

@@ -1,0 +1,111 @@
+"""Logs each change of an alert, and empties the outbox, with a task for each destination."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+
+from episoded.capture.sources.intake import REFUSALS
+from episoded.capture.sources.running import Backoff, at_most
+from episoded.consumption.notify import outbox, wording
+from episoded.consumption.notify.destinations import Destination, destinations
+from episoded.consumption.notify.facts import Facts
+from episoded.consumption.notify.routes import Route
+from episoded.store.database import UNAVAILABLE, Pool
+from episoded.store.following import wait_for
+
+logger = structlog.get_logger()
+_POLL_SECONDS = 0.5
+_RENEW_SECONDS = outbox.LEASE_SECONDS / 6
+_PATIENCE_SECONDS = 120
+
+
+class Notifier:
+    def __init__(self, pool: Pool, routes: Sequence[Route], public_url: str | None) -> None:
+        """Raises InputError for a URL that cannot work."""
+        self._pool, self._public_url = pool, public_url
+        self._destinations = destinations(routes)
+        self._fault: str | None = None
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """After `stop`, it waits for the sends under way, which would otherwise be made again."""
+        sending: dict[str, asyncio.Task[None]] = {}
+        try:
+            while not stop.is_set():
+                due = await self._sort_mail()
+                for each in self._destinations:
+                    if each.key in due and (each.key not in sending or sending[each.key].done()):
+                        sending[each.key] = asyncio.create_task(self._empty(each, stop))
+                await wait_for(stop, _POLL_SECONDS)
+            await asyncio.gather(*sending.values())
+        finally:
+            for task in sending.values():
+                task.cancel()
+
+    async def _sort_mail(self) -> set[str]:
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                done = await outbox.sort_mail(self._pool, self._destinations)
+        except Exception as error:
+            self._complain(error)
+            return set()
+        self._fault = None
+        for change, facts in done.changes:
+            self._log(change, facts)
+        for route, alert_id in done.abandoned:
+            logger.error("gave up on a notice", route=route, alert_id=alert_id, days=outbox.GIVE_UP_DAYS)
+        return done.due
+
+    def _complain(self, error: Exception) -> None:
+        """Whatever it was, capture must go on, and the notices keep."""
+        fault = f"{type(error).__name__}: {error}"
+        if fault != self._fault:
+            logger.error("cannot notify; retrying", cause=fault, exc_info=not isinstance(error, UNAVAILABLE))
+        self._fault = fault
+
+    def _log(self, change: str, facts: Facts) -> None:
+        tell = logger.warning if change == "opened" and not facts.muted else logger.info
+        fields = facts.model_dump(mode="json", exclude_defaults=True)
+        if address := wording.link(facts, self._public_url):
+            fields["link"] = address
+        # A terminal's log shows text as it is, so the one line must stay one line.
+        tell(
+            f"alert {change}", **{k: wording.plain(v) if isinstance(v, str) else v for k, v in fields.items()}
+        )
+
+    async def _empty(self, destination: Destination, stop: asyncio.Event) -> None:
+        try:
+            while not stop.is_set() and (letter := await outbox.claim(self._pool, destination)):
+                failure = await self._send(destination, letter)
+                await self._settle(letter, failure)
+                about = {
+                    "route": destination.name,
+                    "alert_id": letter.facts.alert_id,
+                    "change": letter.change,
+                }
+                if failure:
+                    if letter.attempts == 1:
+                        logger.warning("cannot send a notice; retrying", **about, cause=failure)
+                    return
+                logger.info("notice sent", **about, attempts=letter.attempts)
+        except Exception as error:
+            self._complain(error)
+
+    async def _send(self, destination: Destination, letter: outbox.Letter) -> str | None:
+        title, body = wording.compose(letter.facts, letter.change, self._public_url, destination.quote)
+        outcome = destination.send(title, body, "failure" if letter.change == "opened" else "success")
+        while not (await asyncio.wait([outcome], timeout=_RENEW_SECONDS))[0]:
+            with suppress(*REFUSALS):
+                async with at_most(_RENEW_SECONDS):
+                    await outbox.renew(self._pool, letter)
+        return outcome.result()
+
+    async def _settle(self, letter: outbox.Letter, failure: str | None) -> None:
+        """Outlasts an outage of the database: a notice that is not marked as sent is sent again."""
+        backoff = Backoff()
+        while True:
+            with suppress(*UNAVAILABLE):
+                async with asyncio.timeout(_RENEW_SECONDS):
+                    return await outbox.settle(self._pool, letter, failure)
+            await backoff.pause()

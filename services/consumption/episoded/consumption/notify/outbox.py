@@ -1,0 +1,145 @@
+"""Decides what each destination is to be told, and keeps it until it has been."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from episoded.consumption.notify.destinations import Destination
+from episoded.consumption.notify.facts import Facts, gather_facts
+from episoded.store.database import Connection, Pool
+
+LEASE_SECONDS = 30
+LONGEST_PAUSE_SECONDS = 60
+GIVE_UP_DAYS = 3
+_PAGE = 50
+
+_SURVEY = """
+select exists (select from episoded_log.notices where routed_at is null),
+       exists (select from episoded_log.outbox where sent_at is null)
+"""
+_TAKE_TURN = "select pg_try_advisory_xact_lock(hashtext('episoded notices'), 0)"
+_TAKE_NOTICES = f"""
+with taken as (
+    update episoded_log.notices set routed_at = now() where (position, alert_id) in (
+        select position, alert_id from episoded_log.notices where routed_at is null order by 1, 2 limit {_PAGE})
+    returning position, alert_id, change
+) select alert_id, change from taken order by position, alert_id
+"""
+_LATEST = """
+select distinct on (destination) destination, id, change, held from episoded_log.outbox
+where alert_id = $1 order by destination, id desc
+"""
+_QUEUE = """
+insert into episoded_log.outbox (destination, route, alert_id, change, facts, held) values ($1, $2, $3, $4, $5, $6)
+"""
+_CANCEL = "delete from episoded_log.outbox where id = $1"
+_HOLD = """
+update episoded_log.outbox o set held = true from episoded.alerts a
+where a.alert_id = o.alert_id and a.muted and o.sent_at is null and not o.held and o.due_at <= now()
+"""
+# Whoever acknowledged an alert during its mute knows of it, until it grows.
+_UNMUTED = f"""
+select o.id, o.alert_id from episoded_log.outbox o join episoded.alerts a using (alert_id)
+where o.sent_at is null and o.held and not a.muted
+  and (o.change = 'resolved' or (a.state = 'open' and a.acknowledged_at is null))
+order by o.id limit {_PAGE}
+"""
+_RELEASE = "update episoded_log.outbox set held = false, queued_at = now(), facts = $2 where id = $1"
+_EXPIRE = f"""
+delete from episoded_log.outbox o
+where sent_at is null and case
+    when held then not exists (
+        select from alerts a where a.alert_id = o.alert_id and (o.change = 'resolved' or a.resolved_at is null))
+    else queued_at < now() - interval '{GIVE_UP_DAYS} days' and (attempts > 0 or destination <> all($1::text[])) end
+returning route, alert_id, held
+"""
+_OF_THE_SAME = "from episoded_log.outbox e where (e.alert_id, e.destination) = (o.alert_id, o.destination)"
+_DROP_UNTOLD = f"""
+delete from episoded_log.outbox o where sent_at is null and change = 'resolved'
+and (select e.change {_OF_THE_SAME} and e.id < o.id order by e.id desc limit 1) is distinct from 'opened'
+"""
+_SENDABLE = f"""
+from episoded_log.outbox o where sent_at is null and not held and due_at <= now()
+and not exists (select {_OF_THE_SAME} and e.id < o.id and e.sent_at is null)
+"""
+_CLAIM = f"""
+update episoded_log.outbox set attempts = attempts + 1, due_at = now() + interval '{LEASE_SECONDS} s'
+where id = (select id {_SENDABLE} and destination = $1 order by due_at, id limit 1 for update skip locked)
+returning id, attempts, change, facts
+"""
+_POSTPONE = """
+update episoded_log.outbox set due_at = now() + make_interval(secs => $3), error = coalesce($4, error)
+where (id, attempts) = ($1, $2)
+"""
+_SENT = "update episoded_log.outbox set sent_at = now(), held = false, error = null where id = $1"
+
+
+class Letter(NamedTuple):
+    id: int
+    attempts: int
+    change: str
+    facts: Facts
+
+
+class Round(NamedTuple):
+    changes: list[tuple[str, Facts]]
+    """The openings and resolvings that this process routed."""
+    abandoned: list[tuple[str, str]]
+    """Routes and alerts."""
+    due: set[str]
+    """Destinations that have something to send."""
+
+
+async def sort_mail(pool: Pool, destinations: Sequence[Destination]) -> Round:
+    """One process at a time does this, so that an alert's changes are queued once and in order."""
+    done = Round([], [], set())
+    if not any((await pool.fetch(_SURVEY))[0]):
+        return done
+    async with pool.acquire() as db, db.transaction():
+        if await db.fetchval(_TAKE_TURN):
+            await db.execute(_HOLD)
+            for alert_id, change in await db.fetch(_TAKE_NOTICES):
+                if facts := await gather_facts(db, alert_id):
+                    await _queue(db, destinations, change, facts)
+                    done.changes.append((change, facts))
+            for letter, alert_id in await db.fetch(_UNMUTED):
+                if facts := await gather_facts(db, alert_id):
+                    await db.execute(_RELEASE, letter, facts.model_dump(mode="json"))
+            expired = await db.fetch(_EXPIRE, [each.key for each in destinations])
+            done.abandoned.extend((route, alert_id) for route, alert_id, held in expired if not held)
+            if expired:
+                await db.execute(_DROP_UNTOLD)
+        done.due.update(row[0] for row in await db.fetch(f"select distinct destination {_SENDABLE}"))
+    return done
+
+
+async def _queue(db: Connection, destinations: Sequence[Destination], change: str, facts: Facts) -> None:
+    latest = {row["destination"]: row for row in await db.fetch(_LATEST, facts.alert_id)}
+    for each in destinations:
+        last = latest.get(each.key)
+        if last and last["held"]:
+            # A change that is undone during a mute is no news.
+            if last["change"] != change:
+                await db.execute(_CANCEL, last["id"])
+            continue
+        was_told = last is not None and last["change"] == "opened"
+        if each.takes(facts.namespace, facts.kind) if change == "opened" else was_told:
+            stored = facts.model_dump(mode="json")
+            await db.execute(_QUEUE, each.key, each.name, facts.alert_id, change, stored, facts.muted)
+
+
+async def claim(pool: Pool, destination: Destination) -> Letter | None:
+    """No other process takes the letter while its lease is renewed."""
+    row = await pool.fetchrow(_CLAIM, destination.key)
+    return None if row is None else Letter(row[0], row[1], row[2], Facts(**row[3]))
+
+
+async def renew(pool: Pool, letter: Letter) -> None:
+    await pool.execute(_POSTPONE, letter.id, letter.attempts, LEASE_SECONDS, None)
+
+
+async def settle(pool: Pool, letter: Letter, failure: str | None) -> None:
+    if failure is None:
+        await pool.execute(_SENT, letter.id)
+    else:
+        pause = min(2 ** min(letter.attempts - 1, 10), LONGEST_PAUSE_SECONDS)
+        await pool.execute(_POSTPONE, letter.id, letter.attempts, pause, failure)

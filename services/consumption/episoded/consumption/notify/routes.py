@@ -1,0 +1,32 @@
+"""Who is told of which alerts."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+AlertKind = Literal["unconsumed", "unexpected", "failed", "agent_lost", "run_stalled", "run_failed"]
+ALERT_KINDS: tuple[str, ...] = get_args(AlertKind)
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class Route(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, coerce_numbers_to_str=True)
+
+    url: SecretStr = Field(
+        description="An Apprise URL, such as mmosts://HOST/TOKEN, mailtos://… or, for a webhook, jsons://HOST/PATH."
+    )
+    name: str | None = Field(
+        None, pattern=r"^[\w .-]{1,60}$", description="What logs, metrics and `status` call this route."
+    )
+    namespaces: Annotated[list[str], _ONE_OR_MORE] = Field(
+        [], description="Only alerts of these namespaces; * stands for any text. Default: all."
+    )
+    kinds: Annotated[list[AlertKind], _ONE_OR_MORE] = Field(
+        [], description=f"Only alerts of these kinds: {', '.join(ALERT_KINDS)}. Default: all."
+    )
+
+    def takes(self, namespace: str | None, kind: str) -> bool:
+        if self.kinds and kind not in self.kinds:
+            return False
+        return not self.namespaces or any(fnmatchcase(namespace or "", each) for each in self.namespaces)

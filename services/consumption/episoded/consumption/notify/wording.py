@@ -1,0 +1,99 @@
+"""The text of a notice. Whatever came from the bus passes through a `Quote` on its way in."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from urllib.parse import quote as percent_encode
+
+from episoded.consumption.notify.facts import Agent, Facts
+
+Quote = Callable[[str], str]
+_LONGEST = 300
+# White space, control characters, and those that turn the direction of text.
+_BREAKS = re.compile("[\\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+
+
+def plain(text: str) -> str:
+    """One short line. The end is kept too, because that is where a traceback names its error."""
+    text = _BREAKS.sub(" ", text).strip()
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}"
+
+
+def unmentioning(text: str) -> str:
+    """A zero-width space keeps a chat from reading @all as a call."""
+    return plain(text).replace("@", "@\u200b")
+
+
+def as_code(text: str) -> str:
+    """For chats that read Markdown into any text."""
+    return "`" + (unmentioning(text).replace("`", "'") or " ") + "`"
+
+
+def link(facts: Facts, public_url: str | None) -> str | None:
+    if not public_url:
+        return None
+    page = f"episodes/{percent_encode(facts.episode_id, safe='')}" if facts.episode_id else ""
+    return f"{public_url.rstrip('/')}/{page}"
+
+
+def compose(facts: Facts, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
+    """The title and the body. What to do comes before the lists, which a service may cut short."""
+    where = facts.episode_id or facts.namespace
+    title = f"{'Alert' if change == 'opened' else 'Resolved'}: {quote(facts.summary)}"
+    lines = [_place(facts, quote)]
+    if address := link(facts, public_url):
+        lines.append(f"Link: {address}")
+    lines.append(f"Alert {facts.alert_id} ({facts.kind}), raised {_moment(facts.raised_at)}")
+    if change == "opened":
+        lines.append(f"Acknowledge: episoded ack {facts.alert_id} --why REASON")
+        lines += _evidence(facts, quote)
+    else:
+        if facts.resolved_at:
+            lines.append(f"Resolved {_moment(facts.resolved_at)}")
+        if facts.acknowledged_by:
+            lines.append(f"Acknowledged by {quote(facts.acknowledged_by)}")
+    return f"{title} in {quote(where)}" if where else title, "\n".join(lines)
+
+
+def _place(facts: Facts, quote: Quote) -> str:
+    known = {"namespace": facts.namespace, "workflow": facts.workflow, "run": facts.run_id}
+    details = [f"{name} {quote(value)}" for name, value in known.items() if value]
+    return ", ".join([f"Episode: {quote(facts.episode_id) if facts.episode_id else 'none'}", *details])
+
+
+def _evidence(facts: Facts, quote: Quote) -> Iterator[str]:
+    if facts.reason:
+        yield f"Why: {quote(facts.reason)}"
+    for agent in facts.agents:
+        yield f"Agent: {', '.join(_describe(agent, quote))}"
+        if agent.error:
+            yield f"Last error: {quote(agent.error)}"
+    if not facts.agents and facts.consumer not in (None, "*"):
+        yield f"Agent: none of kind {quote(facts.consumer or '')} was seen"
+    for label, names in (("Files", facts.files), ("Messages", facts.messages)):
+        if names:
+            yield f"{label}: {', '.join(map(quote, names))}"
+    if 0 < (listed := len(facts.files) + len(facts.messages)) < facts.message_count:
+        yield f"and {facts.message_count - listed:,} more"
+
+
+def _describe(agent: Agent, quote: Quote) -> Iterator[str]:
+    yield quote(agent.name)
+    if agent.hostname:
+        yield f"host {quote(agent.hostname)}"
+    if agent.pid is not None:
+        yield f"pid {agent.pid}"
+    if agent.exited_at and agent.exit_evidence != "inferred":
+        yield f"exited {_moment(agent.exited_at)}"
+    elif agent.last_seen_at:
+        yield f"last seen {_moment(agent.last_seen_at)}"
+    if agent.signal:
+        yield f"signal {quote(agent.signal)}"
+    elif agent.exit_code is not None:
+        yield f"exit code {agent.exit_code}"
+    if agent.exit_reason:
+        yield quote(agent.exit_reason)
+
+
+def _moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

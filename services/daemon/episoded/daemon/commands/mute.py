@@ -1,0 +1,75 @@
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.remarking import Who, Why, login, record
+from episoded.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from episoded.daemon.wiring import Store
+
+_IN_FORCE = "select * from episoded.mutes order by until"
+_STANDS = "select exists (select from episoded.mutes where (namespace, kind) is not distinct from ($1::text, $2::text))"
+_KNOWN = """
+select exists (select from episoded.episodes where namespace = $1)
+    or exists (select from episoded.alerts where namespace = $1)
+"""
+
+
+def command(
+    namespace: Annotated[str | None, typer.Option(help="Only this namespace.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind of alert.")] = None,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="TIME", help="How long, such as 30m, 2h or 7d.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every namespace and kind.")] = False,
+    lift: Annotated[bool, typer.Option("--lift", help="End that mute now.")] = False,
+    why: Why = "",
+    who: Who = None,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """Hold back the notices of a namespace or a kind, for a time. With no options, list the mutes."""
+    from episoded.consumption.notify.routes import ALERT_KINDS
+    from episoded.consumption.remarks import Mute
+    from episoded.daemon.output import print_query
+    from episoded.daemon.progress import say
+    from episoded.daemon.wiring import with_views
+    from episoded.store.events import storable
+
+    narrowed = namespace is not None or kind is not None
+    if not (narrowed or everything or lift or duration is not None):
+        with_views(lambda store: print_query(store.pool, format, _IN_FORCE, empty="nothing is muted"))
+        return
+    if narrowed == everything or namespace == "":
+        raise InputError("say what to mute: --namespace NAME, --kind KIND or both, or else --all")
+    if kind is not None and kind not in ALERT_KINDS:
+        raise InputError(f'no kind of alert is called "{kind}"; choose from {", ".join(ALERT_KINDS)}')
+    length = _length(duration, lift)
+    space = namespace and storable(namespace)
+    what = f"{kind or 'all'} alerts of {space or 'every namespace'}"
+
+    async def mute(store: "Store") -> None:
+        if lift and not await store.pool.fetchval(_STANDS, space, kind):
+            raise InputError(f"there is no mute of {what}; `episoded mute` lists them")
+        # The database's clock is the one that ends it.
+        until: datetime = await store.pool.fetchval("select now()") + length
+        await record(store, [Mute(namespace=space, kind=kind, until=until, who=who or login(), why=why)])
+        say(f"lifted the mute of {what}" if lift else f"muted {what} until {until:%Y-%m-%d %H:%M:%S} UTC")
+        if space and not lift and not await store.pool.fetchval(_KNOWN, space):
+            say(f"note: no episode has run in {space} yet")
+
+    with_views(mute)
+
+
+def _length(duration: str | None, lift: bool) -> timedelta:
+    from episoded.schemas.values import parse_duration
+
+    if lift == (duration is not None):
+        raise InputError("give either --for TIME, such as --for 2h, or --lift")
+    try:
+        return timedelta() if lift else parse_duration(duration)
+    except ValueError as error:
+        raise InputError(f"--for: {error}") from None

@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+
+
+def command(
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 unless capture is healthy.")] = False,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """Tell whether capture is healthy: sources, lag, gaps, rejects, notices and disk."""
+    from episoded.daemon.health import read_health
+    from episoded.daemon.output import print_rows
+    from episoded.daemon.status import Line, describe
+    from episoded.daemon.wiring import with_store
+
+    lines = describe(with_store(read_health))
+    shown = len(Line._fields) - (format == Format.TABLE)
+    print_rows(Line._fields[:shown], [line[:shown] for line in lines], format)
+    if check and not lines[0].healthy:
+        raise typer.Exit(1)
