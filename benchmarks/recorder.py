@@ -14,23 +14,22 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
-MESSAGES = 5000
-ROUNDS = 5
+MESSAGES = 500
+ROUNDS = 40
 LIMIT_MICROSECONDS = 100
 BODY = json.dumps({"msg_type": "order", "namespace": "shop", "sender": "till", "note": "x" * 330}).encode()
 REPLY = BODY.replace(b"order", b"reply")
 
 
 def timed(handle):
-    """The medians over the rounds of (this thread's CPU, elapsed time), in microseconds a message."""
-    rounds = []
-    for _ in range(ROUNDS):
+    """For each line of input, a round: prints this thread's CPU and the elapsed time, in µs a message."""
+    for _ in sys.stdin:
         cpu, elapsed = time.thread_time(), time.perf_counter()
         handle(MESSAGES)
-        rounds.append((time.thread_time() - cpu, time.perf_counter() - elapsed))
-        # Lets the records of one round leave before the next, so that none is dropped.
-        time.sleep(0.5)
-    return [statistics.median(seconds) * 1e6 / MESSAGES for seconds in zip(*rounds, strict=True)]
+        spent = (time.thread_time() - cpu, time.perf_counter() - elapsed)
+        # Lets this round's records leave before the other agent's turn.
+        time.sleep(0.05)
+        print(json.dumps([seconds * 1e6 / MESSAGES for seconds in spent]), flush=True)
 
 
 def api_agent(recorder):
@@ -43,7 +42,7 @@ def api_agent(recorder):
                     json.loads(BODY)
                     recorder.sent("/topic/shop", REPLY)
 
-    return timed(handle)
+    timed(handle)
 
 
 def faststream_agent(recorder):
@@ -78,7 +77,7 @@ def faststream_agent(recorder):
         runner.run(broker.config.producer.connect(producer, broker.config.fd_config._serializer))
         broker._setup_logger()
         subscriber._build_fastdepends_model()
-        return timed(lambda count: runner.run(handle(count)))
+        timed(lambda count: runner.run(handle(count)))
 
 
 def stomp_agent():
@@ -100,7 +99,7 @@ def stomp_agent():
     connection.set_listener("", SimpleNamespace(on_message=on_message, namespace="shop"))
     deliver(b"CONNECTED\nversion:1.1\n\n")
     frame = b"MESSAGE\ndestination:/topic/shop\nsubscription:1\nmessage-id:1\n\n" + BODY
-    return timed(lambda count: [deliver(frame) for _ in range(count)])
+    timed(lambda count: [deliver(frame) for _ in range(count)])
 
 
 class Counter(BaseHTTPRequestHandler):
@@ -115,13 +114,28 @@ class Counter(BaseHTTPRequestHandler):
         pass
 
 
-def measure(way, url=None):
+def start(way, url=None):
     command = [sys.executable, "-m", "benchmarks.recorder", way]
     if url and way == "stomp":
         command = [sys.executable, "-m", "episoded.daemon", "run", "--to", url, "--", *command]
     elif url:
         command.append(url)
-    return json.loads(subprocess.check_output(command))
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def one_round(agent):
+    print(file=agent.stdin, flush=True)
+    return json.loads(agent.stdout.readline())
+
+
+def measure(way, url):
+    """The medians of (bare CPU, added CPU, added elapsed time). Taking turns cancels the machine's drift."""
+    with start(way) as bare, start(way, url) as recorded:
+        pairs = [(one_round(bare), one_round(recorded)) for _ in range(ROUNDS)]
+        bare.communicate()
+        recorded.communicate()
+    rounds = [(before[0], after[0] - before[0], after[1] - before[1]) for before, after in pairs]
+    return map(statistics.median, zip(*rounds, strict=True))
 
 
 def be_agent(way, url=None):
@@ -140,13 +154,12 @@ def main():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for way, label in [("api", "recorder API"), ("faststream", "FastStream"), ("stomp", "episoded run")]:
             server.sends = 0
-            bare, recorded = measure(way), measure(way, f"http://127.0.0.1:{server.server_port}")
-            cpu, elapsed = (after - before for before, after in zip(bare, recorded, strict=True))
+            bare, cpu, elapsed = measure(way, f"http://127.0.0.1:{server.server_port}")
             print(
-                f"{label:14}{bare[0]:8.1f}{cpu:11.1f}{cpu / LIMIT_MICROSECONDS:10.2f}{elapsed:15.1f}"
+                f"{label:14}{bare:8.1f}{cpu:11.1f}{cpu / LIMIT_MICROSECONDS:10.2f}{elapsed:15.1f}"
                 f"{server.sends / (ROUNDS * MESSAGES):10.0%}"
             )
 
 
 if __name__ == "__main__":
-    print(json.dumps(be_agent(*sys.argv[1:]))) if sys.argv[1:] else main()
+    be_agent(*sys.argv[1:]) if sys.argv[1:] else main()
