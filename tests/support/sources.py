@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import sys
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from pathlib import Path
+from subprocess import PIPE
 
 from episoded.capture.sources.settings import KafkaSettings, StompSettings
 from tests.support.brokers import unique
@@ -37,6 +40,25 @@ async def running(source, ready=True):
     finally:
         stop.set()
         await asyncio.wait_for(task, 10)
+
+
+@asynccontextmanager
+async def in_a_process(settings, database_url):
+    """A source that can be killed or frozen, once it is ready."""
+    fields = settings.model_dump(mode="json") | {
+        "password": settings.password and settings.password.get_secret_value()
+    }
+    arguments = ["-m", "tests.support.source_process", json.dumps(fields), database_url]
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, *arguments, cwd=Path(__file__).parents[2], stdin=PIPE, stdout=PIPE
+    )
+    try:
+        assert await process.stdout.readline() == b"ready\n"
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
 
 
 async def messages(pool):

@@ -2,9 +2,11 @@
 
 import os
 import ssl
+from pathlib import Path
 
 from episoded.capture.sources.settings import BrokerSettings
 from episoded.schemas.errors import InputError
+from episoded.schemas.text import wide_encoding
 
 
 def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
@@ -14,7 +16,7 @@ def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
         path and path.expanduser() for path in (settings.ca_file, settings.cert_file, settings.key_file)
     )
     try:
-        context = ssl.create_default_context(cafile=ca_file)
+        context = ssl.create_default_context(cadata=_certificates(ca_file) if ca_file else None)
     except OSError as error:
         raise InputError(
             f"cannot read the CA file {ca_file}: {cause_of(error)}; point {source}.ca_file at a PEM file"
@@ -31,6 +33,13 @@ def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
                 f"check {source}.cert_file, key_file and key_password"
             ) from None
     return context
+
+
+def _certificates(path: Path) -> str:
+    """PEM however it was saved. Never empty, which would mean the system's authorities."""
+    raw = path.read_bytes()
+    text = raw.decode(wide_encoding(raw) or "latin-1", errors="ignore")
+    return text.encode("ascii", errors="ignore").decode() + "\n"
 
 
 def untrusted(error: ssl.SSLCertVerificationError, address: str, source: str) -> InputError:

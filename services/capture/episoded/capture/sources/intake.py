@@ -72,6 +72,7 @@ class Intake:
         self.state: State | None = None
         self.lag: int | None = None
         self._detail = ""
+        self._told: set[str] = set()
         self._changed = asyncio.Event()
         self._waiting = False
 
@@ -138,7 +139,10 @@ class Intake:
         """Logs a change once, however often it is repeated."""
         if (state, storable(detail)) == (self.state, self._detail):
             return
-        if not state == self.state == State.DOWN:
+        if state != self.state:
+            self._told.clear()
+        if detail not in self._told:
+            self._told.add(detail)
             tell = self.logger.warning if state == State.DOWN else self.logger.info
             tell(f"source {state}", detail=detail)
         self.state, self._detail = state, storable(detail)

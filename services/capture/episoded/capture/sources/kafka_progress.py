@@ -77,6 +77,7 @@ class Progress:
         self._intake, self._cluster = intake, cluster
         self.own: Bookmarks = {}
         self._unsaved: Bookmarks = {}
+        self._last_stamps: dict[TopicPartition, float] = {}
         self._moved = asyncio.Event()
 
     def deleted(self, marks: Bookmarks, survey: Survey) -> list[TopicPartition]:
@@ -123,16 +124,19 @@ class Progress:
         """Each partition's next offset and last record's time, once the records are committed."""
         for partition, (offset, at) in offsets.items():
             if mark := self.own.get(partition):
-                moved = mark._replace(offset=offset, through=max(at, mark.through))
-                self.own[partition] = self._unsaved[partition] = moved
+                self.own[partition] = self._unsaved[partition] = mark._replace(offset=offset)
+                self._last_stamps[partition] = at
         self._moved.set()
 
     def confirm(self, survey: Survey, taken_at: datetime) -> None:
-        """Notes which partitions had nothing more at that time, so that a later gap starts no earlier."""
+        """Moves up the time at which a later gap would start, now that the topic is known to be the same."""
         for partition, mark in self.own.items():
             extent = survey.get(partition)
-            if extent and extent.end is not None and not replaced(mark, extent) and mark.offset >= extent.end:
-                confirmed = mark._replace(through=max(taken_at.timestamp(), mark.through))
+            if extent and extent.end is not None and not replaced(mark, extent):
+                at = (
+                    taken_at.timestamp() if mark.offset >= extent.end else self._last_stamps.get(partition, 0)
+                )
+                confirmed = mark._replace(through=max(at, mark.through))
                 self.own[partition] = self._unsaved[partition] = confirmed
 
     async def save(self) -> None:

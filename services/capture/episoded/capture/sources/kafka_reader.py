@@ -17,6 +17,7 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 
 from episoded.capture.sources.batches import Batches
 from episoded.capture.sources.kafka_cluster import Survey
+from episoded.capture.sources.kafka_header_names import accept_any_header_name
 from episoded.capture.sources.kafka_progress import Progress, replaced
 from episoded.capture.sources.running import at_most, from_milliseconds, now, race
 from episoded.capture.sources.settings import KafkaSettings
@@ -62,10 +63,10 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="none",
             isolation_level="read_committed",
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=session_ms // 4,
+            heartbeat_interval_ms=session_ms // 3,
             request_timeout_ms=session_ms + 20_000,
             consumer_timeout_ms=2000,
-            fetch_max_wait_ms=POLL_MILLISECONDS,
+            fetch_max_wait_ms=1000,
             fetch_max_bytes=BATCH_BYTES,
             max_partition_fetch_bytes=BATCH_BYTES // 4,
             **client_options,
@@ -117,6 +118,10 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             except (OffsetOutOfRangeError, NoOffsetForPartitionError):
                 self._misplaced = True
                 await asyncio.sleep(0.05)
+                continue
+            except UnicodeDecodeError:
+                accept_any_header_name()
+                self._misplaced = True
                 continue
             if self._misplaced or self._rebalancing:
                 self._misplaced = True  # what was fetched is dropped, so it must be fetched again

@@ -179,5 +179,5 @@ def stomp_from_environment(environ: Mapping[str, str]) -> dict[str, Any]:
     topic = environ.get("ACTIVEMQ_HEARTBEAT_TOPIC")
     if topic and f"/topic/{topic.removeprefix('/topic/')}" not in SAFE_TOPICS:
         fields["destinations"] = [*SAFE_TOPICS, topic]
-    # The testbed's agents assume this port, and the stock account, where none is named.
-    return {"port": 61612, "user": "admin", **fields} if "password" in fields else {"port": 61612, **fields}
+    # Where these are unset, the testbed's agents assume this port and a new broker's stock account.
+    return {"port": 61612, "user": "admin", "password": "admin", **fields}

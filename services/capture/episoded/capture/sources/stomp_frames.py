@@ -12,6 +12,7 @@ _START = re.compile(rb"[^\r\n]")
 _ESCAPE = re.compile(rb"\\[nrc\\]")
 _UNESCAPED = {b"\\n": b"\n", b"\\r": b"\r", b"\\c": b":", b"\\\\": b"\\"}
 _ESCAPED = str.maketrans({"\\": "\\\\", "\n": "\\n", ":": "\\c"})
+_ORDINARY = bytes(set(range(32, 127)) - set(b":\\"))
 _LONGEST_COMMAND = len("CONNECTED\r\n")
 _COMMANDS = (b"MESSAGE", b"RECEIPT", b"ERROR", b"CONNECTED")
 
@@ -78,15 +79,13 @@ class FrameParser:
 
 
 def _read_head(head: bytes) -> tuple[str, dict[str, str], str]:
-    text = head.decode("latin-1")
-    # Colons are the one common escape: Classic's message ids are full of them.
-    if text.isascii() and "\r" not in text and "\0" not in text and text.count("\\") == text.count("\\c"):
-        command, *lines = text.split("\n")
-        headers = {}
-        for line in lines:
-            name, _, value = line.partition(":")
-            headers[name] = value.replace("\\c", ":")
-        if len(headers) == len(lines) and "\\" not in "".join(headers):
+    # The usual head is ASCII, with one colon a line and no escape but the \c of Classic's message ids.
+    plain = head.replace(b"\\c", b"-")
+    marks = plain.translate(None, _ORDINARY)
+    if marks == b"\n:" * (len(marks) // 2):
+        words = iter(head.decode().replace(":", "\n").replace("\\c", ":").split("\n"))
+        command, headers = next(words), dict(zip(words, words, strict=True))
+        if 2 * len(headers) == len(marks):
             return command, headers, orjson.dumps(headers).decode()
     return _read_unusual_head(head)
 

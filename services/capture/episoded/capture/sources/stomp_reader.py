@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from episoded.capture.sources.batches import Batches
-from episoded.capture.sources.running import from_milliseconds, now
+from episoded.capture.sources.running import at_most, from_milliseconds, now
 from episoded.capture.sources.stomp_frames import Frame
 from episoded.capture.sources.stomp_link import Link
 from episoded.capture.sources.stomp_subscriptions import Subscription
@@ -17,15 +17,20 @@ QUIET_SECONDS = 0.4
 _REMEMBERED_KEYS = 20_000
 
 
-def as_event(frame: Frame, received_at: datetime) -> Event:
-    _, headers, body, all_headers = frame
-    stamp = headers.get("timestamp")
-    # Artemis puts its consumer's number first, which changes with each connection.
-    key = delivery_key("stomp", headers.get("message-id", "").rpartition(",")[2], stamp, body=body)
-    destination = storable(headers.get("destination", ""))
-    return Event(
-        "stomp", Kind.MESSAGE, key, received_at, body, destination, all_headers, from_milliseconds(stamp)
-    )
+def as_events(frames: list[Frame], received_at: datetime) -> list[Event]:
+    events = []
+    stamp, broker_at = None, None
+    for _, headers, body, all_headers in frames:
+        if headers.get("timestamp") != stamp:
+            stamp = headers.get("timestamp")
+            broker_at = from_milliseconds(stamp)
+        # Artemis puts its consumer's number first, which changes with each connection.
+        key = delivery_key("stomp", headers.get("message-id", "").rpartition(",")[2], stamp, body=body)
+        destination = storable(headers.get("destination", ""))
+        events.append(
+            Event("stomp", Kind.MESSAGE, key, received_at, body, destination, all_headers, broker_at)
+        )
+    return events
 
 
 class Reader:
@@ -58,9 +63,11 @@ class Reader:
         for frame in frames:
             by_subscription[frame.headers.get("subscription", "")].append(frame)
         for name, own in by_subscription.items():
+            events = as_events(own, received_at)
             if not (subscription := self._subscriptions.get(name)):
-                continue  # a twin's copies, sent before it was dropped
-            events = [as_event(frame, received_at) for frame in own]
+                # Such as a twin's, sent before it was dropped: the log ignores what it has already.
+                self._batches.add(events, lambda: None)
+                continue
             subscription.received += len(events)
             last_id = own[-1].headers.get("message-id", "")
             self._batches.add(events, partial(self._committed, subscription, events, last_id))
@@ -104,7 +111,8 @@ class Reader:
         await self._link.ping()
         await asyncio.sleep(QUIET_SECONDS)
         await self._link.ping()
-        await self._batches.flush()
+        async with at_most(QUIET_SECONDS):
+            await self._batches.flush()
         reached = asked_at
         for subscription in self._subscriptions.values():
             if idle.get(subscription) == subscription.received:
