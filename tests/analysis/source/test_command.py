@@ -8,8 +8,9 @@ import sys
 
 import pytest
 
+from episoded.analysis.findings import write_report
 from episoded.daemon.cli import main
-from tests.support.findings import assert_valid
+from tests.support.findings import NOW, assert_valid
 from tests.support.source_projects import report_on, rules_of, write_project
 
 FAULTY = 'import os\ndef main():\n    os.system("make café")\n'
@@ -136,12 +137,10 @@ def test_nothing_is_run_nothing_else_is_written_and_the_bytes_repeat(tmp_path):
     files = {"app.py": trap + FAULTY + needs_jedi, "gi.py": trap, "setup.py": trap, "sitecustomize.py": trap}
     root, home = write_project(tmp_path / "root", files), tmp_path / "home"
     home.mkdir()
-    for run in "12":
-        environment = {"HOME": str(home), "TMPDIR": str(home), "PYTHONHASHSEED": run}
-        words = ["analyze", "--source", root, "--output", tmp_path / run, "--now", "2026-04-07T12:00:00Z"]
-        subprocess.run(
-            [sys.executable, "-m", "episoded.daemon", *words], env=environment, cwd=home, check=True
-        )
+    words = ["analyze", "--source", root, "--output", tmp_path / "1", "--now", NOW.isoformat()]
+    environment = {"HOME": str(home), "TMPDIR": str(home), "PYTHONHASHSEED": "1"}
+    subprocess.run([sys.executable, "-m", "episoded.daemon", *words], env=environment, cwd=home, check=True)
+    write_report(report_on(root), tmp_path / "2")
     first, second = ({p.name: p.read_bytes() for p in (tmp_path / run).iterdir()} for run in "12")
     assert len(first) == 3
     assert first == second

@@ -123,6 +123,15 @@ def main():
 """
 EARLY_BODY = EARLY[EARLY.index("    task = ") :]
 CLAIM = '    print("Environment setup complete!")\n'
+POLLS = """    task = run_function_in_background(set_up)
+    timeout = FALLBACK_SECONDS
+    deadline = time.time() + timeout
+    while task.is_alive() and time.time() < deadline:
+        time.sleep(1)
+"""
+OWN_CLEARER = mended(OMITTED, "    clear_state()", "    STORE.clear()").replace(
+    "reset_for", "clear_state_for"
+)
 
 BUGS = {
     "race-condition": [
@@ -159,10 +168,12 @@ BUGS = {
         ),
     ],
     "cascading-failure": [
+        (FALLBACK.replace("terminal_fallback", "send_keys"), "pass  # first", "MARKER.touch()"),
         (FALLBACK, "pass  # first", 'MARKER.write_text("{}")'),
         (mended(FALLBACK, '    MARKER.write_text("{}")\n', ""), "pass  # first", "MARKER.touch()"),
     ],
     "silent-failure": [
+        (mended(SILENT, "    write_tasks(", "    ok = write_tasks("), "    log.", "    assert ok\n    log."),
         (SILENT, *CHECKED),
         (SILENT, "        return False", "        raise"),
         (
@@ -172,7 +183,7 @@ BUGS = {
             *CHECKED,
         ),
         (
-            'def main(p):\n    try:\n        p.write_text("")\n    except OSError:\n        pass\n    print("Tasks written")',
+            'def main(p):\n    try:\n        p.write_text("")\n    except OSError:\n        pass\n    print("Saved")',
             "pass",
             "raise",
         ),
@@ -182,8 +193,13 @@ BUGS = {
             "        log.info",
         ),
     ],
-    "missing-integration": [(OMITTED, *KEPT), (OMITTED + '    print(get_value("run_id"))', *KEPT)],
+    "missing-integration": [
+        (OWN_CLEARER, *(text.replace("reset_for", "clear_state_for") for text in KEPT)),
+        (OMITTED, *KEPT),
+        (OMITTED + '    print(get_value("run_id"))', *KEPT),
+    ],
     "configuration-gap": [
+        ('SETTINGS = {"a": 1}\ndef main():\n    print(SETTINGS["port"])', '"a"', '"port"'),
         (SETTING, '"editor.tabSize": 4', '"task.automatic": True'),
         (
             'def main():\n    set_value("a", 1)\n    print(get_value("token", required=True))',
@@ -198,6 +214,7 @@ BUGS = {
         ),
     ],
     "timeout-inadequacy": [
+        (mended(TIMEOUT, WAIT, POLLS), *LONGER),
         (TIMEOUT, *LONGER),
         (TIMEOUT + '\nmain("audit")', '"review": 300', '"audit": 300'),
         (mended(TIMEOUT, WAIT, "    ThreadPoolExecutor().submit(set_up).result(FALLBACK_SECONDS)"), *LONGER),
@@ -213,6 +230,15 @@ BUGS = {
         ),
     ],
     "state-lifecycle-bug": [
+        (
+            mended(
+                CLEARED,
+                "review():\n    clear_state()",
+                "review(fresh=True):\n    if fresh:\n        clear_state()",
+            ),
+            "    start_review()",
+            "    start_review(fresh=False)",
+        ),
         (CLEARED, *READ_FIRST),
         (CLEARED, 'set_value("step", "review")', 'set_value("issue", "A-2")'),
         (
@@ -275,8 +301,18 @@ def send_keys_fallback():
         'def main(path):\n    config = json.loads(path.read_text())\n    print(config["users_own"])',
         mended(CLEARED, "    clear_state()", "    if sys.argv:\n        clear_state()"),
         mended(SILENT, "Auto-start succeeded", "Moving on"),
+        'def main():\n    p = subprocess.Popen(["build"])\n    p.stdout.read()\n    print("Build complete")',
     ],
-    ids=["polls", "returns", "other branch", "users set keys", "users' settings", "asked for", "no claim"],
+    ids=[
+        "polls",
+        "returns",
+        "other branch",
+        "users set keys",
+        "users' settings",
+        "asked for",
+        "no claim",
+        "watched",
+    ],
 )
 def test_a_near_miss_gives_no_finding(tmp_path, text):
     assert rules_of(report_on(write_app(tmp_path, text))) == []

@@ -13,7 +13,7 @@ from episoded.analysis.source.code.program import Function, Program
 from episoded.analysis.source.code.syntax import FunctionNode, last_name, receiver
 from episoded.analysis.source.code.values import Values
 
-_COMMON_METHODS = {name for kind in (str, dict, list, set, Path, io.StringIO) for name in dir(kind)}
+_COMMON_METHODS = {name for kind in (str, bytes, dict, list, set, Path, io.StringIO) for name in dir(kind)}
 
 
 class Code(Program):
@@ -81,10 +81,12 @@ class Code(Program):
                 self.resolution[call] = "library" if last_name(call) in _COMMON_METHODS else "unresolved"
                 if receiver(call) and last_name(call) in methods:
                     doubtful.append(call)
-        inferred = infer_targets(
-            self, self.sources.files, list(filter(self._is_inferable, doubtful)), scratch
-        )
         only = {name: _only_definition(methods[name]) for name in set(map(last_name, doubtful))}
+        # jedi's look-ups are limited, so they go first to the calls that nothing else would resolve.
+        asked = sorted(
+            filter(self._is_inferable, doubtful), key=lambda call: only[last_name(call)] is not None
+        )
+        inferred = infer_targets(self, self.sources.files, asked, scratch)
         for call in doubtful:
             if target := inferred.get(call) or only[last_name(call)]:
                 self.targets[call], self.resolution[call] = [target], "jedi" if call in inferred else "name"

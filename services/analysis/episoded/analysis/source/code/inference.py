@@ -12,7 +12,7 @@ from episoded.analysis.source.code.syntax import end, start
 from episoded.schemas.errors import InputError
 
 # A look-up takes some tens of milliseconds. A count, unlike a clock, gives the same result each time.
-MOST_LOOK_UPS = 300
+MOST_LOOK_UPS = 150
 
 
 def infer_targets(

@@ -21,7 +21,7 @@ from episoded.analysis.source.code.syntax import (
 Frames = tuple[tuple[ast.Call, Function], ...]
 
 # These bounds keep the work for one expression constant. Past them a value is simply not known.
-_MOST_VALUES, _DEEPEST, _MOST_FRAMES = 200, 60, 4
+_MOST_VALUES, _DEEPEST, _MOST_FRAMES = 2000, 60, 4
 _SAME_AS_ARGUMENT = {"json.dumps", "orjson.dumps", "str", "int", "float", "list", "tuple", "sorted"}
 _SAME_AS_ARGUMENT |= {"functools.partial", "copy.copy", "copy.deepcopy", "bytes"}
 _SAME_AS_RECEIVER = {"encode", "copy", "strip", "lower"}

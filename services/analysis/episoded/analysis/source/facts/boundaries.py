@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.literals import HOLE, exact_text, texts_of
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import argument, arguments, end, keyword, last_name, receiver, start
+from episoded.analysis.source.code.syntax import (
+    argument,
+    arguments,
+    end,
+    keyword,
+    last_name,
+    receiver,
+    start,
+    walk_all,
+)
 from episoded.analysis.source.conventions import Conventions
 from episoded.analysis.source.facts.entries import Entry, entry_functions
 
@@ -37,7 +46,17 @@ _POOL_METHODS = {
     "apply_async": "executor",
     "create_task": "task",
 }
-_WAITS = {"result", "communicate", "gather", "as_completed", "shutdown", "acquire"}
+_WAITS = {
+    "result",
+    "communicate",
+    "gather",
+    "as_completed",
+    "shutdown",
+    "acquire",
+    "poll",
+    "is_alive",
+    "done",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +76,8 @@ def is_wait(code: Code, node: ast.AST) -> bool:
         return not isinstance(node.value, ast.Call) or last_name(node.value) in _POOL_METHODS
     if isinstance(node, ast.With | ast.AsyncWith):
         return any(re.search("Executor|Pool|TaskGroup|Popen", last_name(i.context_expr)) for i in node.items)
+    if isinstance(node, ast.While):
+        return any(last_name(inner) == "sleep" for inner in ast.walk(node))
     if not isinstance(node, ast.Call):
         return False
     if last_name(node) == "join":  # Not that of strings or paths.
@@ -71,6 +92,8 @@ def is_wait(code: Code, node: ast.AST) -> bool:
 
 def time_limit(code: Code, node: ast.AST) -> ast.expr | None:
     """The argument that bounds a call in seconds."""
+    if isinstance(node, ast.While):
+        return _loop_limit(code, node)
     if not isinstance(node, ast.Call):
         return None
     if function := code.target(node):
@@ -80,6 +103,17 @@ def time_limit(code: Code, node: ast.AST) -> ast.expr | None:
         return function.argument(node, name) if name else keyword(node, "timeout")
     position = {"join": 0, "wait": 0, "result": 0, "wait_for": 1}.get(last_name(node), len(node.args))
     return argument(node, position, "timeout")
+
+
+def _loop_limit(code: Code, loop: ast.While) -> ast.expr | None:
+    """The `timeout` of `while elapsed < timeout`, or of `while now() < deadline` with a deadline made from it."""
+    tests = [loop.test, *(statement.test for statement in loop.body if isinstance(statement, ast.If))]
+    names = [node for node in walk_all(tests) if isinstance(node, ast.Name)]
+    sums = [
+        value.node for name in names for value in code.local.of(name) if isinstance(value.node, ast.BinOp)
+    ]
+    names += [node for node in walk_all(sums) if isinstance(node, ast.Name)]
+    return next((name for name in names if "timeout" in name.id.lower()), None)
 
 
 def command_words(code: Code, call: ast.Call) -> list[str]:

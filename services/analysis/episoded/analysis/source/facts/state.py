@@ -7,7 +7,7 @@ from typing import Literal
 
 from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.literals import HOLE, exact_text, texts
-from episoded.analysis.source.code.syntax import argument, last_name, literal_text, receiver
+from episoded.analysis.source.code.syntax import argument, is_constant, last_name, literal_text, receiver
 from episoded.analysis.source.conventions import Conventions
 from episoded.analysis.source.facts.mappings import key_use
 
@@ -52,13 +52,13 @@ def find_accesses(code: Code, conventions: Conventions) -> list[Access]:
     for call in code.calls:
         operation, target = operations.get(last_name(call)), code.target(call)
         key = argument(call, 0, "key", "name")
+        if target and last_name(call).startswith(conventions.state_clearers):
+            # Where the body calls a clearer itself, that says more than the name does.
+            is_wrapper = any(operations.get(last_name(inner)) == "clear" for inner in target.calls)
+            operation = None if is_wrapper else "clear"
         if operation is None:
             found += _file_access(code, call)
-        elif operation == "clear" and target and _clears_named_keys(target.calls, operations):
-            continue  # Its body says more than its name does.
-        elif (
-            operation == "clear" and (key is None or isinstance(key, ast.Constant)) and not literal_text(key)
-        ):
+        elif operation == "clear" and (key is None or is_constant(key, None, True, False)):
             found.append(Access("clear", STATE, None, call))
         elif key is not None and (operation != "write" or len(call.args) + len(call.keywords) > 1):
             found.append(Access(operation, STATE, key_of(code, STATE, key), call, key))
@@ -70,10 +70,6 @@ def key_of(code: Code, store: str, node: ast.AST | None) -> str | None:
         return exact_text(code.local, node)
     names = {text.rpartition("/")[2] for text in texts(code.local, node)}
     return names.pop() if len(names) == 1 and all(name and HOLE not in name for name in names) else None
-
-
-def _clears_named_keys(calls: list[ast.Call], operations: dict[str, Operation]) -> bool:
-    return any(operations.get(last_name(call)) == "clear" and call.args for call in calls)
 
 
 def _file_access(code: Code, call: ast.Call) -> Iterator[Access]:
@@ -92,7 +88,7 @@ def _file_access(code: Code, call: ast.Call) -> Iterator[Access]:
 def _dictionary_accesses(code: Code, operations: dict[str, Operation]) -> Iterator[Access]:
     """A module's dictionary that starts empty is state too, unless accessors already stand for it."""
     for function in code.functions.values():
-        if function.short_name in operations or function.outer is None:
+        if function.short_name.startswith(tuple(operations)) or function.outer is None:
             continue
         for node in function.nodes:
             if not isinstance(node, ast.Name | ast.Attribute) or not isinstance(node.ctx, ast.Load):

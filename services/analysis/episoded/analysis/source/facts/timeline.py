@@ -9,7 +9,7 @@ from typing import Literal
 
 from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import end, is_constant
+from episoded.analysis.source.code.syntax import end, is_constant, last_name, start
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, Boundary, command_words, is_wait
 from episoded.analysis.source.facts.bus import Send
 from episoded.analysis.source.facts.state import FILE, Access, key_of
@@ -65,7 +65,7 @@ class Timelines:
                 return [Step("unknown", function.node, function.node)]
             self._known[function] = []
             self._depth += 1
-            nodes = sorted(function.nodes[::-1], key=end)  # Of two that end together, the inner first.
+            nodes = sorted(function.nodes, key=lambda node: (end(node), -start(node)[0], -start(node)[1]))
             self._known[function] = [step for node in nodes for step in self._steps_at(node)]
             self._depth -= 1
         return self._known[function]
@@ -89,6 +89,8 @@ class Timelines:
             yield from own
         elif node in self._deferred or code.is_inside(node, ast.Lambda):
             return
+        elif own and own[0].kind == "clear" and (function := code.target(node)):
+            yield from _as_asked(own, node, function)
         elif own:
             inner = list(self._spliced(node)) if own[0].kind == "spawn" else []
             yield from (step for step in inner if step.kind == "write")
@@ -107,21 +109,28 @@ class Timelines:
         if function is None:
             return
         steps = self.of(function)
-        keeper = next(filter(_KEEPS_STATE.match, function.parameters), None)
-        keeps = keeper is not None and not is_constant(function.argument(call, keeper), None, False)
+        taken = []
         for step in steps[:_MOST_STEPS]:
-            branch = code.branch_around(step.anchor)
-            step = replace(step, anchor=call, is_certain=step.is_certain and branch is None)
-            if keeper and step.kind == "clear":
-                if keeps:
-                    continue
-                omitted = keeper not in function.passed(call)
-                step = replace(step, is_certain=True, unasked=(call, keeper) if omitted else None)
-            elif keeper and not keeps and step.kind in ("read", "write") and not step.is_certain:
-                continue  # The saving and restoring that was not asked for.
-            yield self._with_key(step, call, function)
+            if (runs := self._runs(step.anchor, call, function)) is not False:
+                taken.append(replace(step, anchor=call, is_certain=step.is_certain and runs is True))
+        yield from (self._with_key(step, call, function) for step in _as_asked(taken, call, function))
         if len(steps) > _MOST_STEPS:
             yield Step("unknown", call, call)
+
+    def _runs(self, node: ast.AST, call: ast.Call, function: Function) -> bool | None:
+        """Whether this call takes the branches around the node. None if no constant argument settles it."""
+        while branch := self._code.branch_around(node):
+            if not isinstance(branch, ast.If):
+                return None
+            test, is_negated = branch.test, isinstance(branch.test, ast.UnaryOp)
+            flag = test.operand if isinstance(test, ast.UnaryOp) else test
+            given = function.argument(call, flag.id) if isinstance(flag, ast.Name) else None
+            if not isinstance(given, ast.Constant) or len(function.bindings[last_name(flag)]) > 1:
+                return None
+            if (bool(given.value) != is_negated) != (end(node) <= end(branch.body[-1])):
+                return False
+            node = branch
+        return True
 
     def _with_key(self, step: Step, call: ast.Call, function: Function) -> Step:
         """Fill in a key that the called function takes as a parameter."""
@@ -132,3 +141,22 @@ class Timelines:
                 key = key_of(self._code, access.store, given)
                 return replace(step, access=replace(access, key=key, key_node=given))
         return step
+
+
+def _as_asked(steps: list[Step], call: ast.Call, function: Function) -> Iterator[Step]:
+    """A function with a parameter such as `preserve_x` or `keep` is taken at its word."""
+    keeper = next(filter(_KEEPS_STATE.match, function.parameters), None)
+    if keeper is None:
+        yield from steps
+        return
+    given = function.argument(call, keeper)
+    keeps = not (
+        is_constant(given, None, False) or (isinstance(given, ast.Tuple | ast.List) and not given.elts)
+    )
+    for step in steps:
+        if step.kind == "clear" and not keeps:
+            yield replace(
+                step, is_certain=True, unasked=None if keeper in function.passed(call) else (call, keeper)
+            )
+        elif step.kind != "clear" and (keeps or step.is_certain or step.kind not in ("read", "write")):
+            yield step

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import end, stems, words
+from episoded.analysis.source.code.syntax import end, is_negative, stems, words
 from episoded.analysis.source.facts.state import FILE, Access
 from episoded.analysis.source.facts.timeline import Step
 from episoded.analysis.source.project import Project
@@ -177,10 +177,14 @@ def _arms_a_fallback(project: Project, read: Access) -> bool:
     called = (code.target(node) for choice in guarded for node in ast.walk(choice))
     if any(mark in f.short_name for f in (function, *called) if f for mark in _FALLBACK_NAMES):
         return True
-    said = (log.template.lower() for node in function.calls if (log := project.log_calls.get(node)))
-    callers = code.callers.get(function, [])
-    in_handler = bool(callers) and all(code.is_inside(call, ast.ExceptHandler) for call in callers)
-    return _is_marker(read) and (in_handler or any("fallback" in text for text in said))
+    said = [log.template for node in function.calls if (log := project.log_calls.get(node))]
+    said.append(ast.get_docstring(function.node) or "")
+    branches = [code.branch_around(call) for call in code.callers.get(function, [])]
+    on_failure = bool(branches) and all(
+        isinstance(up, ast.ExceptHandler) or (isinstance(up, ast.If) and is_negative(up.test))
+        for up in branches
+    )
+    return _is_marker(read) and (on_failure or any("fallback" in text.lower() for text in said))
 
 
 def _is_marker(read: Access) -> bool:

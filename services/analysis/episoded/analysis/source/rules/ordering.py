@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.source.code.literals import numbers, shown
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import argument, end, stems, walk_all
+from episoded.analysis.source.code.syntax import argument, end, start, stems, walk_all
 from episoded.analysis.source.facts.boundaries import Boundary, command_words
 from episoded.analysis.source.facts.log_calls import LogCall
 from episoded.analysis.source.facts.timeline import Step
@@ -155,7 +155,10 @@ def _running_at(project: Project, log: LogCall) -> tuple[ast.AST, str] | None:
         assert step.boundary
         name = _work_name(project, step.boundary)
         is_next = index > 0 and step.boundary.children and step.boundary.started in ast.walk(block[index - 1])
-        if (is_next or subject & stems(name)) and not _runs_for_ever(step.boundary):
+        # Any look at the handle, such as reading its output, may be how the caller learns that it is done.
+        uses = code.owner[log.call].uses.get(step.boundary.handle, [])
+        is_watched = any(end(step.anchor) < end(use) < start(log.call) for use in uses)
+        if (is_next or subject & stems(name)) and not is_watched and not _runs_for_ever(step.boundary):
             return step.node, name
     return None
 

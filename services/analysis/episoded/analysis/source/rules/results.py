@@ -52,6 +52,7 @@ _HARMLESS |= {
     "taskkill",
     "rm",
     "prune",
+    "sleep",
     "open",
     "xdg-open",
     "--abort",
@@ -136,7 +137,7 @@ def _false_claims(project: Project, function: Function) -> Iterator[tuple[ast.AS
     """Where the failure is dropped, the work, and the line that claims its success."""
     code = project.code
     for node in function.nodes:
-        value = node.value if isinstance(node, ast.Expr) else None
+        value = _dropped_value(node, function)
         value = value.value if isinstance(value, ast.Await) else value
         if isinstance(value, ast.Call) and value not in project.log_calls and (callee := code.target(value)):
             claims = [log for log in _logs_after(project, node) if _speaks_of(log, callee.short_name)]
@@ -156,11 +157,22 @@ def _false_claims(project: Project, function: Function) -> Iterator[tuple[ast.AS
                     yield node, _effects(project, node.body)[0], log
 
 
+def _dropped_value(node: ast.AST, function: Function) -> ast.expr | None:
+    match node:
+        case ast.Expr():
+            return node.value
+        case ast.Assign(targets=[ast.Name(id=name)]) if name not in function.uses and function.outer:
+            return node.value
+    return None
+
+
 def _skips_work(project: Project, choice: ast.If) -> bool:
     """Work that is done only if a state key is there, or whose `else` does no more than complain."""
     if not _effects(project, choice.body) or _effects(project, choice.orelse) or leaves(choice.orelse):
         return False
-    origins = (value.node for value in project.code.local.of(choice.test))
+    code, test = project.code, choice.test
+    bindings = code.owner[choice].bindings.get(test.id, []) if isinstance(test, ast.Name) else []
+    origins = [test, *(getattr(code.parent[binding], "value", test) for binding in bindings)]
     needs_state = any(last_name(node) in project.conventions.state_readers for node in origins)
     said = (project.log_calls.get(node) for node in walk_all(choice.orelse))
     return not leaves(choice.body) and (needs_state or any(log and log.reports_failure for log in said))

@@ -18,7 +18,9 @@ from episoded.analysis.source.code.syntax import (
     start,
     walk_all,
 )
-from episoded.analysis.source.facts.state import STATE
+from episoded.analysis.source.code.values import Value, is_none
+from episoded.analysis.source.facts.mappings import payload_of
+from episoded.analysis.source.facts.state import FILE, STATE
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, grouped, when_missing
 from episoded.schemas.findings import Category, FixSize, Severity
@@ -62,8 +64,9 @@ def required_setting_never_set(project: Project) -> Iterator[Draft]:
         return
     in_data, anywhere = _words_in(code.sources.other_files)
     for (kind, key), same in grouped(needs, lambda need: need[:2]).items():
-        is_variable = kind == "environment variable"
-        if key in (anywhere if is_variable else in_data) or _is_provided_in_code(project, key):
+        # A document can hand a setting to the user, unless it belongs in a file that the code writes.
+        is_for_users = kind == "environment variable" or (kind == "setting" and not _writes_settings(project))
+        if key in (anywhere if is_for_users else in_data) or _is_provided_in_code(project, key):
             continue
         nodes = [node for _, _, node in same]
         yield draft(
@@ -97,15 +100,19 @@ def _required_entries(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
         if last_name(read[0]) == "environ":
             if is_demanded and not _SET_BY_THE_SYSTEM.fullmatch(key):
                 yield "environment variable", key, node
-        elif (is_demanded or _gives_up_without(project, node)) and _is_own_settings(project, read[0]):
-            yield "setting", key, node
+        elif _SETTINGS.search(last_name(read[0])) and (is_demanded or _gives_up_without(project, node)):
+            origins = [value for value in code.values.of(read[0]) if not is_none(value)]
+            if origins and all(
+                _is_settings_file(project, v) or payload_of(code, v).is_closed for v in origins
+            ):
+                yield "setting", key, node
 
 
 def _required_companions(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
     for node in (node for function in project.scope for node in function.nodes if isinstance(node, ast.Dict)):
         for key, value in zip(node.keys, node.values, strict=True):
             if setting := _COMPANIONS.get((literal_text(key) or "", literal_text(value) or "")):
-                yield "setting", setting, value
+                yield "editor setting", setting, value
 
 
 def _is_optional(project: Project, node: ast.AST, key: str) -> bool:
@@ -122,22 +129,19 @@ def _gives_up_without(project: Project, read: ast.AST) -> bool:
     return leaves(block) and not has_default and not told
 
 
-def _is_own_settings(project: Project, holder: ast.expr) -> bool:
-    """Settings that are read from a file that the project itself writes. Users write the others."""
-    code = project.code
-    if not _SETTINGS.search(last_name(holder)):
+def _is_settings_file(project: Project, value: Value) -> bool:
+    """JSON from a file that the project names or writes. Any other is the user's, or a server's."""
+    if not value.external.startswith("json.load"):
         return False
-    loaders = {
-        code.owner[value.node]
-        for value in code.values.of(holder)
-        if value.external == "json.loads()" or value.external == "json.load()"
-    }
-    reads = (step for loader in loaders for step in project.timelines.of(loader) if step.kind == "read")
-    return any(step.slot in project.writes for step in reads) or (bool(loaders) and _writes_settings(project))
+    slots = [
+        step.slot for step in project.timelines.of(project.code.owner[value.node]) if step.kind == "read"
+    ]
+    names = [key for store, key in slots if store == FILE]
+    return any(_SETTINGS.search(Path(key).stem) if key else _writes_settings(project) for key in names)
 
 
 def _writes_settings(project: Project) -> bool:
-    return any(store != STATE and _SETTINGS.search(Path(key).stem) for store, key in project.writes if key)
+    return any(store == FILE and _SETTINGS.search(Path(key).stem) for store, key in project.writes if key)
 
 
 def _is_provided_in_code(project: Project, key: str) -> bool:
