@@ -3,7 +3,15 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
 
 
 def _plausible(moment: datetime) -> datetime:
@@ -13,9 +21,16 @@ def _plausible(moment: datetime) -> datetime:
 
 
 Moment = Annotated[AwareDatetime, AfterValidator(_plausible)]
-Identifier = Annotated[str, Field(min_length=1)]
+Identifier = Annotated[
+    str, Field(min_length=1), WithJsonSchema({"type": ["string", "integer"], "minLength": 1})
+]
 Sha256 = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def _one_required(*fields: str) -> ConfigDict:
+    """Tells JSON Schema what a model's validator enforces."""
+    return ConfigDict(json_schema_extra={"anyOf": [{"required": [field]} for field in fields]})
 
 
 class Record(BaseModel):
@@ -29,6 +44,8 @@ class Record(BaseModel):
 
 class MessageConsumed(Record):
     """A receipt. `timestamp` is when the handling began."""
+
+    model_config = _one_required("consumed_id", "consumed_sha256", "body")
 
     msg_type: Literal["message_consumed"]
     consumed_id: Identifier | None = None
@@ -52,6 +69,8 @@ class MessageConsumed(Record):
 
 
 class MessageSent(Record):
+    model_config = _one_required("sent_sha256", "body")
+
     msg_type: Literal["message_sent"]
     destination: Identifier
     sent_sha256: Sha256 | None = None
@@ -96,6 +115,8 @@ class AgentExited(Record):
 
 
 class TaskSubmitted(Record):
+    model_config = _one_required("run_id", "execution_id")
+
     msg_type: Literal["task_submitted"]
     task_id: Identifier
     run_id: Identifier | None = None
