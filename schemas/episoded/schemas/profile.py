@@ -117,6 +117,27 @@ class Expectation(Strict):
     followed_by: FollowUp | None = None
 
 
+class Findings(Strict):
+    """What the rules on episodes need to know. A rule whose entry is missing is not evaluated."""
+
+    fed_destinations: Names = ()
+    """Destinations to which something sends. `*` stands for any text."""
+    enabled_agents: Name | None = None
+    """The table of an execution's parameters whose entries, each with `enabled`, are its agents."""
+    enabled_kinds: dict[Name, Names] = {}
+    """The kinds of agent that an entry of that table may start, where that is not its name."""
+    submitters: Names = ()
+    """Kinds that submit a task in every episode."""
+    ready_stage: Name | None = None
+    """The stage from which a job may read a file. With none, any mention of the file will do."""
+    timeout_errors: Pattern = r"(?i)wall.?(time|clock)|time.?limit|timed?.?out\b|max(imum)?.?(run.?)?time"
+    """Finds, in a job's error, that it ran out of time."""
+    setup_errors: Pattern = (
+        r"(?i)\bset.?up|container|cvmfs|command not found|no module named|credential|proxy"
+    )
+    """Finds, in a job's error, that it failed before its work began."""
+
+
 class Profile(Strict):
     name: Name = "custom"
     extends: Name | None = None
@@ -129,6 +150,7 @@ class Profile(Strict):
     """The stages of files, earliest first."""
     file: tuple[FileRule, ...] = ()
     expect: tuple[Expectation, ...] = ()
+    findings: Findings = Findings()
 
     @model_validator(mode="after")
     def _stages_are_listed(self) -> "Profile":
