@@ -141,6 +141,7 @@ def test_kafka_style_calls_and_decorated_subscribers_are_seen(tmp_path):
 
     async def sell(producer, socket):
         socket.send(b"x", 0)
+        socket.send("HELLO", {"version": 1})
         await producer.send_and_wait("orders", value={"id": 1})
     """
     project = read_project([write_project(tmp_path, {"app.py": text})])

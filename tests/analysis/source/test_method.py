@@ -127,7 +127,9 @@ def test_a_log_line_is_traced_to_its_call_and_confirms_the_finding(tmp_path, enc
 
 def test_only_the_line_of_the_fault_confirms_it(tmp_path):
     root = write_app(tmp_path / "app", APP)
-    write_project(tmp_path, {"quiet.log": "all is well", "more/deep/a.log": LINE})
+    write_project(
+        tmp_path, {"quiet.log": "all is well", "more/deep/a.log": LINE.replace("No", "\x1b[33mNo\x1b[0m")}
+    )
     assert not report_on(root, logs=[tmp_path / "quiet.log"]).details.findings[0].confirmed
     assert report_on(root, logs=[tmp_path / "more"]).details.findings[0].confirmed
 

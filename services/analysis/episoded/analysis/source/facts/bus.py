@@ -95,7 +95,8 @@ def _is_on_a_bus(code: Code, call: ast.Call, destination: ast.expr, body: ast.ex
         return True
     if _BUS_OBJECT.search(last_name(receiver(call) or call)):
         return True
-    is_named = any(HOLE not in name and " " not in name for name in names)
+    # A word in capitals is a protocol's verb.
+    is_named = any(HOLE not in name and " " not in name and not name.isupper() for name in names)
     return is_named and (body is None or any(map(is_dictionary, code.values.of(body))))
 
 

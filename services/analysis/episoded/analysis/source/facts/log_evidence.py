@@ -24,11 +24,11 @@ class LogEvidence:
         writers: dict[str, list[LogCall]] = defaultdict(list)
         for call in calls:
             if len(call.template.replace(HOLE, "").strip()) >= _SHORTEST_TEMPLATE:
-                writers[call.template.partition("\n")[0].strip()].append(call)
+                writers[" ".join(call.template.partition("\n")[0].split())].append(call)
         index = _by_rarest_word(writers)
         for line in (line for lines in files.lines.values() for line in lines):
             options = (template for word in set(_WORD.findall(line.text)) for template in index.get(word, ()))
-            fitting = [template for template in options if fits(template, line.text)]
+            fitting = [template for template in options if fits(template, " ".join(line.text.split()))]
             if fitting:
                 for call in writers[max(fitting, key=lambda template: (len(template), template))]:
                     self.written_by[call.call].append(line)

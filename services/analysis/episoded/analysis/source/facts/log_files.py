@@ -1,6 +1,7 @@
 """Finding and reading logs: those of the project, of its other git worktrees, and any that are named."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from episoded.schemas.findings import ExternalContext, ExternalLogEvidence, LogP
 EXTERNAL_LINES, OWN_LINES = 500, 20_000
 _LONGEST_LINE = 2_000
 _LARGEST_LOG = 256 * 2**20
+# Colour codes, and the zeros that rotating a log in place leaves.
+_NOISE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\0\n]")
 _WORKFLOWS = Path(".agdt", "workflows")
 
 
@@ -100,11 +103,15 @@ def _read(path: Path, within: Path, count: int, logs: LogFiles) -> bool:
 def _last_lines(path: Path, count: int) -> list[LogPosition] | None:
     with path.open("rb") as raw:
         head = raw.read(64)
-    if text_encoding(head) == "utf-8-sig" and b"\0" in head.lstrip(b"\0"):
+    if (
+        text_encoding(head) == "utf-8-sig"
+        and b"\0" in head
+        and "\ufffd" in head.decode(errors="replace")[:-1]
+    ):
         return None
     with path.open(encoding=text_encoding(head), errors="replace") as file:
         tail = deque(((n, text[:_LONGEST_LINE]) for n, text in enumerate(file, start=1)), maxlen=count)
-    return [LogPosition(file=str(path), line=number, text=text.rstrip("\n")) for number, text in tail]
+    return [LogPosition(file=str(path), line=number, text=_NOISE.sub("", text)) for number, text in tail]
 
 
 def _checkout_of(root: Path) -> Path | None:

@@ -74,6 +74,7 @@ def destination_without_listener(project: Project) -> Iterator[Draft]:
     if unknown := [one for one in project.subscriptions if one.destination == "*"]:
         raise CannotEvaluateError(f"the destination at {project.code.place(unknown[0].node)} is not known")
     outside = _families_served_elsewhere(project)
+    styles = {one.destination.startswith("/") for one in project.subscriptions}
     sending = (send for send in project.sends if project.in_scope(send.call) and "*" not in send.destination)
     for destination, same in grouped(sending, lambda send: send.destination).items():
         if (
@@ -83,6 +84,8 @@ def destination_without_listener(project: Project) -> Iterator[Draft]:
         ):
             continue
         kinds = [send.message_type for send in same if send.message_type]
+        # A broadcast needs no audience, and a broker on which nothing here listens has its readers elsewhere.
+        is_doubtful = destination.startswith("/topic/") or destination.startswith("/") not in styles
         is_wanted = any(project.handlers_of(kind) for kind in kinds)
         yield draft(
             project,
@@ -90,8 +93,7 @@ def destination_without_listener(project: Project) -> Iterator[Draft]:
             f"{listed(kinds) or 'A message'} is sent to {destination}, and no code subscribes to it.",
             [send.call for send in same],
             about=[f"destination:{destination}"],
-            # A broadcast needs no audience.
-            severity=Severity.LOW if destination.startswith("/topic/") and not is_wanted else None,
+            severity=Severity.LOW if is_doubtful and not is_wanted else None,
         )
 
 

@@ -22,6 +22,8 @@ from episoded.analysis.source.rules.drafting import (
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
+# Further from the spawn than this, a line that shares a word with it is about something else.
+_LINES_APART = 20
 _CLAIM_WORDS = stems("complete finished done ready succeeded successfully")
 _ACTIONS = stems("setup install initialise build sync migrate deploy upload download provision import")
 _AFTERWARDS = stems("print show report record notify mark save clean summary verify check post result")
@@ -158,7 +160,8 @@ def _running_at(project: Project, log: LogCall) -> tuple[ast.AST, str] | None:
         # Any look at the handle, such as reading its output, may be how the caller learns that it is done.
         uses = code.owner[log.call].uses.get(step.boundary.handle, [])
         is_watched = any(end(step.anchor) < end(use) < start(log.call) for use in uses)
-        if (is_next or subject & stems(name)) and not is_watched and not _runs_for_ever(step.boundary):
+        is_about_it = subject & stems(name) and start(log.call)[0] - end(step.anchor)[0] <= _LINES_APART
+        if (is_next or is_about_it) and not is_watched and not _runs_for_ever(step.boundary):
             return step.node, name
     return None
 

@@ -58,7 +58,7 @@ _HARMLESS |= {
     "--abort",
 }
 _EFFECT = re.compile(
-    "_?(send|publish|produce|write|dump|save|post|put|patch|upload|commit|run|check_call|copy)"
+    "_?(send|publish|produce|write|dump|save|post|put|patch|upload|commit|run|check_call|copy)(_|$)"
 )
 _HOUSEKEEPING = stems("clean cleanup close heartbeat notify")
 
@@ -238,10 +238,9 @@ def _hidden_failure(project: Project, function: Function, depth: int = 2) -> ast
     if stems(function.short_name) & _HOUSEKEEPING:
         return None
     for node in function.nodes:
-        is_first_try = isinstance(node, ast.Try) and not code.is_inside(
-            node, ast.For, ast.While, ast.ExceptHandler
-        )
-        if isinstance(node, ast.Try) and is_first_try and (handler := _swallowing_handler(project, node)):
+        # An attempt in a branch or a loop is a part of the work at most, and may be an optional one.
+        is_main_attempt = isinstance(node, ast.Try) and not code.branch_around(node)
+        if isinstance(node, ast.Try) and is_main_attempt and (handler := _swallowing_handler(project, node)):
             later = [call for call in _effects(project, function.node.body) if end(call) > end(node)]
             if not later or any(map(is_exit, handler.body)):
                 return handler

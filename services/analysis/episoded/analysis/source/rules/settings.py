@@ -98,7 +98,7 @@ def _required_entries(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
             continue
         is_demanded = isinstance(node, ast.Subscript) and not _is_optional(project, node, key)
         if last_name(read[0]) == "environ":
-            if is_demanded and not _SET_BY_THE_SYSTEM.fullmatch(key):
+            if is_demanded and not _SET_BY_THE_SYSTEM.fullmatch(key.upper()):
                 yield "environment variable", key, node
         elif _SETTINGS.search(last_name(read[0])) and (is_demanded or _gives_up_without(project, node)):
             origins = [value for value in code.values.of(read[0]) if not is_none(value)]
