@@ -1,5 +1,6 @@
 """A profile: all that the engine knows of one system's messages."""
 
+import re
 from datetime import timedelta
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -77,6 +78,44 @@ class Episodes(Strict):
     stale_after: Duration = timedelta(minutes=5)
     """The silence with no end that makes an episode stale."""
     paused_stale_after: Duration = timedelta(days=1)
+    task_drain: Duration = timedelta(minutes=30)
+    """The silence after the end that finishes draining although a task is still open."""
+
+
+class Tasks(Strict):
+    """How a PanDA task is tied to an execution."""
+
+    run_pattern: Pattern | None = None
+    """Cuts a task's name down to a run number."""
+    processing_types: Names = ()
+    """If any are given, only the names of such tasks are read."""
+    named_by: dict[Name, Name] = {}
+    """Message types (left) that hold a task's id in a field (right)."""
+
+
+class Campaign(Strict):
+    """PanDA tasks that make an episode with no bus traffic."""
+
+    name: Name
+    """The episode's id."""
+    campaign: Name | None = None
+    """PanDA's own name for the campaign."""
+    task_name: Name | None = None
+    """The whole name of its tasks, in which * stands for any text."""
+    split_by: Pattern | None = None
+    """Cuts a task's name down to a part. Each part is an episode, `name:part`."""
+    workflow: Name = "campaign"
+    namespace: Name | None = None
+
+    @model_validator(mode="after")
+    def _selects_tasks(self) -> "Campaign":
+        if self.campaign is None and self.task_name is None:
+            raise ValueError("give `campaign`, `task_name` or both")
+        return self
+
+    def holds(self, task_name: str | None, campaign: str | None) -> bool:
+        pattern = ".*".join(map(re.escape, (self.task_name or "*").split("*")))
+        return self.campaign in (None, campaign) and bool(re.fullmatch(pattern, task_name or "", re.DOTALL))
 
 
 class FileRule(Strict):
@@ -92,6 +131,11 @@ class FileRule(Strict):
     parent_stage: Name | None = None
     """The stage that the parent has reached by having this file."""
     worker: Selector | None = None
+    job: Name | None = None
+    """The field that holds the worker's PanDA job."""
+    started: Name | None = None
+    """The field that holds when the worker began; in UTC, unless it has an offset."""
+    ended: Name | None = None
 
 
 class FollowUp(Strict):
@@ -100,6 +144,14 @@ class FollowUp(Strict):
     message: Name
     match: dict[Name, Selector] = {}
     """Its fields (left) equal the original's (right). A pattern cuts both down."""
+
+
+class FileEvidence(Strict):
+    """A file row in the monitor that shows that the consumer acted."""
+
+    kind: Literal["stf", "tf", "slice"]
+    match: Annotated[dict[Literal["name", "parent"], Selector], Field(min_length=1)]
+    """Its name or its parent's (left) equals a field of the message (right). A pattern cuts both down."""
 
 
 class Expectation(Strict):
@@ -115,6 +167,14 @@ class Expectation(Strict):
     may_act: Names = ()
     """Kinds that are allowed to act, but not expected to."""
     followed_by: FollowUp | None = None
+    file_row: FileEvidence | None = None
+
+    @model_validator(mode="after")
+    def _evidence_matches_alike(self) -> "Expectation":
+        message, row = self.followed_by, self.file_row
+        if message and row and list(message.match.values()) != list(row.match.values()):
+            raise ValueError("`file_row` and `followed_by` must match the same fields of the message")
+        return self
 
 
 class Findings(Strict):
@@ -148,6 +208,10 @@ class Profile(Strict):
     episodes: Episodes = Episodes()
     stages: Names = ()
     """The stages of files, earliest first."""
+    unfinished_stages: Names = ()
+    """A file that is still at one of these when its episode is over is stuck."""
+    tasks: Tasks = Tasks()
+    campaign: tuple[Campaign, ...] = ()
     file: tuple[FileRule, ...] = ()
     expect: tuple[Expectation, ...] = ()
     findings: Findings = Findings()
@@ -165,7 +229,10 @@ class Profile(Strict):
         named = {*lifecycle.starts, *lifecycle.ends, *lifecycle.pauses, *lifecycle.resumes}
         named |= {rule.message for rule in self.file} | {entry.message for entry in self.expect}
         named |= {entry.followed_by.message for entry in self.expect if entry.followed_by}
-        return named - {ANY}
+        return (named | self.tasks.named_by.keys()) - {ANY}
+
+    def campaign_of(self, episode_id: str) -> Campaign | None:
+        return next((each for each in self.campaign if f"{episode_id}:".startswith(f"{each.name}:")), None)
 
     def stored(self) -> dict[str, Any]:
         """The form kept in the log, complete in itself, so that later changes to defaults leave it alone."""

@@ -57,7 +57,7 @@ _INFER_EXITS = f"""
 with due as (
     select agent, namespace, witness, born_at, case when live then $1::timestamptz else $2::timestamptz end as horizon,
            greatest(due_at, 3 * heartbeat + (
-               select max(coalesce(g.ended_at, $1)) from gaps g
+               select max(coalesce(g.ended_at, $1)) from bus_gaps g
                where coalesce(g.ended_at, 'infinity') > l.due_at - 3 * l.heartbeat and g.started_at < l.due_at
            )) as at
     from lives l where {_DUE}

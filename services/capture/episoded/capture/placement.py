@@ -24,10 +24,15 @@ _SAVE_TENURES = """
 insert into tenures select * from unnest($1::text[], $2::text[], $3::text[], $4::timestamptz[], $5::text[])
 """
 _SAVE_EPISODES = """
-with gone as (delete from episodes where execution_id = any($2::text[]) and episode_id <> all($1::text[]))
-insert into episodes (episode_id, execution_id, profile, workflow, namespace, run_id)
-select * from unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[])
-on conflict (episode_id) do update set namespace = excluded.namespace, run_id = excluded.run_id
+with gone as (
+    delete from episodes where execution_id = any($2::text[]) and episode_id <> all($1::text[])
+), saved as (
+    insert into episodes (episode_id, execution_id, profile, workflow, namespace, run_id)
+    select * from unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[])
+    on conflict (episode_id) do update set namespace = excluded.namespace, run_id = excluded.run_id
+)
+select exists (select from executions where execution_id = any($2::text[]))
+    or exists (select from claims where execution_id = any($2::text[]) or run_id = any($7::text[]))
 """
 _MOVE = """
 with candidates as materialized (
@@ -48,6 +53,9 @@ class Placed:
     """The episodes that they left."""
     named: set[str] = field(default_factory=set)
     """Episodes that were made or described anew."""
+    executions: set[str] = field(default_factory=set)
+    """The execution ids whose meaning may have changed, if any stored row or task depends on it."""
+    runs: set[str] = field(default_factory=set)
 
 
 def marks_of(messages: Collection[Message], profiles: Profiles) -> dict[Mark, bool]:
@@ -65,7 +73,8 @@ def marks_of(messages: Collection[Message], profiles: Profiles) -> dict[Mark, bo
 
 
 async def note_marks(db: Connection, marks: dict[Mark, bool], profiles: Profiles) -> Placed:
-    changed = {row[0] for row in await db.fetch(_SAVE_MARKS, *columns(marks))} if marks else set()
+    earliest = {mark[:4]: mark for mark in sorted(marks, reverse=True)}.values()
+    changed = {row[0] for row in await db.fetch(_SAVE_MARKS, *columns(earliest))} if marks else set()
     if not changed:
         return Placed()
     runs = {row[0] for row in await db.fetch(_RUNS_OF, changed)}
@@ -74,7 +83,8 @@ async def note_marks(db: Connection, marks: dict[Mark, bool], profiles: Profiles
     executions = Tenures(by_execution)
     tenures = [tenure for tenure in by_execution if tenure.execution_id in changed]
     live = {mark.execution_id: is_live for mark, is_live in reversed(marks.items())}
-    await db.execute(_SAVE_EPISODES, *columns(_describe(tenures, around, executions, live, profiles)))
+    described = _describe(tenures, around, executions, live, profiles)
+    relied_on = await db.fetchval(_SAVE_EPISODES, *columns(described), runs)
     named = {tenure.episode_id for tenure in tenures}
 
     tenures += run_tenures([mark for mark in around if mark.run_id in runs], executions)
@@ -86,7 +96,10 @@ async def note_marks(db: Connection, marks: dict[Mark, bool], profiles: Profiles
     altered = {tenure[:3] for tenure in before.symmetric_difference(tenures)}
     shaken = {tenure.episode_id for tenure in before if tenure[:3] in altered}
     moved = await db.fetch(_MOVE, shaken, runs) if altered else []
-    return Placed([row[0] for row in moved], {row[1] for row in moved if row[1]}, named)
+    placed = Placed([row[0] for row in moved], {row[1] for row in moved if row[1]}, named)
+    if relied_on:
+        placed.executions, placed.runs = changed, runs
+    return placed
 
 
 def _describe(
@@ -103,7 +116,9 @@ def _describe(
     for execution, _, _, _, episode in tenures:
         reader = profiles.in_force(live[execution])
         named = (namespaces.get(episode) or None, runs.get(episode) or None)
-        rows[episode] = (episode, execution, reader.position, reader.workflow(execution), *named)
+        campaign = reader.profile.campaign_of(execution)
+        workflow = campaign.workflow if campaign else reader.workflow(execution)
+        rows[episode] = (episode, execution, reader.position, workflow, *named)
     return list(rows.values())
 
 

@@ -5,6 +5,8 @@ from datetime import datetime
 
 from episoded.capture import identity, lives, placement, receipts, totals
 from episoded.capture.clock import Clock, advance
+from episoded.capture.databases.joining import Joined, join
+from episoded.capture.databases.mirror import mirror
 from episoded.capture.decode import Decoded, Message, Reported
 from episoded.capture.episode import Episode, load_episodes, save_episodes
 from episoded.capture.gaps import Gap, read_gap, save_gaps
@@ -16,6 +18,7 @@ from episoded.store.events import Event, Kind
 from episoded.store.projection import Batch
 
 _SAVE_REJECTS = "insert into rejects select * from unnest($1::bigint[], $2::text[]) on conflict do nothing"
+_SAVE_RESIGHTINGS = "insert into resightings select * from unnest($1::bigint[], $2::bigint[])"
 _NEXT_DUE = """
 select least((select min(due_at) from episodes where live and due_at is not null),
              (select min(due_at) from lives where live and due_at is not null))
@@ -42,6 +45,7 @@ class Changes:
     """Episodes whose participants changed."""
     concerned: set[str]
     """Every episode about which anything may have changed, even one that is no more."""
+    joined: Joined
 
 
 class EpisodeProjection:
@@ -58,17 +62,26 @@ class EpisodeProjection:
         await profiles.refresh(db)
         clock = await advance(db, events)
         decoded, gaps = self._decode(events)
+        mirrored = await mirror(db, [event for event in events if event.kind == Kind.ROW], profiles, decoded)
         if decoded.rejects:
             await db.execute(_SAVE_REJECTS, *columns(decoded.rejects.items()))
         await save_gaps(db, gaps)
 
+        sighted_at = [message.position for message in decoded.messages]
         sighted = await identity.sort_sightings(db, decoded.messages)
+        pairs = zip(decoded.messages, sighted_at, strict=True)
+        if rewritten := [(message.position, at) for message, at in pairs if message.position != at]:
+            await db.execute(_SAVE_RESIGHTINGS, *columns(rewritten))
         messages = list(sighted.messages.values())
-        placed = await placement.note_marks(db, placement.marks_of(messages, profiles), profiles)
+        placed = await placement.note_marks(
+            db, placement.marks_of(messages, profiles) | mirrored.marks, profiles
+        )
         await placement.place(db, messages)
         # Totals can only be added to, so an episode that loses a message is counted afresh.
         recounted = placed.left | await identity.save(db, sighted)
         moved = sighted.improved.union(placed.moved)
+        joined = await join(db, mirrored, placed, messages, decoded.records, profiles)
+        recounted |= joined.shrunk
 
         refs = [message.digest for message in messages if message.digest] + [
             ref for ref, _ in sighted.aliases
@@ -79,7 +92,7 @@ class EpisodeProjection:
         tallies = await totals.tally_messages(db, events[0].position, events[-1].position, moved, recounted)
         receivers = await totals.tally_receivers(db, receipted | moved, recounted)
         touched = {row.episode_id for row in tallies} | {row.episode_id for row in receivers}
-        touched |= placed.named | recounted
+        touched |= placed.named | recounted | joined.episodes
         episodes = await load_episodes(db, touched, profiles, clock)
         episodes |= {name: episodes[name].emptied() for name in recounted if name in episodes}
         for tally in tallies:
@@ -90,6 +103,7 @@ class EpisodeProjection:
 
         recast = recounted | await totals.save_actors(db, episodes, tallies, receivers, recounted)
         touched |= await lives.update_lives(db, await save_reports(db, decoded.records, profiles), clock)
+        touched |= await lives.episodes_since(db, mirrored.lives_since)
         recast |= await lives.update_presences(db, touched)
 
         if events[-1].kind == Kind.PROFILE:
@@ -107,6 +121,7 @@ class EpisodeProjection:
                 episodes,
                 recast,
                 concerned,
+                joined,
             )
         )
         due_at: datetime | None = await db.fetchval(_NEXT_DUE)

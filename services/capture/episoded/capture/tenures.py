@@ -11,6 +11,7 @@ BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_PRELUDE = timedelta(minutes=10)
 # A run's first owner also takes the messages that came this long before anything named it.
 _EARLIEST_CLAIM = timedelta(hours=1)
+_SKEW = timedelta(minutes=1)
 
 
 class Mark(NamedTuple):
@@ -19,7 +20,7 @@ class Mark(NamedTuple):
     execution_id: str
     namespace: str
     run_id: str
-    start: int  # the position of a start message, or 0 for the first mention
+    start: int  # the position of a start message, 0 for the first mention, or below 0 for the monitor's row
     at: datetime
 
 
@@ -56,12 +57,24 @@ def execution_tenures(marks: Iterable[Mark]) -> list[Tenure]:
         by_execution[mark.execution_id].append(mark)
     tenures = []
     for execution, own in by_execution.items():
-        starts = sorted({mark.at for mark in own if mark.start})
+        starts = _starts(own)
         if starts and starts[0] - min(mark.at for mark in own) <= _LONGEST_PRELUDE:
             del starts[0]
         tenures.append(Tenure(execution, "", "", BEGINNING, execution))
         tenures += [Tenure(execution, "", "", at, f"{execution}~{n}") for n, at in enumerate(starts, start=2)]
     return tenures
+
+
+def _starts(marks: list[Mark]) -> list[datetime]:
+    """The monitor's row and the start message that follows it are one start."""
+    announced = sorted({mark.at for mark in marks if mark.start > 0})
+    starts = set()
+    for at in sorted({mark.at for mark in marks if mark.start < 0}):
+        near = [other for other in announced if at - _SKEW <= other <= at + _LONGEST_PRELUDE]
+        same = min(near, key=lambda other: abs(other - at), default=at)
+        announced = [other for other in announced if other != same]
+        starts.add(min(at, same))
+    return sorted(starts.union(announced))
 
 
 def run_tenures(marks: Iterable[Mark], executions: Tenures) -> list[Tenure]:

@@ -75,10 +75,11 @@ async def weigh(
     new: Sequence[Message],
     again: Sequence[Stored],
     receipted: Collection[int],
+    filed: Collection[tuple[bytes, str]] = (),
 ) -> None:
     """Takes in `new` messages, stored ones to be judged `again`, and messages whose receipts changed."""
     withdrawn: list[Obligation] = []
-    answered: set[tuple[bytes, str]] = set()
+    answered = set(filed)
     if positions := [message.position for message in again]:
         answered.update((row[0], row[1]) for row in await db.fetch(_WITHDRAW, positions))
         withdrawn = [Obligation(*row) for row in await db.fetch(_UNOBLIGE, positions)]

@@ -16,6 +16,7 @@ from episoded.schemas.profile import ANY, Cut, Expectation
 
 # Two senders' messages may reach us a little out of order.
 REORDERING = timedelta(seconds=5)
+_HEAD_START = timedelta(seconds=2)
 
 
 class Stored(NamedTuple):
@@ -38,18 +39,22 @@ class Rule:
     expectation: Expectation
     of_follow_up: tuple[Getter, ...]
     of_original: tuple[Getter, ...]
+    of_file: tuple[Getter, ...]
     salt: str
 
     @classmethod
     def compile(cls, slot: int, expectation: Expectation) -> "Rule":
         follow_up = expectation.followed_by
-        match = follow_up.match if follow_up else {}
+        row = expectation.file_row
+        of_row: dict[str, Cut] = {left: right for left, right in row.match.items()} if row else {}
+        match = follow_up.match if follow_up else of_row
         return cls(
             slot,
             expectation,
-            tuple(selector(Cut(field=left, pattern=right.pattern)) for left, right in match.items()),
+            _left_sides(match),
             tuple(map(selector, match.values())),
-            repr((expectation.consumer, follow_up and follow_up.message, list(match))),
+            _left_sides(of_row),
+            repr((expectation.consumer, follow_up.message if follow_up else row and row.kind, list(match))),
         )
 
     def match_key(self, getters: tuple[Getter, ...], payload: Payload) -> bytes | None:
@@ -59,6 +64,10 @@ class Rule:
                 return None
             text += "\0" + value
         return blake2b(text.encode(), digest_size=12).digest()
+
+
+def _left_sides(match: dict[str, Cut]) -> tuple[Getter, ...]:
+    return tuple(selector(Cut(field=left, pattern=right.pattern)) for left, right in match.items())
 
 
 class Expectations:
@@ -93,6 +102,20 @@ class Expectations:
                 keys.add(key)
         return keys
 
+    def file_answers(self, kind: str, name: str, parent: str | None) -> dict[bytes, timedelta]:
+        """The match keys that a file row answers, each with how long after its making it counts."""
+        keys = {}
+        for rule in self._rules:
+            row = rule.expectation.file_row
+            if (
+                row
+                and row.kind == kind
+                and (key := rule.match_key(rule.of_file, {"name": name, "parent": parent}))
+            ):
+                # A row is written just before its message, which tells more and so should come first.
+                keys[key] = _HEAD_START if rule.expectation.followed_by else timedelta()
+        return keys
+
     def obligations(
         self, message: Message | Stored, workflow: str | None, cast: Cast
     ) -> Iterator[Obligation]:
@@ -114,7 +137,7 @@ class Expectations:
                 message.sender,
                 expected.consumer,
                 follow_up.message if follow_up else None,
-                rule.match_key(rule.of_original, message.fields) if follow_up else None,
+                rule.match_key(rule.of_original, message.fields) if follow_up or expected.file_row else None,
                 message.received_at - REORDERING if loosely_tied else None,
             )
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from episoded.capture.projection import Changes
 from episoded.capture.reader import as_name
-from episoded.consumption import alerts, evidence, ledger
+from episoded.consumption import alerts, evidence, file_rows, ledger
 from episoded.consumption.cast import Cast, update_casts
 from episoded.consumption.expectations import Stored
 from episoded.consumption.remarks import save_remarks
@@ -54,6 +54,7 @@ class Judge:
         await save_remarks(db, batch.events)
         await _weigh(db, changes, batch.events[0].position)
         await _doubt(db, changes)
+        await file_rows.reopen_awaited(db, changes.joined, last)
         await sweep(db, clock, changes.profiles)
         await alerts.note_troubles(db, changes.concerned | await _stale_near_gaps(db, changes))
         recounted: set[str] = set()
@@ -79,7 +80,8 @@ async def _weigh(db: Connection, changes: Changes, first_position: int) -> None:
         page = [Stored(*row) for row in await db.fetch(_STORED, again[start : start + _PAGE])]
         await evidence.weigh(db, stages, [], page, ())
     new = [message for message in changes.messages if message.position >= first_position]
-    await evidence.weigh(db, stages, new, [], changes.receipted)
+    filed = await file_rows.answer_with_files(db, stages, changes.joined)
+    await evidence.weigh(db, stages, new, [], changes.receipted, filed)
     await ledger.reopen_episodes(db, list(recast))
 
 

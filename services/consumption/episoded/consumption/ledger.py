@@ -31,6 +31,7 @@ insert into recounts select distinct episode_id from reopened where evidence_at 
 _REOPEN_EPISODES = _REOPEN.format(
     which="where episode_id = any($1::text[]) and verdict in ('unconsumed', 'unknown')"
 )
+_REOPEN_AWAITING = _REOPEN.format(which="where verdict = 'awaiting'")
 _REOPEN_PERIODS = _REOPEN.format(
     which="""
     from unnest($1::timestamptz[], $2::timestamptz[]) as n (started_at, ended_at)
@@ -73,6 +74,10 @@ async def enqueue(db: Connection, obligations: Iterable[Obligation]) -> None:
 async def reopen_episodes(db: Connection, episodes: Collection[str]) -> None:
     if episodes:
         await db.execute(_REOPEN_EPISODES, episodes)
+
+
+async def reopen_awaiting(db: Connection) -> None:
+    await db.execute(_REOPEN_AWAITING)
 
 
 async def reopen_periods(db: Connection, periods: Collection[tuple[datetime, datetime | None]]) -> None:

@@ -5,7 +5,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from episoded.capture.clock import Clock
+from episoded.capture.databases.rows import MONITOR
+from episoded.capture.decode import Witness
 from episoded.capture.profiles import Profiles
+from episoded.capture.tenures import BEGINNING
 from episoded.consumption import ledger
 from episoded.consumption.cast import Cast, load_casts
 from episoded.consumption.deadlines import Progress, deadlines
@@ -14,6 +17,8 @@ from episoded.schemas.profile import ANY
 from episoded.store.database import Connection
 
 _PAGE = 5_000
+# The deadline has passed on the bus, but the monitor has not been read that far. It shows as pending.
+_AWAITING = "awaiting"
 _DUE = """
 delete from queues where (live and due_at <= $1) or (not live and due_at <= $2)
 returning namespace, consumer, within, live
@@ -21,7 +26,15 @@ returning namespace, consumer, within, live
 _PENDING = """
 from obligations where (namespace, consumer, within, live) = ($1, $2, $3, $4) and verdict = 'pending'
 """
-_OLDEST = f"select {', '.join(COLUMNS)} {_PENDING} and received_at <= $5 order by received_at limit {_PAGE}"
+_OLDEST = f"""
+select o.*, (select witness = {Witness.COPY:d} from messages where position = o.message),
+       (select profile from episodes where episode_id = o.episode_id), x.live, x.unread
+from (select {", ".join(COLUMNS)} {_PENDING} and received_at <= $5 order by received_at limit {_PAGE}) o
+left join lateral (
+    select live, unread from executions where episode_id = o.episode_id order by started_at desc limit 1
+) x on true
+order by o.received_at
+"""
 _REQUEUE = f"""
 insert into queues select $1, $2, $3, $4, greatest(received_at + within, $5) {_PENDING} order by received_at limit 1
 """
@@ -31,7 +44,8 @@ where (namespace, consumer) = ($1, $2) and progress_at > $3 and progress_at <= $
 """
 _GAPS = """
 select started_at, ended_at, source, reason, healed from gaps
-where coalesce(ended_at, 'infinity') >= $1 and started_at <= $2 and live = $3 order by started_at, source
+where coalesce(ended_at, 'infinity') >= $1 and started_at <= $2 and (live = $3 or source = 'monitor')
+order by started_at, source
 """
 _DROPS = """
 select started_at, ended_at, agent from drops
@@ -58,6 +72,15 @@ class _Gap(NamedTuple):
     healed: bool
 
 
+class _Monitored(NamedTuple):
+    """What the monitor has to do with an obligation. The last two are null if it never told of the episode."""
+
+    only_a_copy: bool
+    profile: int | None
+    polled: bool | None
+    unread: list[str] | None
+
+
 @dataclass
 class _Doubts:
     """All that might have hidden evidence from us."""
@@ -72,7 +95,7 @@ class _Doubts:
         cast = self.casts.get(each.episode_id) or Cast()
         for gap in self.gaps:
             overlaps = gap.started_at <= deadline and (gap.ended_at or deadline) >= each.received_at
-            if overlaps and not (gap.healed and each.follow_up):
+            if overlaps and gap.source != MONITOR and not (gap.healed and each.follow_up):
                 return f"the {gap.source} source was blind before the deadline: {gap.reason}"
         for started_at, ended_at, agent in self.drops:
             kind = cast.declared.get(agent) or self.profiles.in_force(each.live).kind(agent)
@@ -91,31 +114,69 @@ class _Doubts:
         return None
 
 
+def _conclude(
+    each: Obligation,
+    deadline: datetime,
+    doubts: _Doubts,
+    monitored: _Monitored,
+    row_kind: str | None,
+    clock: Clock,
+) -> None:
+    """Only an obligation whose evidence the bus cannot have brought waits for the monitor."""
+    doubt = doubts.about(each, deadline)
+    only_a_row = bool(each.match_key and not each.follow_up)
+    if doubt or not (only_a_row or monitored.only_a_copy):
+        each.conclude(deadline, doubt)
+    elif monitored.unread is None:
+        each.conclude(deadline, "only the monitor's rows could tell, and none of this episode were read")
+    elif row_kind in monitored.unread:
+        each.conclude(deadline, f"the monitor's table of {row_kind} files could not be read")
+    elif not monitored.polled or deadline <= clock.watermarks.get(MONITOR, BEGINNING):
+        each.conclude(deadline, None)
+        if only_a_row:
+            each.reason = f"no matching file row and {each.reason}"
+    elif outage := next((gap for gap in doubts.gaps if gap.source == MONITOR and not gap.ended_at), None):
+        each.conclude(deadline, f"the monitor source is blind: {outage.reason}")
+    else:
+        each.deadline, each.verdict = deadline, _AWAITING
+
+
 async def sweep(db: Connection, clock: Clock, profiles: Profiles) -> None:
     for row in await db.fetch(_DUE, clock.horizon(True), clock.horizon(False)):
         queue = Queue(*row)
-        held_until = await _sweep_queue(db, queue, clock.horizon(queue.live), profiles)
+        held_until = await _sweep_queue(db, queue, clock, profiles)
         await db.execute(_REQUEUE, *queue, held_until)
 
 
-async def _sweep_queue(
-    db: Connection, queue: Queue, horizon: datetime, profiles: Profiles
-) -> datetime | None:
+async def _sweep_queue(db: Connection, queue: Queue, clock: Clock, profiles: Profiles) -> datetime | None:
     """Returns the first deadline that has not passed, if it met one."""
-    while page := [Obligation(*row) for row in await db.fetch(_OLDEST, *queue, horizon - queue.within)]:
+    horizon = clock.horizon(queue.live)
+    while rows := await db.fetch(_OLDEST, *queue, horizon - queue.within):
+        page = [Obligation(*row[: len(COLUMNS)]) for row in rows]
         due = await _deadlines(db, queue, page)
         doubts = await _doubts(db, queue, page, due[-1], profiles)
         concluded, held_until = [], None
-        for each, deadline in zip(page, due, strict=True):
-            if deadline <= horizon or each.evidence_at:
-                each.conclude(deadline, None if each.evidence_at else doubts.about(each, deadline))
-                concluded.append(each)
+        for each, deadline, row in zip(page, due, rows, strict=True):
+            if each.evidence_at:
+                each.conclude(deadline, None)
+            elif deadline <= horizon:
+                monitored = _Monitored(*row[len(COLUMNS) :])
+                kind = await _row_kind(db, each, monitored.profile, profiles)
+                _conclude(each, deadline, doubts, monitored, kind, clock)
             else:
                 held_until = held_until or deadline
+                continue
+            concluded.append(each)
         await ledger.replace(db, concluded, concluded)
         if held_until:
             return held_until
     return None
+
+
+async def _row_kind(db: Connection, each: Obligation, profile: int | None, profiles: Profiles) -> str | None:
+    """The kind of file row that would be evidence. Rows count only within an episode."""
+    row = None if profile is None else (await profiles.at(db, profile)).profile.expect[each.slot].file_row
+    return row.kind if row else None
 
 
 async def _deadlines(db: Connection, queue: Queue, page: list[Obligation]) -> list[datetime]:

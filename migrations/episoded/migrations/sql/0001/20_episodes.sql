@@ -35,6 +35,9 @@ create table gaps (
 );
 create index on gaps (coalesce(ended_at, 'infinity'));
 
+-- An outage of the monitor's database hides nothing that crossed the bus.
+create view bus_gaps as select * from gaps where source <> 'monitor';
+
 create table rejects (
     position bigint primary key,
     reason   text not null

@@ -143,6 +143,9 @@ cross join lateral (
         (case when l.exit_evidence = 'inferred' then l.last_seen_at + l.heartbeat end, 'stopped sending heartbeats')
     ) as sign (at, how)
     where at >= e.first_at and case
+        -- The monitor is told of no exit by some runners, and an agent may be busy rather than gone.
+        when l.witness = 'monitor' then at < coalesce(e.end_at, e.last_at + case when e.live then interval '5 minutes' else '0' end)
+            and not exists (select from actors a where (a.episode_id, a.agent) = (e.episode_id, l.agent) and a.last_at > sign.at)
         when e.end_at is not null then at < e.last_at
         -- Where a file simply ends, the silence of its agents after that is no loss.
         when not e.live and how = 'stopped sending heartbeats' then at < e.last_at
@@ -159,7 +162,7 @@ union all
 -- The end may have been announced while we were blind.
 select episode_id, namespace, 'run_stalled', null, null, last_received_at + patience, live from episodes e
 where status = 'stale' and not exists (
-    select from gaps g where coalesce(g.ended_at, 'infinity') > e.last_received_at and g.live = e.live
+    select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_received_at and g.live = e.live
                          and g.started_at < e.last_received_at + e.patience and not g.healed);
 
 create view faults as

@@ -12,8 +12,8 @@ create index on mirrored (owner);
 -- The period that an owner's rows tell of, and when it was last heard from.
 create table extents (
     owner    text primary key,
-    first_at timestamptz not null,
-    last_at  timestamptz not null,
+    first_at timestamptz,
+    last_at  timestamptz,
     heard_at timestamptz not null,
     live     boolean not null
 );
@@ -151,9 +151,6 @@ create table summaries (
 -- 'awaiting' is a verdict whose deadline has passed on the bus, but not yet in the monitor.
 create index on obligations (deadline) where verdict = 'awaiting';
 create view awaited_rows as select episode_id, deadline from obligations where verdict = 'awaiting';
-
--- A database keeps its rows while we are away, and its outage hides nothing that crossed the bus.
-create view bus_gaps as select * from gaps where source <> 'monitor';
 
 -- One row for each file that a slice worker took. A worker that is a known job shares that job's lane.
 create view file_work as

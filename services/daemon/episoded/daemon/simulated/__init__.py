@@ -1,0 +1,1 @@
+"""Synthetic workflows, for the demo, the tests and the benchmarks."""
