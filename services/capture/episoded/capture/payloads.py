@@ -15,8 +15,8 @@ DEEPEST = 100
 Payload = dict[str, Any]
 
 # Valid JSON that jsonb refuses: an exponent, or a run of digits, beyond the range of its numbers.
-_LONG_NUMBER = re.compile(rb"\.\d{8000}").search
-_EXPONENT = re.compile(rb"[eE](?:[-+]\d{4,}|\d{4,})[\s,}\]]").search
+_SHAPES = bytes.maketrans(b"123456789E+", b"000000000e-")
+_WILD_NUMBER = re.compile(rb"e-?0{5,}[\s,}\]]|\.0{6000}").search
 _TOO_DEEP = f"the body is nested more than {DEEPEST} levels deep"
 
 
@@ -32,7 +32,7 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
         raise Unreadable(f"the body has {len(body):,} bytes; the limit is {LARGEST_BODY // 2**20} MiB")
     try:
         value = orjson.loads(body)
-        faulty = b"\\u0000" in body or bool(_EXPONENT(body) or (len(body) > 8000 and _LONG_NUMBER(body)))
+        faulty = b"\\u0000" in body or _has_wild_number(body)
     except ValueError:
         value, faulty = _parse_leniently(body), True
     if len(body) > 2 * DEEPEST and body.count(b"[") + body.count(b"{") > DEEPEST and _too_deep(value):
@@ -40,6 +40,13 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
     if type(value) is not dict:
         raise Unreadable("the body is JSON, but not an object")
     return (_repair(value) if faulty else value), faulty
+
+
+def _has_wild_number(body: bytes) -> bool:
+    shapes = body.translate(_SHAPES)
+    # The pattern alone would cost more than parsing the body.
+    suspect = b"e00000" in shapes or b"e-00000" in shapes or len(body) > 6000
+    return suspect and bool(_WILD_NUMBER(shapes))
 
 
 def _parse_leniently(body: bytes) -> Any:

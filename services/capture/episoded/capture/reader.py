@@ -64,6 +64,8 @@ def _first_of(fields: Iterable[str]) -> Getter:
     def get(payload: Payload) -> str | None:
         for field, top in places:
             value = payload.get(field)
+            if type(value) is str and 0 < len(value) <= LONGEST_NAME:
+                return value
             if value is None and top != field and top in payload:
                 value = look_up(payload, field)
             if value is not None and (name := as_name(value)):

@@ -105,7 +105,8 @@ def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bo
     broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
     body, encoded = _body(frame), _encode(headers)
     # Equal bodies that one batch delivered share a time; the broker's ids tell them apart.
-    identity = [str(headers.get(name)) for name in ("message-id", "timestamp", "ce_id", "ce_source")]
+    get = headers.get
+    identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
     key = delivery_key(source, recorded_at and recorded_at.timestamp(), destination, identity, body=body)
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)

@@ -5,14 +5,16 @@ from datetime import UTC, datetime, timedelta, tzinfo
 _EARLIEST, _LATEST = 1970, 2200
 # Seconds since 1970 stay below this until the year 5138; milliseconds passed it in 1973.
 _MOST_SECONDS = 1e11
+_NUMERALS = (str, int, float)
+_SAME_HOUR = timedelta(minutes=15)
 
 
 def parse_time(value: object, zone: tzinfo = UTC, near: datetime | None = None) -> datetime | None:
     """In UTC, or None if it is no plausible time. `near` settles the hour that a zone repeats in autumn."""
     try:
-        if isinstance(value, str) and not value[:9].isdigit():
+        if type(value) is str and not value[:9].isdigit():
             moment = datetime.fromisoformat(value)
-        elif isinstance(value, str | int | float):
+        elif isinstance(value, _NUMERALS):
             seconds = float(value)
             moment = datetime.fromtimestamp(seconds if seconds < _MOST_SECONDS else seconds / 1000, UTC)
         else:
@@ -21,8 +23,8 @@ def parse_time(value: object, zone: tzinfo = UTC, near: datetime | None = None) 
             return None
         if moment.tzinfo is not None:
             return moment.astimezone(UTC)
-        first = (moment - (zone.utcoffset(moment) or timedelta())).replace(tzinfo=UTC)
-        if near is None or abs((first - near).total_seconds()) < 900:
+        first = datetime.combine(moment, moment.time(), zone).astimezone(UTC)
+        if near is None or abs(first - near) < _SAME_HOUR:
             return first
         second = moment.replace(tzinfo=zone, fold=1).astimezone(UTC)
         return min(first, second, key=lambda reading: abs(reading - near))

@@ -1,5 +1,6 @@
 """The one place where the parts are put together."""
 
+import gc
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -79,6 +80,10 @@ def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None 
     """Runs a command's work."""
     chosen = settings or load_settings()
     configure_logs(chosen.log_level, sys.stderr.isatty())
+
+    # A batch holds some 100,000 objects and no cycles; collecting as often as usual costs a third of its time.
+    gc.freeze()
+    gc.set_threshold(200_000)
 
     async def run() -> T:
         try:

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from episoded.store.database import Connection, Pool, columns
+from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
 
 # One statement, so the append lock is taken only once the server holds the whole batch.
 _APPEND = """
 insert into episoded_log.events (source, kind, key, received_at, body, destination, headers, broker_at, origin)
-select * from unnest($1::text[], $2::text[], $3::bytea[], $4::timestamptz[], $5::bytea[],
-                     $6::text[], $7::text[], $8::timestamptz[], $9::text[])
-on conflict (key) do nothing
+select source, kind, key, received_at, body, destination, headers, broker_at, origin
+from unnest($1::episoded_log.event[]) on conflict (key) do nothing
 """
 EVENT_COLUMNS = "source, kind, key, received_at, body, destination, headers, broker_at, origin, position"
 _READ = f"""
-select {EVENT_COLUMNS} from (
-    select *, sum(coalesce(length(body), 0)) over (order by position rows between unbounded preceding
-                                                   and 1 preceding) as bytes_before
-    from episoded_log.events where position > $1 and position <= $2 order by position limit $3
-) page where coalesce(bytes_before, 0) < $4 order by position
+select {EVENT_COLUMNS} from episoded_log.events where position > $1 and position <= (
+    select max(position) from (
+        select position, sum(size) over (order by position rows unbounded preceding) - size as bytes_before
+        from (select position, coalesce(length(body), 0) as size from episoded_log.events
+              where position > $1 and position <= $2 order by position limit $3) sizes
+    ) page where bytes_before < $4
+) order by position
 """
 BATCH_EVENTS = 5_000
 BATCH_BYTES = 8 * 2**20
@@ -28,12 +29,12 @@ async def append(db: Connection | Pool, events: Sequence[Event]) -> int:
     """Returns how many were new. They are durable on return, unless the caller holds a transaction open."""
     if not events:
         return 0
-    status = await db.execute(_APPEND, *columns(events)[:-1])
+    status = await db.execute(_APPEND, events)
     return int(status.rpartition(" ")[2])
 
 
 async def read(db: Connection | Pool, after: int, through: int, most: int = BATCH_EVENTS) -> list[Event]:
-    return [Event(*row) for row in await db.fetch(_READ, after, through, most, BATCH_BYTES)]
+    return list(map(Event._make, await db.fetch(_READ, after, through, most, BATCH_BYTES)))
 
 
 async def head(db: Connection | Pool) -> int:
