@@ -18,6 +18,12 @@ create table episoded_log.events (
 );
 create index events_profiles on episoded_log.events (position) where kind = 'profile';
 
+-- A batch travels as one array of these, which the driver encodes faster than an array for each column.
+create type episoded_log.event as (
+    source text, kind text, key bytea, received_at timestamptz, body bytea,
+    destination text, headers text, broker_at timestamptz, origin text, position bigint
+);
+
 -- A sequence hands out numbers when rows are written, not when they commit. Left alone, writer A could
 -- take 10 and stall while B commits 11; a reader would pass 11 and never see 10. This lock is taken before
 -- the first number and held until the commit, so positions become visible in order, and a hole (from a

@@ -65,7 +65,7 @@ create table messages (
     file_worker  text,
     payload      jsonb  -- null where the event's body is the payload, which spares a second copy
 );
-create index on messages (message_id text_pattern_ops);
+create index on messages (message_id text_pattern_ops);  -- compares bytes, whatever the locale
 create index on messages (digest);
 create index on messages (episode_id, sent_at);
 create index on messages (run_id) where episode_id is null;
