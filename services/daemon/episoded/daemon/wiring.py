@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import uvloop
 
+from episoded.analysis.episodes.projection import FindingsProjection
 from episoded.capture.projection import EpisodeProjection
 from episoded.consumption.judge import Judge
 from episoded.daemon.logs import configure_logs
@@ -39,7 +40,7 @@ class Store:
 
 
 def projections() -> list[Projection]:
-    return [EpisodeProjection(), Judge()]
+    return [EpisodeProjection(), Judge(), FindingsProjection()]
 
 
 def broker_sources(store: Store) -> list["Source"]:

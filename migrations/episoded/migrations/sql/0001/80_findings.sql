@@ -15,8 +15,28 @@ create table findings (
     primary key (episode_id, id)
 );
 
--- Episodes whose findings are to be worked out again, once they have settled and time has passed.
-create table reviews (episode_id text primary key);
+-- A row for each episode that has ever settled.
+create table reviews (
+    episode_id text primary key,
+    due        boolean not null default true,  -- something has changed since its findings were worked out
+    undecided  boolean not null default false,  -- it had pending verdicts then
+    not_before timestamptz not null default 'epoch'
+);
+create index on reviews (not_before) where due;
+create index on reviews (episode_id) where undecided;
+
+-- Every final state that an execution's row was seen in. `executions` keeps only the last.
+create table endings (
+    execution text,
+    outcome   text,
+    read_at   timestamptz not null,
+    primary key (execution, outcome)
+);
+
+-- What the rules look for is rare, so these stay small.
+create index on obligations (episode_id) where evidence_at - received_at > within;
+create index on receipts (agent, at) where outcome = 'failed';
+create index on log_lines (agent, logged_at) where level in ('ERROR', 'CRITICAL');
 
 create view episoded.findings as
 select episode_id, id, rule, title, category, severity, priority_score, cascades_from, evidence,

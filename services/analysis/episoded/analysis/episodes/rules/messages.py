@@ -1,0 +1,276 @@
+"""Rules on messages that were lost, mishandled or cannot be traced."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from episoded.analysis.episodes.blame import Consumer, Loss, losses
+from episoded.analysis.episodes.evidence import (
+    SHOWN,
+    Observation,
+    clipped,
+    consumer_name,
+    exit_lines,
+    first,
+    flow_line,
+    grouped,
+    listed,
+    log_line,
+    message_lines,
+    messages_of,
+    quotes_of,
+    seconds,
+    type_name,
+    when,
+)
+from episoded.analysis.episodes.summary import Fault, LoggedError, LogLine, Summary
+from episoded.analysis.findings import RuleBook
+from episoded.analysis.findings.text import counted
+from episoded.schemas.findings import Category, FixSize, Severity
+
+book: RuleBook[Summary] = RuleBook()
+LOSS_RULES = ("lost-while-consumer-down", "sent-before-consumer", "ignored-by-live-consumer", "unconsumed")
+_SUCCESS = re.compile(
+    r"(?i)(?<!not )\b(success(ful(ly)?)?|succeeded|completed?|done|finished|processed|sent)\b"
+)
+_FAILURE = re.compile(r"(?i)fail|error|retr(y|ie)|attempt|skip")
+# A name with a digit in it, such as a file's.
+_NAME = re.compile(r"(?=[\w.-]*\d)(?=[\w.-]*[^\W\d])\w[\w.-]{2,}\w")
+
+
+def about_messages(
+    faults: Sequence[Fault],
+    title: str,
+    description: str,
+    more: Iterable[str] = (),
+    agents: Iterable[str] = (),
+    entities: Iterable[str] = (),
+) -> Observation:
+    names = first([*agents, *(agent for fault in faults for agent in fault.agents)])
+    return Observation(
+        title,
+        description,
+        (*message_lines(faults), *more),
+        frozenset(entities),
+        min(fault.first_at for fault in faults),
+        subject=f"{type_name(faults[0].msg_type)} to {faults[0].consumer}",
+        quotes=quotes_of(faults),
+        participants=names,
+    )
+
+
+def by_route(faults: Iterable[Fault]) -> Iterable[list[Fault]]:
+    return grouped(faults, lambda fault: (fault.msg_type, fault.consumer)).values()
+
+
+def _lost(episode: Summary, consumer: Consumer) -> Iterator[tuple[list[Fault], list[Loss], list[str]]]:
+    """The losses of each type and consumer, with the agents that they are put down to."""
+    routes = grouped(losses(episode, consumer), lambda loss: (loss.fault.msg_type, loss.fault.consumer))
+    for same in routes.values():
+        yield [loss.fault for loss in same], same, list(first(loss.life.agent for loss in same if loss.life))
+
+
+def _files(faults: Sequence[Fault]) -> str:
+    names = first(quote.filename for quote in quotes_of(faults) if quote.filename)
+    span = listed(names) if len(names) <= 3 else f"{', '.join(names[:3])} and others"
+    return f" The files concerned are {span}." if names else ""
+
+
+@book.rule(
+    "lost-while-consumer-down",
+    Category.CASCADING_FAILURE,
+    Severity.HIGH,
+    FixSize.MEDIUM,
+    caused_by=("agent-left-early",),
+    impact="The work that these messages asked for was never done, nor anything that should have followed it.",
+    suggested_fix="Use a durable subscription or a queue, acknowledged after handling, and send these again.",
+)
+def lost_while_consumer_down(episode: Summary) -> Iterator[Observation]:
+    for faults, same, agents in _lost(episode, Consumer.GONE):
+        yield about_messages(
+            faults,
+            f"{messages_of(faults)} lost while {consumer_name(faults[0].consumer)} was down",
+            f"{listed(agents)} had gone before it could take {messages_of(faults)}.{_files(faults)}",
+            first((line for loss in same if loss.life for line in exit_lines(loss.life)), SHOWN),
+            agents,
+            ["lost work", *(f"agent:{agent}" for agent in agents)],
+        )
+
+
+@book.rule(
+    "sent-before-consumer",
+    Category.RACE_CONDITION,
+    Severity.HIGH,
+    FixSize.SMALL,
+    caused_by=("sleep-as-synchronisation",),
+    impact="A broadcast is not kept for those who subscribe later, so the start of the run is lost to them.",
+    suggested_fix="Have the sender wait until the consumer has subscribed, or make the subscription durable.",
+)
+def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
+    for faults, same, agents in _lost(episode, Consumer.UNBORN):
+        born_at = min(loss.life.born_at for loss in same if loss.life and loss.life.born_at)
+        yield about_messages(
+            faults,
+            f"{messages_of(faults)} sent before {consumer_name(faults[0].consumer)} had started",
+            f"{agents[0]} started {seconds(born_at - faults[0].first_at)} after the first.{_files(faults)}",
+            [f"{when(born_at)} {agents[0]} started"],
+            agents,
+            ["lost work", "early broadcast"],
+        )
+
+
+@book.rule(
+    "ignored-by-live-consumer",
+    Category.MISSING_INTEGRATION,
+    Severity.HIGH,
+    FixSize.SMALL,
+    caused_by=("listens-where-nothing-is-sent",),
+    impact="The consumer looks healthy while its work goes undone.",
+    suggested_fix="Check that the consumer subscribes to this destination, has a handler for this type, and neither "
+    "filters these messages out nor swallows an exception.",
+)
+def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
+    for faults, _, agents in _lost(episode, Consumer.UP):
+        errors = [log_line(error.line) for error in episode.errors if error.line.agent in agents]
+        yield about_messages(
+            faults,
+            f"{messages_of(faults)} unconsumed although {consumer_name(faults[0].consumer)} was up",
+            f"{listed(agents)} gave signs of life before and after, yet did not act.{_files(faults)}",
+            [faults[0].reason, *errors[:SHOWN]],
+            agents,
+            ["lost work", *(f"agent:{agent}" for agent in agents)],
+        )
+
+
+@book.rule(
+    "unconsumed",
+    Category.MISSING_INTEGRATION,
+    Severity.HIGH,
+    FixSize.MEDIUM,
+    caused_by=("enabled-agent-never-started", "namespace-mismatch", "listens-where-nothing-is-sent"),
+    impact="The work that these messages asked for was never done, nor anything that should have followed it.",
+    suggested_fix="See whether the consumer was running. `episoded backfill` reads that from the monitor, and "
+    "`episoded run` records it.",
+)
+def unconsumed(episode: Summary) -> Iterator[Observation]:
+    for faults, _, _ in _lost(episode, Consumer.UNKNOWN):
+        consumer, lives = faults[0].consumer, episode.lives_of(faults[0].consumer)
+        activity = [
+            f"{life.agent} was active from {when(life.first_active_at)} to {when(life.last_active_at)}"
+            for life in lives
+            if life.first_active_at and life.last_active_at
+        ]
+        cause = (
+            "The record does not tell whether it was up" if lives else "No such agent is known to have run"
+        )
+        yield about_messages(
+            faults,
+            f"{messages_of(faults)} unconsumed by {consumer_name(consumer)}",
+            f"Nothing shows that {consumer_name(consumer)} took them. {cause}.{_files(faults)}",
+            [faults[0].reason, *activity[:SHOWN]],
+            (life.agent for life in lives),
+            ["lost work", f"absent:{consumer}", *(f"agent:{life.agent}" for life in lives)],
+        )
+
+
+@book.rule(
+    "handler-failed",
+    Category.SILENT_FAILURE,
+    Severity.HIGH,
+    FixSize.SMALL,
+    impact="The message is used up, its work is not done, and its sender is not told.",
+    suggested_fix="Mend the error, and have the handler retry or announce a failure.",
+)
+def handler_failed(episode: Summary) -> Iterator[Observation]:
+    for faults in by_route(episode.faults_of("failed")):
+        agents = listed(agent for fault in faults for agent in fault.agents)
+        yield about_messages(
+            faults,
+            f"{consumer_name(faults[0].consumer).capitalize()} failed on {messages_of(faults)}",
+            f"{agents} took {messages_of(faults)} and reported a failure.{_files(faults)}",
+            (f"{f.messages:,} with the error: {clipped(f.reason) or 'none given'}" for f in faults[:SHOWN]),
+            entities=["lost work", "failed handler"],
+        )
+
+
+@book.rule(
+    "error-then-success",
+    Category.SILENT_FAILURE,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    caused_by=("swallowed-then-success",),
+    impact="Everyone downstream takes the work for done.",
+    suggested_fix="Let the error end the handler, so that success is announced only when there was one.",
+)
+def error_then_success(episode: Summary) -> Iterator[Observation]:
+    for faults in by_route(episode.faults_of("hidden")):
+        yield about_messages(
+            faults,
+            f"{listed(faults[0].agents)} answered {messages_of(faults)} that it had failed on",
+            f"It reported a failure and no retry, yet sent the usual follow-up.{_files(faults)}",
+            [f"its error: {clipped(faults[0].reason) or 'none given'}"],
+        )
+    kinds = {life.agent: life.kind for life in episode.lives} if episode.errors else {}
+    pairs = [(error.line, *found) for error in episode.errors if (found := _contradiction(episode, error))]
+    for kind, same in grouped(pairs, lambda pair: kinds[pair[0].agent]).items():
+        yield Observation(
+            f"{same[0][0].agent} logged an error and then success for {listed(name for _, _, name in same)}",
+            "The line that claims success follows the error at once, with no retry between them.",
+            tuple(log_line(line) for pair in same[:SHOWN] for line in pair[:2]),
+            at=same[0][0].at,
+            subject=kind,
+            participants=first(error.agent for error, _, _ in same),
+        )
+
+
+def _contradiction(episode: Summary, error: LoggedError) -> tuple[LogLine, str] | None:
+    """The line that claims success for something that the error names, and that name."""
+    if re.search(r"(?i)retr(y|ie)", error.line.text):
+        return None
+    names = set(_NAME.findall(error.line.text)) - {error.line.agent, episode.episode_id.partition("~")[0]}
+    for line in error.followed_by:
+        if _FAILURE.search(line.text):
+            return None
+        if _SUCCESS.search(line.text) and (shared := names.intersection(_NAME.findall(line.text))):
+            return line, min(shared)
+    return None
+
+
+@book.rule(
+    "unexpected-consumer",
+    Category.CONFIGURATION_GAP,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    impact="The work may be done twice, or by an agent that is not meant for this workflow.",
+    suggested_fix="Stop or reconfigure the agent. If it is meant to act, add its kind to `may_act` in the profile.",
+)
+def unexpected_consumer(episode: Summary) -> Iterator[Observation]:
+    for faults in by_route(episode.faults_of("unexpected")):
+        yield about_messages(
+            faults,
+            f"{listed(faults[0].agents)} acted on {messages_of(faults)} meant for others",
+            f"The profile does not allow for {faults[0].consumer} to act on them.",
+        )
+
+
+@book.rule(
+    "no-execution-id",
+    Category.OBSERVABILITY_GAP,
+    Severity.LOW,
+    FixSize.SMALL,
+    caused_by=("correlation-id-lost",),
+    impact="These messages are tied to their execution only by its run, and a search by execution misses them.",
+    suggested_fix="Copy the execution id from the message being handled into the one being sent.",
+)
+def no_execution_id(episode: Summary) -> Iterator[Observation]:
+    if bare := [flow for flow in episode.flows if flow.without_execution]:
+        types = first(type_name(flow.msg_type) for flow in bare)
+        number = counted(sum(flow.without_execution for flow in bare), "message")
+        yield Observation(
+            f"{number} without an execution id: {listed(types)}",
+            f"{number} of {episode.message_count:,} named no execution.",
+            tuple(flow_line(flow) for flow in bare[:SHOWN]),
+            frozenset(f"type:{name}" for name in types),
+            bare[0].first_at,
+            positions=first(flow.position for flow in bare),
+            participants=first(flow.sender for flow in bare if flow.sender),
+        )

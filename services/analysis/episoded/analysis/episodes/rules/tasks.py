@@ -1,0 +1,111 @@
+"""Rules on the tasks that agents submit to a batch system."""
+
+from collections.abc import Iterator
+
+from episoded.analysis.episodes.evidence import SHOWN, Observation, exit_lines, first, listed, task_line
+from episoded.analysis.episodes.summary import Life, Summary, Task
+from episoded.analysis.findings import CannotEvaluateError, RuleBook
+from episoded.schemas.findings import Category, FixSize, Severity
+
+book: RuleBook[Summary] = RuleBook()
+_FAILED = ("failed", "broken", "exhausted", "aborted")
+
+
+def require_tasks(episode: Summary) -> list[Task]:
+    if tasks := [task for task in episode.tasks if task.status]:
+        return tasks
+    raise CannotEvaluateError("no task of it was read")
+
+
+def failed_tasks(episode: Summary) -> list[Task]:
+    return [task for task in episode.tasks if task.status in _FAILED]
+
+
+def idle_submitters(episode: Summary) -> list[Life]:
+    """Agents that should have submitted a task, if all of them left before the end and none did."""
+    if episode.has_tasks or not episode.is_settled:
+        return []
+    lives = [life for life in episode.lives if life.kind in episode.profile.findings.submitters]
+    end_at = episode.end_at or episode.last_at
+    return lives if all(life.crash or (life.gone_at and life.gone_at < end_at) for life in lives) else []
+
+
+def _about_tasks(tasks: list[Task], title: str, description: str, *entities: str) -> Observation:
+    return Observation(
+        f"Task{'s' * (len(tasks) > 1)} {listed(task.task_id for task in tasks)} {title}",
+        description,
+        tuple(map(task_line, tasks[:SHOWN])),
+        frozenset({*entities, *(f"task:{task.task_id}" for task in tasks)}),
+        began_at=tasks[0].ended_at or tasks[0].created_at,
+    )
+
+
+@book.rule(
+    "task-never-submitted",
+    Category.CASCADING_FAILURE,
+    Severity.HIGH,
+    FixSize.MEDIUM,
+    caused_by=("agent-left-early",),
+    impact="None of the run's files is processed.",
+    suggested_fix="Restart the agent, and have it look at start for open runs that have no task.",
+)
+def task_never_submitted(episode: Summary) -> Iterator[Observation]:
+    if not episode.profile.findings.submitters:
+        raise CannotEvaluateError("the profile has no findings.submitters")
+    if lives := idle_submitters(episode):
+        names = first(life.agent for life in lives)
+        yield Observation(
+            f"No task is known after {listed(names)} left",
+            f"{listed(names)} submits the run's task, and left before the end with none on record.",
+            tuple(line for life in lives[:SHOWN] for line in exit_lines(life)),
+            frozenset(f"agent:{name}" for name in names),
+            began_at=lives[0].gone_at,
+            participants=names,
+        )
+
+
+@book.rule(
+    "task-failed",
+    Category.CASCADING_FAILURE,
+    Severity.HIGH,
+    FixSize.MEDIUM,
+    caused_by=("site-fails-in-setup", "wall-time-kills", "jobs-failed"),
+    severity_as_root=Severity.CRITICAL,
+    impact="The files that the task had not finished stay unprocessed.",
+    suggested_fix="Mend the task's error, or its jobs', and submit it again.",
+)
+def task_failed(episode: Summary) -> Iterator[Observation]:
+    require_tasks(episode)
+    if tasks := failed_tasks(episode):
+        statuses = listed(task.status or "" for task in tasks)
+        yield _about_tasks(
+            tasks, "failed", f"The batch system gave up, with the status {statuses}.", "lost work"
+        )
+
+
+@book.rule(
+    "task-without-jobs",
+    Category.MISSING_INTEGRATION,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    caused_by=("task-failed",),
+    impact="A task exists, so the work looks under way, but nothing ran.",
+    suggested_fix="Check that the task's input dataset is the one that files are added to, and that it is closed.",
+)
+def task_without_jobs(episode: Summary) -> Iterator[Observation]:
+    tasks = [t for t in require_tasks(episode) if not t.has_jobs and (t.ended_at or episode.is_settled)]
+    if tasks:
+        yield _about_tasks(tasks, "had no jobs", "The batch system knows the task, and no job of it.")
+
+
+@book.rule(
+    "task-unannounced",
+    Category.OBSERVABILITY_GAP,
+    Severity.LOW,
+    FixSize.SMALL,
+    impact="The task is tied to the episode only by the run in its name, and runs' numbers can be used again.",
+    suggested_fix="Send a task_submitted record when the task is submitted.",
+)
+def task_unannounced(episode: Summary) -> Iterator[Observation]:
+    if tasks := [task for task in require_tasks(episode) if not task.announced]:
+        yield _about_tasks(tasks, "went unannounced", "No record, message or file of the episode names it.")
