@@ -22,6 +22,7 @@ SAVED_AS = {
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "cr": CLEAN.replace(b"\n", b"\r"),
     "blank lines": b"\n \n" + CLEAN.replace(b"\n", b"\n\n"),
+    "commas left from an array": CLEAN.replace(b"\n", b",\n"),
     "no last newline": CLEAN.rstrip(),
     "utf-16": CLEAN.decode().replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no mark": CLEAN.decode().encode("utf-16-be"),
@@ -48,7 +49,7 @@ async def test_every_recording_gives_its_episodes_alerts_and_times(story):
         "100016",
         "100021",
     ]
-    lost = "select m.payload ->> 'sequence' from verdicts v join messages m using (position) where verdict = 'unconsumed'"
+    lost = "select payload ->> 'sequence' from verdicts join messages using (position) where verdict = 'unconsumed'"
     assert await story.column(lost + " order by sent_at") == ["5", "6", "7", "13", "14", "15", "16"]
     worst = await story.column(
         "select max(abs(extract(epoch from sent_at) - (headers ->> 'timestamp')::numeric / 1000)) "

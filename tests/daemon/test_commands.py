@@ -52,7 +52,9 @@ def test_users_text_stays_text_in_tables_and_csv(url):
 
 
 def test_json_is_strict_and_keeps_every_column(url):
-    query = "select 'NaN'::float8 as a, 1.50 as a, interval '2 min' as b, '\\xff'::bytea as c, '{\"k\": [1]}'::jsonb as d"
+    query = (
+        "select 'NaN'::float8 a, 1.50 a, '2 min'::interval b, '\\xff'::bytea as c, '{\"k\": [1]}'::jsonb as d"
+    )
     printed = episoded("sql", query, "--format", "json", url=url).stdout
     assert json.loads(printed) == [{"a": None, "a_2": 1.5, "b": 120, "c": "\\xff", "d": {"k": [1]}}]
 

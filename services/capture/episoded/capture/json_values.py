@@ -88,7 +88,7 @@ def _split_lines(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
             number += 1
             # Files joined end to end have a byte order mark in the middle.
             if text := line.removeprefix(codecs.BOM_UTF8).strip(_PADDING):
-                yield number, text
+                yield number, text[:-1] if text.endswith(b"},") else text
 
 
 def _split_document(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:

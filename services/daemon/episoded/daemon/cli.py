@@ -1,6 +1,7 @@
 """The `episoded` program. A command's module is loaded only when it is asked for."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from importlib.metadata import version
@@ -51,6 +52,9 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' text must print under any locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(standalone_mode=False))
     except InputError as error:
