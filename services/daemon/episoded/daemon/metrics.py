@@ -120,7 +120,7 @@ def _gauges(health: Health) -> Iterator[Metric]:
         ["namespace", "kind", "state", "live"],
         {(r["namespace"], r["kind"], r["state"], str(r["live"]).lower()): r["alerts"] for r in health.alerts},
     )
-    waiting = {(row["route"],): row["waiting"] for row in health.notices}
+    waiting: dict[tuple[str, ...], int] = {(row["route"],): row["waiting"] for row in health.notices}
     yield _labelled("notices_waiting", "Notices that are due and not yet sent.", ["route"], waiting)
     yield _gauge("database_bytes", "The size of the database.", storage["bytes"])
     yield _gauge("disk_free_bytes", "The room that it has left, where that is known.", health.free_bytes)

@@ -16,10 +16,11 @@ _FEWEST_BYTES = 2**30
 class Line(NamedTuple):
     item: str
     state: str
-    count: int | None
-    """The lag of a source or of the projector; the bytes of the database; otherwise how many there are."""
+    total: int | None
+    """How many there are; for the disk, the bytes of the database."""
     detail: str
     healthy: bool = True
+    lag: int | None = None
 
 
 def describe(health: Health) -> list[Line]:
@@ -41,9 +42,7 @@ def _sources(health: Health) -> Iterator[Line]:
     for source, state, detail, lag, seen_at in health.sources:
         if state in ("silent", "stopped"):
             detail = f"last heard {_ago(health, seen_at)}" if seen_at else "never heard from"
-        elif lag is not None:
-            detail = f"lag {lag:,}; {detail}".removesuffix("; ")
-        yield Line(f"source {source}", state, lag, detail, state == "connected")
+        yield Line(f"source {source}", state, None, detail, state == "connected", lag)
     if not health.sources:
         yield Line("sources", "none", None, "nothing is being recorded; `episoded serve` starts that", False)
 
@@ -62,7 +61,7 @@ def _projector(health: Health) -> Line:
         detail += f"; a deadline has waited {_span(row['overdue_seconds'])} for the sources to catch up"
     else:
         state = "running"
-    return Line("projector", state, row["lag"], detail, state == "running")
+    return Line("projector", state, None, detail, state == "running", row["lag"])
 
 
 def _gaps(health: Health) -> Line:

@@ -1,7 +1,5 @@
 """`episoded issues`."""
 
-import csv
-import json
 import os
 import sys
 from contextlib import closing
@@ -35,6 +33,7 @@ def command(
     from episoded.analysis.github.issue_map import IssueMap, map_path, only_run
     from episoded.analysis.github.redaction import secrets_in
     from episoded.analysis.github.target import checked_repository, find_target
+    from episoded.daemon.output import print_rows
 
     analysis = load_analysis(analysis_file)
     secrets = secrets_in(os.environ)
@@ -44,11 +43,12 @@ def command(
         print(render_drafts(analysis, secrets), end="")
         return
     if dry_run or not analysis.findings:
-        rows: list[dict[str, object]] = [
-            {"finding": draft.finding_id, "title": draft.title, "labels": draft.labels, "body": draft.body}
+        rows = [
+            (draft.finding_id, draft.title, draft.labels, draft.body)
             for draft in draft_issues(analysis, secrets=secrets)
         ]
-        _print_rows(rows, output_format)
+        if rows or output_format is not Format.TABLE:
+            print_rows(("finding", "title", "labels", "body"), rows, output_format)
         _tell("Nothing was sent." if rows else "The analysis has no findings, so nothing was sent.")
         return
 
@@ -59,7 +59,10 @@ def command(
             filing.run()
         except Unavailable as error:
             filing.faults.append(f"{error} Run the same command again to go on from here.")
-    _print_rows(filing.rows, output_format)
+    names = ("finding", "state", "issue", "url", "title")
+    print_rows(
+        names, [[row[name] for name in names] for row in filing.rows], output_format, "Nothing was filed."
+    )
     for fault in filing.faults:
         _tell(f"episoded: {fault}")
     if filing.faults:
@@ -68,18 +71,3 @@ def command(
 
 def _tell(line: str) -> None:
     print(line, file=sys.stderr)
-
-
-def _print_rows(rows: list[dict[str, object]], output_format: Format) -> None:
-    if output_format is Format.JSON:
-        print(json.dumps(rows, indent=2))
-    elif output_format is Format.TABLE:
-        for row in rows:
-            print(f"{row['state']:<8} {row['url'] or '-'}  finding {row['finding']}: {row['title']}")
-    elif rows:
-        csv.writer(sys.stdout).writerows([rows[0], *(map(_as_cell, row.values()) for row in rows)])
-
-
-def _as_cell(value: object) -> object:
-    # A spreadsheet would run these as formulas.
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value

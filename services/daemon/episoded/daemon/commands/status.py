@@ -13,11 +13,11 @@ def command(
     """Tell whether capture is healthy: sources, lag, gaps, rejects, notices and disk."""
     from episoded.daemon.health import read_health
     from episoded.daemon.output import print_rows
-    from episoded.daemon.status import Line, describe
+    from episoded.daemon.status import describe
     from episoded.daemon.wiring import with_store
 
     lines = describe(with_store(read_health))
-    shown = len(Line._fields) - (format == Format.TABLE)
-    print_rows(Line._fields[:shown], [line[:shown] for line in lines], format)
+    names = ["item", "state", "lag", "total", "detail", *([] if format == Format.TABLE else ["healthy"])]
+    print_rows(names, [[getattr(line, name) for name in names] for line in lines], format)
     if check and not lines[0].healthy:
         raise typer.Exit(1)

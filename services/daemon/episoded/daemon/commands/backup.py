@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="Where to write it, in pg_dump's custom format.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    _config: ConfigFile = None,
+) -> None:
+    """Write the whole database to one file. Capture goes on meanwhile."""
+    from episoded.daemon.backups import back_up
+    from episoded.daemon.progress import say
+    from episoded.daemon.wiring import with_store
+
+    with_store(lambda store: back_up(store.pool, store.url, file, force))
+    say(f"wrote {file}: {file.stat().st_size:,} bytes")

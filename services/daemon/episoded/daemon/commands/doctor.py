@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.schemas.errors import InputError
+
+
+def command(
+    notify: Annotated[
+        bool, typer.Option("--notify", help="Also send a trial notice to every route.")
+    ] = False,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """Try each connection and permission, and say what to mend. Exits 1 if any fails."""
+    import sys
+
+    import uvloop
+
+    from episoded.daemon.doctor import Result, examine
+    from episoded.daemon.logs import configure_logs
+    from episoded.daemon.output import print_rows
+    from episoded.daemon.settings import load_settings
+
+    try:
+        settings = load_settings()
+    except InputError as error:
+        results = [Result("settings", "failed", str(error))]
+    else:
+        configure_logs(settings.log_level, sys.stderr.isatty())
+        results = uvloop.run(examine(settings, notify))
+    print_rows(Result._fields, results, format)
+    if any(each.result == "failed" for each in results):
+        raise typer.Exit(1)

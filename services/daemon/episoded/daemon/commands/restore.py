@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="What `episoded backup` wrote.")], _config: ConfigFile = None
+) -> None:
+    """Load a backup into an empty database, embedded or external: all of it, or nothing."""
+    import uvloop
+
+    from episoded.daemon.backups import restore
+    from episoded.daemon.progress import say
+    from episoded.daemon.settings import load_settings
+    from episoded.daemon.wiring import locate_database, with_views
+
+    with locate_database(load_settings()) as (url, _):
+        uvloop.run(restore(url, file))
+        count = with_views(lambda store: store.pool.fetchval("select count(*) from episoded.episodes"))
+    say(f"restored {count:,} episode{'s' * (count != 1)}; run `episoded grant` again for each reader")
