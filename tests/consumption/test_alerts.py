@@ -32,7 +32,9 @@ async def test_the_recordings_played_live_raise_only_their_own_alerts_at_any_mom
     ever = await story.rows("select episode_id, kind, msg_type, consumer, message_count from alerts")
     assert set(ever) == ALL_ALERTS
     assert await story.column(NOTICES) == ["opened"] * 4
-    assert await story.rows("select from verdicts where verdict not in ('consumed', 'unconsumed')") == []
+    # Only the monitor could tell what became of prompt processing's files.
+    undecided = "select episode_id, verdict from verdicts where verdict not in ('consumed', 'unconsumed')"
+    assert await story.rows(undecided) == [("prompt_processing-operator-0004", "unknown")] * 5
     before = await snapshot(story.pool)
     await story.projector.rebuild()
     assert await snapshot(story.pool) == before

@@ -46,7 +46,7 @@ class Rule:
     def compile(cls, slot: int, expectation: Expectation) -> "Rule":
         follow_up = expectation.followed_by
         row = expectation.file_row
-        of_row: dict[str, Cut] = {left: right for left, right in row.match.items()} if row else {}
+        of_row: dict[str, Cut] = {str(left): right for left, right in row.match.items()} if row else {}
         match = follow_up.match if follow_up else of_row
         return cls(
             slot,

@@ -17,7 +17,7 @@ from episoded.daemon.health import keep_measuring_size
 from episoded.daemon.metrics import Metrics
 from episoded.daemon.options import Role
 from episoded.daemon.web import listen, make_app, serve_http
-from episoded.daemon.wiring import Store, broker_sources
+from episoded.daemon.wiring import Store, broker_sources, database_sources
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store.embedded import ensure_running
@@ -42,6 +42,7 @@ async def serve(
     profile = load_profile(settings.profile)
     http, brokers = HttpSource(pool), broker_sources(store)
     sources = [http, *brokers] if Role.CAPTURE in roles else []
+    capturing = [*sources, *database_sources(store)] if sources else []
     ticker = Ticker(pool, sources)
     metrics = Metrics(store)
     notifiers = [Notifier(pool, settings.notify, settings.public_url)] if Role.NOTIFIER in roles else []
@@ -72,8 +73,8 @@ async def serve(
         chores.append(_keep_embedded_running(store.data_dir))
     if companion:
         chores.append(_accompany(companion, address))
-    logger.info("serving", url=address, sources=[source.name for source in sources], profile=profile.name)
-    parts = [*(source.run(stop) for source in sources), *(notifier.run(stop) for notifier in notifiers)]
+    logger.info("serving", url=address, sources=[source.name for source in capturing], profile=profile.name)
+    parts = [*(source.run(stop) for source in capturing), *(notifier.run(stop) for notifier in notifiers)]
     await _supervise(stop, [serve_http(app, listener, stop), view.run(), *parts], chores)
     logger.info("stopped")
 

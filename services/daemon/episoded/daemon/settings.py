@@ -44,6 +44,14 @@ class Settings(BaseSettings):
         description="The address that people use, for links and behind a proxy.",
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least to log.")
+    monitor_url: SecretStr | None = Field(
+        None, description="The monitor's database, as a postgresql:// URL. It is only read."
+    )
+    panda_url: SecretStr | None = Field(None, description="PanDA's database, likewise.")
+    poll_seconds: float = Field(2, ge=0.05, le=3600, description="The pause between polls of those two.")
+    query_seconds: float = Field(
+        15, ge=0.1, le=3600, description="The longest that a query of them may take."
+    )
     kafka: KafkaSettings | None = Field(None, description="Record from Kafka.")
     stomp: StompSettings | None = Field(
         None, description="Record over STOMP. The testbed's ACTIVEMQ_* variables turn this on too."

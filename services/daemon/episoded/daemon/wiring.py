@@ -16,6 +16,7 @@ from episoded.consumption.judge import Judge
 from episoded.daemon.logs import configure_logs
 from episoded.daemon.settings import Settings, load_settings
 from episoded.schemas.errors import InputError
+from episoded.schemas.profile import load_profile
 from episoded.store.database import UNAVAILABLE, Pool, open_pool
 from episoded.store.embedded import default_data_dir, embedded_postgres
 from episoded.store.following import is_followed
@@ -54,6 +55,21 @@ def broker_sources(store: Store) -> list["Source"]:
         from episoded.capture.sources.stomp import StompSource
 
         sources.append(StompSource(store.settings.stomp, store.pool))
+    return sources
+
+
+def database_sources(store: Store) -> list["Source"]:
+    """No deadline on the bus waits for these, and the daemon is ready without them."""
+    from episoded.capture.databases.monitor_source import MonitorSource
+    from episoded.capture.databases.panda_source import PandaSource
+
+    settings, sources = store.settings, list["Source"]()
+    pace = settings.poll_seconds, settings.query_seconds
+    if settings.monitor_url:
+        sources.append(MonitorSource(settings.monitor_url.get_secret_value(), store.pool, *pace))
+    if settings.panda_url:
+        profile = load_profile(settings.profile)
+        sources.append(PandaSource(settings.panda_url.get_secret_value(), store.pool, profile, *pace))
     return sources
 
 

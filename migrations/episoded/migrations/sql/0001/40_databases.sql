@@ -72,6 +72,8 @@ create table resightings (
     primary key (message, position)
 );
 
+create index on lives (last_seen_at) where witness = 'monitor' and exited_at is null;
+
 create table log_lines (
     id        bigint primary key,
     agent     text not null,

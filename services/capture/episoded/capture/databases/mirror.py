@@ -57,7 +57,8 @@ with told as (select * from jsonb_populate_recordset(null::lives, $1)), saved as
 )
 select t.namespace, case when l.agent is null then t.born_at
                          else least(l.last_seen_at, t.last_seen_at) - interval '10 minutes' end
-from told t left join lives l on (l.agent, l.namespace, l.witness, l.born_at) = (t.agent, t.namespace, 'monitor', t.born_at)
+from told t
+left join lives l on (l.agent, l.namespace, l.witness, l.born_at) = (t.agent, t.namespace, 'monitor', t.born_at)
 """
 # The row's run may have become known since, or its zone.
 _FORGET_MARKS = """
@@ -211,7 +212,8 @@ async def _upsert(db: Connection, table: str, facts: list[Any]) -> None:
     key, *rest = facts[0]._fields
     listed = ", ".join(rest)
     await db.execute(
-        f"insert into {table} ({key}, {listed}) select {key}, {listed} from jsonb_populate_recordset(null::{table}, $1) "
+        f"insert into {table} ({key}, {listed}) "
+        f"select {key}, {listed} from jsonb_populate_recordset(null::{table}, $1) "
         f"on conflict ({key}) do update set ({listed}) = ({', '.join(f'excluded.{name}' for name in rest)})",
         list({fact[0]: fact._asdict() for fact in facts}.values()),
     )

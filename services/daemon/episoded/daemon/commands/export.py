@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 class ExportFormat(StrEnum):
     RECORDING = "recording"
+    SNAPPER = "snapper"
 
 
 def command(
@@ -24,18 +25,44 @@ def command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Default: stdout. A .gz is gzipped.")
     ] = None,
+    push: Annotated[
+        bool,
+        typer.Option("--push", help="Deliver the snapper format to SWF_MONITOR_URL, with SWF_API_TOKEN."),
+    ] = False,
+    scope: Annotated[str, typer.Option(help="The scope in Snapper.")] = "testbed",
     _config: ConfigFile = None,
 ) -> None:
     """Write one episode to a file."""
     from episoded.daemon.wiring import with_views
     from episoded.store.lookup import find_episode
 
+    if push and format != ExportFormat.SNAPPER:
+        raise InputError("--push delivers to Snapper; use it with --format snapper")
+
     async def export(store: "Store") -> None:
         episode_id = await find_episode(store.pool, episode)
+        if format == ExportFormat.SNAPPER:
+            await _export_snapper(store, episode_id, scope, output, push)
+            return
         with _writing(output) as file:
             await _write_recording(store, episode_id, file)
 
     with_views(export)
+
+
+async def _export_snapper(
+    store: "Store", episode_id: str, scope: str, output: Path | None, push: bool
+) -> None:
+    import orjson
+
+    from episoded.daemon.snapper_export import push_to_snapper, read_for_snapper
+
+    document = await read_for_snapper(store.pool, episode_id, scope)
+    if output or not push:
+        with _writing(output) as file:
+            file.write(orjson.dumps(document) + b"\n")
+    if push:
+        await push_to_snapper(document)
 
 
 async def _write_recording(store: "Store", episode_id: str, file: BinaryIO) -> None:

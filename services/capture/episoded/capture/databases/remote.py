@@ -1,0 +1,204 @@
+"""A read-only connection to a database that is not ours, and may be down, slow or differently laid out."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from episoded.capture.databases.redaction import redact
+from episoded.capture.databases.rows import Row, key_columns, make_row
+from episoded.capture.payloads import Payload, Unreadable, parse
+from episoded.store.database import UNAVAILABLE, Connection, without_secrets
+
+Seen = dict[int, int]
+"""For each row of one query, hashes of its key and of its content."""
+
+Take = Callable[[list[Row]], Awaitable[int]]
+
+_PAGE = 2_000
+# Set in each transaction, which a connection pooler allows.
+_LIMITS = """
+set local statement_timeout = {milliseconds}; set local lock_timeout = {milliseconds}; set local timezone = 'UTC';
+set local cursor_tuple_fraction = 1; set local work_mem = '32MB'; set local jit = off;
+set local idle_in_transaction_session_timeout = '60s'
+"""
+_CATALOG = """
+select wanted.name, array(
+    select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped
+      and has_schema_privilege(n.oid, 'usage') and has_column_privilege(c.oid, attnum, 'select'))
+from unnest($1::text[]) wanted (name)
+join pg_class c on c.relname = regexp_replace(wanted.name, '.*[.]', '')::name
+join pg_namespace n on n.oid = c.relnamespace
+where n.nspname || '.' || c.relname = wanted.name or (c.relname = wanted.name and pg_table_is_visible(c.oid))
+"""
+# The server compares each row with what we hold. That needs no update time, and misses no late commit.
+_CHANGES = """
+select key, digest, to_jsonb(r)::text
+from (select r, {key} as key, {digest} as digest from ({query}) r) hashed
+where digest not in (select unnest(${known}::bigint[]))
+"""
+
+
+class Unreachable(Exception):
+    """Nothing can be read for now. Its text is safe to show."""
+
+
+class Refused(Unreachable):
+    """One query failed or took too long; others may still work."""
+
+
+class Table(NamedTuple):
+    name: str
+    needed: str
+    """Columns without which it cannot be read, parted by spaces."""
+    wanted: str = ""
+    """Columns that it can be read without."""
+    optional: str = ""
+    """Columns that only some versions have."""
+    expected: bool = True
+
+
+class Remote:
+    def __init__(self, name: str, url: str, tables: Sequence[Table], timeout: float) -> None:
+        self.name, self.address = name, without_secrets(url)
+        self._url, self._tables, self._timeout = url, tables, timeout
+        self._connection: Connection | None = None
+        self._columns: dict[str, list[str]] = {}
+        self.lacks: list[str] = []
+
+    def has(self, *tables: Table) -> bool:
+        return all(table.name in self._columns for table in tables)
+
+    def columns(self, table: Table) -> list[str]:
+        return self._columns.get(table.name, [])
+
+    def select(self, table: Table, alias: str) -> str:
+        return ", ".join(f'{alias}."{column}"' for column in self.columns(table))
+
+    async def survey(self) -> None:
+        """Finds out which tables and columns can be read. Nothing can without the first table."""
+        found = {row[0]: row[1] for row in await self.fetch(_CATALOG, [table.name for table in self._tables])}
+        self._columns, self.lacks = {}, []
+        for table in self._tables:
+            present = found.get(table.name)
+            if not present:
+                fault = f"no table {table.name}" if present is None else f"no right to read {table.name}"
+                self.lacks += [fault] if table.expected else []
+                continue
+            needed, wanted = table.needed.split(), table.wanted.split()
+            if missing := [column for column in needed + wanted if column not in present]:
+                self.lacks.append(f"no column {', '.join(missing)} in {table.name}")
+            if all(column in present for column in needed):
+                self._columns[table.name] = [
+                    c for c in needed + wanted + table.optional.split() if c in present
+                ]
+        if not self.has(self._tables[0]):
+            raise Unreachable(f"{self.address} has {self.lacks[0]}; {self._remedy()}")
+
+    async def fetch(self, query: str, *arguments: object) -> list[asyncpg.Record]:
+        async with self._reading() as db:
+            return await db.fetch(query, *arguments)
+
+    async def fetch_objects(self, query: str, *arguments: object) -> list[Payload]:
+        found = await self.fetch(f"select to_jsonb(r)::text from ({query}) r", *arguments)
+        try:
+            return [parse(row[0].encode())[0] for row in found]
+        except Unreadable as error:
+            raise Refused(str(error)) from None
+
+    async def changes(
+        self,
+        table: str,
+        query: str,
+        arguments: Sequence[object],
+        seen: Seen,
+        take: Take,
+        *,
+        context: Payload | None = None,
+        immutable: bool = False,
+        settings: str = "",
+    ) -> int:
+        """Hands `take` the rows that are not in `seen`, a page at a time, and adds up what it returns."""
+        named = ", ".join(f'r."{column}"' for column in key_columns(table))
+        key = f"hashtextextended(concat_ws('@', {named}), 0)"
+        digest = key if immutable else "hashtextextended(r::text, 0)"
+        statement = _CHANGES.format(query=query, key=key, digest=digest, known=len(arguments) + 1)
+        changed = 0
+        async with self._reading(settings) as db:
+            cursor = await db.cursor(statement, *arguments, list(seen.values()))
+            while page := await cursor.fetch(_PAGE):
+                changed += await take(
+                    [_as_row(table, number, text, context or {}) for number, _, text in page]
+                )
+                seen.update((row[0], row[1]) for row in page)
+        return changed
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+            self._connection = None
+
+    @asynccontextmanager
+    async def _reading(self, settings: str = "") -> AsyncIterator[Connection]:
+        db = self._connection = await self._connected()
+        try:
+            transaction = db.transaction(readonly=True)
+            await transaction.start()
+            try:
+                await db.execute(f"{_LIMITS.format(milliseconds=int(self._timeout * 1000))};{settings}")
+                yield db
+            except asyncpg.PostgresError as error:
+                slow = isinstance(error, asyncpg.QueryCanceledError | asyncpg.LockNotAvailableError)
+                if isinstance(error, UNAVAILABLE) and not slow:
+                    raise
+                await transaction.rollback()
+                raise Refused(self._slow() if slow else redact(str(error))) from None
+            await transaction.commit()
+        except Refused:
+            raise
+        except (*UNAVAILABLE, asyncpg.PostgresError) as error:
+            self.close()
+            raise Unreachable(f"lost {self.address}: {redact(str(error)) or self._slow()}") from None
+        except BaseException:
+            self.close()
+            raise
+
+    async def _connected(self) -> Connection:
+        if self._connection and not self._connection.is_closed():
+            return self._connection
+        try:
+            if urlsplit(self._url).scheme not in ("postgresql", "postgres"):
+                raise Unreachable(
+                    f"the {self.name} URL must be a database's, postgresql://...; {self._remedy()}"
+                )
+            async with asyncio.timeout(self._timeout):
+                return await asyncpg.connect(
+                    self._url,
+                    command_timeout=self._timeout + 2,
+                    statement_cache_size=0,
+                    server_settings={"application_name": f"episoded {self.name}"},
+                )
+        except (*UNAVAILABLE, ValueError, OverflowError, asyncpg.PostgresError) as error:
+            # A parser's complaint may quote a piece of the password.
+            cause = (
+                "the URL is malformed"
+                if isinstance(error, ValueError)
+                else redact(str(error)) or self._slow()
+            )
+            raise Unreachable(f"cannot connect to {self.address}: {cause}; {self._remedy()}") from None
+
+    def _slow(self) -> str:
+        return f"too slow, with no answer in {self._timeout:g} s"
+
+    def _remedy(self) -> str:
+        return f"check EPISODED_{self.name.upper()}_URL"
+
+
+def _as_row(table: str, number: int, text: str, context: Payload) -> Row:
+    try:
+        return make_row(table, parse(text.encode())[0], context)
+    except Unreadable as error:
+        return Row(table, str(number), {}, {"unreadable": str(error)})

@@ -1,0 +1,39 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+
+if TYPE_CHECKING:
+    from episoded.daemon.wiring import Store
+
+_FILES = """
+select episode_id, filename, kind, parent, stage, worker, created_at{reason} from episoded.{view}
+where ($1::text is null or episode_id = $1) and ($2::text is null or kind = $2)
+  and ($3::text is null or episode_id in (select episode_id from episoded.episodes where namespace = $3))
+order by created_at, filename, episode_id
+"""
+
+
+def command(
+    stuck: Annotated[
+        bool, typer.Option("--stuck", help="Only those that never got processed, and why.")
+    ] = False,
+    episode: Annotated[str | None, typer.Option(metavar="ID", help="Only this episode or run.")] = None,
+    namespace: Annotated[str | None, typer.Option(help="Only this namespace.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind of file, as the profile calls it.")] = None,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """List files across episodes, with the last stage that each reached."""
+    from episoded.daemon.output import print_query
+    from episoded.daemon.wiring import with_views
+    from episoded.store.lookup import find_episode
+
+    async def list_files(store: "Store") -> None:
+        episode_id = None if episode is None else await find_episode(store.pool, episode)
+        query = _FILES.format(view="stuck_files" if stuck else "files", reason=", reason" * stuck)
+        empty = "no file is stuck" if stuck else "no files"
+        await print_query(store.pool, format, query, episode_id, kind, namespace, empty=empty)
+
+    with_views(list_files)

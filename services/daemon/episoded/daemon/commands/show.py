@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, EpisodeArgument, Format, FormatOption
+
+
+def command(
+    episode: EpisodeArgument,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=2**31, help="The most rows of the timeline. Default: 500 in a table, else all."
+        ),
+    ] = None,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """Show one episode: its timeline, where the time went, its alerts and its findings.
+
+    As JSON or CSV, it gives the rows of the timeline.
+    """
+    from episoded.daemon.showing import show
+    from episoded.daemon.wiring import with_views
+
+    with_views(lambda store: show(store.pool, episode, format, limit))

@@ -1,0 +1,124 @@
+"""An episode in the form that the testbed monitor's Snapper keeps, within Snapper's limits."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+import orjson
+
+from episoded.schemas.errors import InputError
+from episoded.store.database import Connection
+
+Document = dict[str, Any]
+BUILDER = "episoded"
+MOST_EVENTS, MOST_PARTICIPANTS = 200_000, 5_000
+_LARGEST_PAYLOAD, _LARGEST_SUMMARY = 16 * 1024, 64 * 1024
+_LONGEST_ID, _LONGEST_KIND = 255, 100
+_NOBODY = "unknown"
+
+_EPISODE = """
+select workflow, started_at, ended_at, last_activity_at, jsonb_build_object(
+    'status', status, 'namespace', namespace, 'run_id', run_id, 'messages', message_count,
+    'open_alerts', open_alerts) as summary, parameters
+from episoded.episodes where episode_id = $1
+"""
+_PARTICIPANTS = """
+select participant_id, kind, born_at, exited_at, jsonb_strip_nulls(jsonb_build_object(
+    'role', role, 'hostname', hostname, 'pid', pid, 'exit_evidence', exit_evidence, 'exit_reason', exit_reason,
+    'task_id', task_id, 'site', site))
+from (select * from episoded.participants where episode_id = $1 order by lane) agents_and_workers
+union all
+select 'task-' || task_id, 'task', created_at, ended_at,
+       jsonb_strip_nulls(jsonb_build_object('name', name, 'site', site, 'status', status))
+from (select * from episoded.tasks where episode_id = $1 order by created_at, task_id) tasks
+"""
+# The order is total, because a delivery resumes by counting.
+_EVENTS = """
+select * from (
+    select sent_at, coalesce(msg_type, 'message'), sender, null, payload from episoded.messages where episode_id = $1
+    union all
+    select c.consumed_at, 'message_consumed', c.consumer, m.sender, jsonb_strip_nulls(jsonb_build_object(
+        'message_id', c.message_id, 'msg_type', m.msg_type, 'outcome', c.outcome, 'evidence', c.evidence,
+        'finished_at', c.finished_at, 'error', c.error))
+    from episoded.consumptions c join episoded.messages m using (position) where c.episode_id = $1 and m.episode_id = $1
+    union all
+    select at, 'task_' || step, 'task-' || task_id, null, jsonb_strip_nulls(jsonb_build_object('site', site) || more)
+    from episoded.tasks, lateral (values
+        (created_at, 'created', jsonb_build_object('name', name)), (started_at, 'started', '{}'),
+        (ended_at, 'ended', jsonb_build_object('status', status, 'error', error))) s (at, step, more)
+    where episode_id = $1
+    union all
+    select at, 'job_' || step, participant_id, 'task-' || task_id,
+           jsonb_strip_nulls(jsonb_build_object('site', site) || more)
+    from episoded.jobs, lateral (values
+        (created_at, 'created', jsonb_build_object('inputs', inputs)), (started_at, 'started', '{}'),
+        (ended_at, 'ended', jsonb_build_object('status', status, 'error', error, 'outputs', outputs))) s (at, step, more)
+    where episode_id = $1
+) events (time, kind, participant, counterpart, payload)
+where time is not null order by time, kind, participant, counterpart, payload::text limit $2
+"""
+
+
+async def snapper_document(db: Connection, episode_id: str, scope: str) -> Document:
+    if not 0 < len(scope) <= _LONGEST_KIND:
+        raise InputError(f"--scope must have 1 to {_LONGEST_KIND} characters")
+    async with db.transaction(isolation="repeatable_read", readonly=True):
+        episode = (await db.fetch(_EPISODE, episode_id))[0]
+        lanes = await db.fetch(f"{_PARTICIPANTS} limit {MOST_PARTICIPANTS + 1}", episode_id)
+        _refuse_over(len(lanes), MOST_PARTICIPANTS, "participants", episode_id)
+        happened = await db.fetch(_EVENTS, episode_id, MOST_EVENTS + 1)
+        _refuse_over(len(happened), MOST_EVENTS, "events", episode_id)
+    participants = {lane[0]: _participant(*lane) for lane in lanes}
+    events = [_event(*row) for row in happened]
+    if any(event["participant"] == _NOBODY for event in events):
+        participants.setdefault(_NOBODY, {"id": _NOBODY, "label": "sender not named"})
+        _refuse_over(len(participants), MOST_PARTICIPANTS, "participants", episode_id)
+    summary = episode["summary"] | {
+        "events_sha256": sha256(orjson.dumps(events)).hexdigest(),
+        "parameters": _within(episode["parameters"], _LARGEST_SUMMARY - 8 * 1024),
+    }
+    over = summary["status"] not in ("running", "draining")
+    return {
+        "scope": scope,
+        "episode_id": episode_id[:_LONGEST_ID],
+        "builder_identity": BUILDER,
+        "label": episode_id[:_LONGEST_ID],
+        "kind": (episode["workflow"] or "workflow")[:_LONGEST_KIND],
+        "started_at": episode["started_at"].isoformat(),
+        "ended_at": episode["last_activity_at"].isoformat() if over else None,
+        "summary": summary,
+        "participants": list(participants.values()),
+        "events": events,
+    }
+
+
+def _refuse_over(count: int, most: int, what: str, episode_id: str) -> None:
+    if count > most:
+        raise InputError(
+            f"{episode_id} has more than the {most:,} {what} that Snapper takes; "
+            "export it in another format, or give its campaign a `split_by`"
+        )
+
+
+def _participant(name: str, kind: str, born_at: Any, died_at: Any, detail: Document) -> Document:
+    times = {key: time.isoformat() for key, time in (("born_at", born_at), ("died_at", died_at)) if time}
+    named = {"id": name[:_LONGEST_ID], "label": name[:_LONGEST_ID], "kind": kind[:_LONGEST_KIND]}
+    return named | times | {"detail": _within(detail, _LARGEST_PAYLOAD)}
+
+
+def _event(time: Any, kind: str, participant: str | None, counterpart: str | None, payload: Any) -> Document:
+    event = {"time": time.isoformat(), "kind": kind[:_LONGEST_KIND], "participant": participant or _NOBODY}
+    other = {"counterpart": counterpart} if counterpart else {}
+    return event | other | {"payload": _within(payload, _LARGEST_PAYLOAD)}
+
+
+def _within(value: Any, largest: int) -> Any:
+    """Keeps the smallest fields that fit, measured in the widest usual form: spaced, and all in ASCII."""
+    if not isinstance(value, dict) or len(json.dumps(value)) <= largest:
+        return value
+    kept, room = {"truncated": True}, largest - 32
+    for size, key in sorted((len(json.dumps({key: item})), key) for key, item in value.items()):
+        if (room := room - size) < 0:
+            break
+        kept[key] = value[key]
+    return kept
