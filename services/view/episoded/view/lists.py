@@ -99,10 +99,34 @@ LISTINGS = (
         ("episode_id", "filename", "kind", "parent", "stage"),
     ),
     Listing(
+        "tasks",
+        "The workload manager's tasks",
+        "created_at, task_id",
+        ("episode_id", "task_id", "site", "status"),
+    ),
+    Listing(
+        "jobs",
+        "Their jobs",
+        "created_at, job_id",
+        ("episode_id", "task_id", "job_id", "participant_id", "site", "status"),
+    ),
+    Listing(
+        "logs",
+        "What participants logged, newest first",
+        "logged_at desc, participant_id, episode_id, message",
+        ("episode_id", "participant_id", "level"),
+    ),
+    Listing(
         "spans",
         "What each participant was doing, and when",
         "started_at, participant_id, phase, position",
         ("episode_id", "participant_id", "phase"),
+    ),
+    Listing(
+        "findings",
+        "What went wrong, in order of priority",
+        "episode_id, id",
+        ("episode_id", "rule", "category", "severity"),
     ),
     Listing("gaps", "Periods in which a source was blind", "started_at desc, source", ("source",)),
 )

@@ -10,7 +10,7 @@ from fastapi import HTTPException
 from episoded.schemas.errors import InputError
 from episoded.store.database import UNAVAILABLE, Connection, Pool, open_pool
 
-CONNECTIONS = 4
+CONNECTIONS = 5
 _SECONDS = 30
 # Episodes differ in size by five orders of magnitude, so no plan suits the next call.
 _SETTINGS = "set local plan_cache_mode = force_custom_plan; set local work_mem = '64MB'"

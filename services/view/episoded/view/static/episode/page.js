@@ -1,0 +1,96 @@
+// The page of one episode: loads its parts, and puts the pieces together.
+
+import { fill, h, notice } from "../dom.js";
+import { showTrouble } from "../shell.js";
+import { LOST, Refusal } from "../source.js";
+import { pageLink } from "../url.js";
+import { useKeys } from "./keys.js";
+import { followLive } from "./live.js";
+import { Model } from "./model.js";
+import { Panel } from "./panel.js";
+import { Plot } from "./plot.js";
+import { usePointer } from "./pointer.js";
+import { legend, showTitle, toolbar } from "./toolbar.js";
+import { View } from "./view.js";
+
+/** @import { Source } from "../source.js" */
+
+const RETRY_MS = 2000;
+
+/** What the first picture needs. @param {Source} source */
+async function load(source) {
+  const [head, lanes, spans, marks] = await Promise.all(
+    ["head", "lanes", "spans", "marks"].map((name) => source.part(name)),
+  );
+  // The address may give a run number.
+  source.episode = head.content.episode.episode_id;
+  const model = new Model(head.content);
+  for (const [name, part] of Object.entries({ head, lanes, spans }))
+    model.take(name, part.content, part.digest);
+  model.takeMarks(marks.content, true);
+  return model;
+}
+
+/** @param {HTMLElement} main @param {Source} source */
+export async function showEpisode(main, source) {
+  if (!main.firstChild) fill(main, notice("Loading…"));
+  let model;
+  try {
+    model = await load(source);
+  } catch (error) {
+    if (!source.served)
+      return fill(main, notice("This file is damaged", h("p", {}, "Export the episode again.")));
+    const unknown = error instanceof Refusal && error.status === 404;
+    const back = h("a", { href: pageLink("./") }, "All episodes");
+    const title = unknown ? "No such episode" : "Cannot load this episode";
+    const words = /** @type {Error} */ (error).message.replace(/; `.*/, ".");
+    if (main.querySelector("h2")?.textContent !== title) {
+      fill(main, notice(title, h("p", {}, words.charAt(0).toUpperCase() + words.slice(1)), back));
+    }
+    showTrouble(unknown ? null : LOST);
+    // It may be about to begin.
+    setTimeout(() => showEpisode(main, source), RETRY_MS);
+    return;
+  }
+  showTrouble(null);
+  assemble(main, source, model);
+}
+
+/** @param {HTMLElement} main @param {Source} source @param {Model} model */
+async function assemble(main, source, model) {
+  const view = new View(model);
+  const [plot, panel, title] = [new Plot(view), new Panel(view, source), h("div", { class: "title" })];
+  usePointer(plot);
+  const openHelp = useKeys(plot, source.served, () => panel.findFile());
+  const footer = h("footer", {}, plot.status, legend());
+  main.className = "episode";
+  fill(
+    main,
+    title,
+    h("div", { class: "stage" }, toolbar(plot, openHelp), plot.element, footer),
+    panel.element,
+  );
+  // For the console, and for tests.
+  Object.assign(globalThis, { plot });
+
+  let titled = "";
+  const changed = () => {
+    const picture = JSON.stringify([model.head.episode, model.head.earlier, model.head.later]);
+    if (picture !== titled) showTitle(title, model, source.served);
+    titled = picture;
+    panel.update();
+    plot.redraw();
+  };
+  changed();
+  if (view.selection && !view.chosenWindow) view.reveal(view.selectedMark?.lane ?? view.selectedLane);
+
+  // A part that fails to come now is sent by the event stream.
+  await Promise.allSettled(
+    ["verdicts", "links"].map(async (name) => {
+      const { content, digest } = await source.part(name);
+      model.take(name, content, digest);
+      changed();
+    }),
+  );
+  if (source.served) followLive(model, source, changed);
+}

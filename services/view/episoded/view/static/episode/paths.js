@@ -1,0 +1,72 @@
+// Files, and the way that each one went: what it was made from, what was made from it, and who worked on those.
+
+/** @import { Row } from "../source.js" */
+/** @import { Model } from "./model.js" */
+/** @import { Light } from "./view.js" */
+/** @typedef {{ filename: string, kind: string, stage: string, parent: string | null, worker: string | null }} File */
+
+/** @template T @param {Map<string, T[]>} lists @param {string} key @param {T} item */
+function append(lists, key, item) {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
+}
+
+export class Files {
+  /** @type {Map<string, File>} */ byName = new Map();
+  /** @type {Map<string, string[]>} */ #children = new Map();
+  /** @type {Map<string, number[]>} */ #mentions = new Map();
+  /** @type {Map<string, string[]>} */ #workers = new Map();
+
+  /** @param {Row} part */
+  constructor({ files, mentions, readers }) {
+    for (const { kind, stage, worker, filename, parent } of files) {
+      for (let i = 0; i < filename.length; i++) {
+        this.byName.set(filename[i], { filename: filename[i], kind, stage, parent: parent[i], worker });
+        if (parent[i]) append(this.#children, parent[i], filename[i]);
+        if (worker) append(this.#workers, filename[i], worker);
+      }
+    }
+    for (const { filename, position } of mentions) {
+      for (let i = 0; i < filename.length; i++) append(this.#mentions, filename[i], position[i]);
+    }
+    for (const { filename, participant_id } of readers) {
+      for (let i = 0; i < filename.length; i++) append(this.#workers, filename[i], participant_id[i]);
+    }
+  }
+
+  /** With no words, those that were made from no other. @param {string} words */
+  search(words) {
+    const wanted = words.trim().toLowerCase();
+    const found = [...this.byName.values()].filter((file) =>
+      wanted ? file.filename.toLowerCase().includes(wanted) : !this.byName.has(file.parent ?? ""),
+    );
+    return found.sort((a, b) => (a.filename < b.filename ? -1 : 1));
+  }
+
+  /** @param {string} lane */
+  workedOnBy(lane) {
+    return [...this.#workers].filter(([, workers]) => workers.includes(lane)).map(([name]) => name);
+  }
+
+  /** Its ancestors from the first, itself, and its descendants by generation. @param {string} name */
+  path(name) {
+    const [above, below] = [new Set([name]), new Set([name])];
+    // A set that grows while it is walked, which also ends any circle of parents.
+    for (const one of above) above.add(this.byName.get(one)?.parent ?? name);
+    for (const one of below) for (const child of this.#children.get(one)?.sort() ?? []) below.add(child);
+    return [...new Set([...[...above].reverse(), ...below])];
+  }
+
+  /** @param {string[]} path @param {Model} model @returns {Light} */
+  light(path, model) {
+    return {
+      marks: new Set(
+        path.flatMap((name) => this.#mentions.get(name) ?? []).flatMap((one) => model.marks.get(one) ?? []),
+      ),
+      lanes: new Set(
+        path.flatMap((name) => this.#workers.get(name) ?? []).flatMap((id) => model.lanes.get(id) ?? []),
+      ),
+    };
+  }
+}

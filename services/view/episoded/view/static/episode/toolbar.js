@@ -1,0 +1,137 @@
+// Above the plot: the episode's name and the controls. Below it: the legend.
+
+import { alertsBadge, simulatedBadge } from "../badges.js";
+import { badge, choice, counted, fill, h, setText } from "../dom.js";
+import { episodeLink } from "../url.js";
+import { DASHES } from "./connectors.js";
+import { dot, flagGlyph, freshPen, gapShade, lines, palette, tileGlyph } from "./glyphs.js";
+import { SPEEDS } from "./view.js";
+
+/** @import { Pen } from "./glyphs.js" */
+/** @import { Model } from "./model.js" */
+/** @import { Plot } from "./plot.js" */
+
+/** @param {HTMLElement} element @param {Model} model @param {boolean} served */
+export function showTitle(element, { head }, served) {
+  const { episode } = head;
+  const facts = [
+    episode.run_id && `run ${episode.run_id}`,
+    episode.namespace && `namespace ${episode.namespace}`,
+    counted(episode.message_count, "message"),
+  ];
+  /** @param {string} words @param {string | null} id */
+  const neighbour = (words, id) =>
+    h(
+      "a",
+      { class: "button", href: id && episodeLink(id), title: id, "aria-disabled": !id && "true" },
+      words,
+    );
+  document.title = `${episode.open_alerts ? "▲ " : ""}${episode.episode_id} · episoded`;
+  fill(
+    element,
+    h("h1", {}, episode.episode_id),
+    badge(episode.status),
+    simulatedBadge(episode),
+    alertsBadge(episode),
+    h("span", { class: "facts" }, facts.filter(Boolean).join(" · ")),
+    served &&
+      h(
+        "span",
+        { class: "set" },
+        neighbour("‹ Earlier run", head.earlier),
+        neighbour("Later run ›", head.later),
+      ),
+  );
+}
+
+/** @param {Plot} plot @param {() => void} openHelp */
+export function toolbar(plot, openHelp) {
+  const { view } = plot;
+  /** @param {string} words @param {string} title @param {() => void} click */
+  const button = (words, title, click) =>
+    h("button", { title, "aria-label": words.length > 1 ? null : title, click }, words);
+  /** @param {HTMLElement[]} controls */
+  const set = (...controls) => h("span", { class: "set" }, controls);
+  const play = button("Play", "Replay from the cut (Space)", () => view.togglePlay());
+  const speeds = SPEEDS.map((speed) => /** @type {[string, string]} */ ([String(speed), `${speed}×`]));
+  const speed = choice("Speed", speeds, String(view.speed), (value) => view.setSpeed(Number(value)));
+  const uncut = button("Remove cut", "Remove the cut (Escape)", () => view.setCut(null));
+  const messages = button("Messages", "Show the period of the messages", () => view.show(view.busyPeriod));
+  const stretch = button("Stretch", "Give the period of the messages half the width", () =>
+    view.toggleStretch(),
+  );
+  const live = button("● Live", "Follow the present (L)", () =>
+    view.following ? view.show(view.window) : view.follow(),
+  );
+  const fault = button("Next fault", "Jump to the next fault (N)", () => view.nextFault(1));
+  play.className = "play";
+  live.className = "live";
+  fault.className = "fault";
+
+  plot.addEventListener("drawn", () => {
+    const [{ faults, running, digests }, index] = [view.model, view.faultIndex];
+    setText(play, view.playing ? "❚❚ Pause" : "► Play");
+    if (document.activeElement !== speed) speed.value = String(view.speed);
+    uncut.hidden = view.cut === null;
+    messages.hidden = stretch.hidden = !view.possibleStretch;
+    stretch.setAttribute("aria-pressed", String(view.stretched));
+    live.hidden = !running;
+    live.setAttribute("aria-pressed", String(view.following));
+    fault.disabled = !faults.length;
+    fault.hidden = !("verdicts" in digests);
+    const place = index < 0 ? counted(faults.length) : `${counted(index + 1)} of ${counted(faults.length)}`;
+    setText(fault, faults.length ? `▲ Next fault (${place})` : "No faults");
+  });
+  return h(
+    "div",
+    { class: "toolbar" },
+    set(play, speed),
+    set(
+      button("←", "Step the window back (←)", () => view.step(-1)),
+      button("−", "Zoom out (S)", () => view.zoom(1 / 2)),
+      button("+", "Zoom in (W)", () => view.zoom(2)),
+      button("→", "Step the window on (→)", () => view.step(1)),
+    ),
+    set(
+      button("Whole run", "Show the whole episode (0)", () => view.show(null)),
+      messages,
+      stretch,
+    ),
+    live,
+    fault,
+    uncut,
+    h("button", { class: "help", title: "Keys and mouse (?)", click: openHelp }, "Keys"),
+  );
+}
+
+export function legend() {
+  const element = h("ul", { class: "legend", "aria-label": "Legend" });
+  const show = () => {
+    const { colours, types } = palette();
+    /** @param {string} phase @returns {[string, (pen: Pen) => void]} */
+    const tile = (phase) => [phase, (pen) => tileGlyph(pen, { phase, outcome: null }, 1, 9, 18, 10)];
+    /** @param {string} kind @param {string} [words] @returns {[string, (pen: Pen) => void]} */
+    const flag = (kind, words = kind) => [words, (pen) => flagGlyph(pen, kind, 10, 9.5, 7)];
+    /** @type {[string, (pen: Pen) => void][]} */
+    const entries = [
+      ["message", (pen) => dot(pen, types[0], 10, 9, 4)],
+      ["taken (recorded)", (pen) => lines(pen, colours.link, [[0, 9, 20, 9]], 1.5)],
+      ["taken (inferred)", (pen) => lines(pen, colours.link, [[0, 9, 20, 9]], 1.5, DASHES)],
+      ...["handling", "queued", "running"].map(tile),
+      ...["unconsumed", "unexpected", "failed"].map((kind) => flag(kind)),
+      flag("lost", "agent lost"),
+      flag("late"),
+      flag("unknown"),
+      ["capture gap", (pen) => gapShade(pen, 1, 19, 18)],
+    ];
+    const items = entries.map(([words, draw]) => {
+      const canvas = h("canvas", { "aria-hidden": "true" });
+      draw(freshPen(canvas, 20, 18));
+      return h("li", {}, canvas, words);
+    });
+    fill(element, items);
+  };
+  addEventListener("preferences", show);
+  show();
+  return element;
+}
