@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class ExportFormat(StrEnum):
+    HTML = "html"
+    PERFETTO = "perfetto"
     RECORDING = "recording"
     SNAPPER = "snapper"
 
@@ -44,10 +46,24 @@ def command(
         if format == ExportFormat.SNAPPER:
             await _export_snapper(store, episode_id, scope, output, push)
             return
+        if format in (ExportFormat.HTML, ExportFormat.PERFETTO):
+            await _export_picture(store, episode_id, format, output)
+            return
         with _writing(output) as file:
             await _write_recording(store, episode_id, file)
 
     with_views(export)
+
+
+async def _export_picture(store: "Store", episode_id: str, format: ExportFormat, output: Path | None) -> None:
+    from episoded.view.html_export import html_export
+    from episoded.view.perfetto_export import perfetto_export
+    from episoded.view.reader import snapshot
+
+    async with snapshot(store.pool) as db:
+        content = await (html_export if format == ExportFormat.HTML else perfetto_export)(db, episode_id)
+    with _writing(output) as file:
+        file.write(content)
 
 
 async def _export_snapper(
