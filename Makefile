@@ -15,12 +15,12 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport VIRTUAL_ENV
 
-.PHONY: help demo test lint bench chaos setup
+.PHONY: help demo test lint lint-js bench chaos setup
 
 help:
 	@echo "make demo    run the daemon on the embedded database, with a workflow flowing into it"
 	@echo "make test    run the tests; the summary names each one that was skipped, and why"
-	@echo "make lint    ruff, mypy and import-linter"
+	@echo "make lint    ruff, mypy and import-linter; then lint-js, which is tsc and Biome"
 	@echo "make bench   run the benchmarks, or those named in BENCH="
 	@echo "make chaos   run the slow tests, then the fault injector"
 	@echo "make setup   only install, into .venv"
@@ -37,6 +37,17 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@$(MAKE) --no-print-directory lint-js
+
+# Only this check needs Node: the lane view is served as it is written.
+lint-js:
+ifneq ($(shell command -v node >/dev/null && command -v npm),)
+	@test node_modules/.package-lock.json -nt package-lock.json || npm ci --ignore-scripts --no-audit --no-fund
+	npm run --silent lint
+else
+	@echo "lint-js is skipped: Node and npm are not on PATH"
+	@test "$(CI)" != true
+endif
 
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)
