@@ -121,6 +121,12 @@ def test_rules_stay_silent_where_the_code_may_be_right(tmp_path, old, new):
     assert rules_of(report_on(shop(tmp_path, mended(SHOP, old, new)))) == []
 
 
+def test_a_misaddressed_send_is_the_cause_of_the_idle_listener(tmp_path):
+    cause, effect = report_on(shop(tmp_path, mended(SHOP, *DEAF))).analysis.findings[::-1]
+    assert (cause.title, effect.title) == ("Nothing reads /queue/orders", "Nothing sends to /queue/packing")
+    assert effect.cascades_from == cause.id
+
+
 def test_a_computed_destination_makes_the_rule_not_evaluated(tmp_path):
     text = mended(mended(SHOP, *DEAF), "self.emit(ORDERS", "self.emit(trace.route()")
     report = report_on(shop(tmp_path, text))

@@ -1,7 +1,5 @@
 """`episoded analyze`."""
 
-import csv
-import json
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +14,7 @@ from episoded.schemas.errors import InputError
 if TYPE_CHECKING:
     from episoded.analysis.findings import Report
 
-_COLUMNS = ("id", "priority_score", "severity", "category", "rule", "where", "title")
+_COLUMNS = ("id", "priority_score", "severity", "category", "title", "where")
 
 
 class ManyPaths(TyperCommand):
@@ -113,23 +111,12 @@ def _tell(line: str) -> None:
 
 
 def _print_findings(report: "Report", output_format: Format) -> None:
-    from episoded.analysis.findings.text import one_line
+    from episoded.daemon.output import print_rows
 
     rows = [
         finding.model_dump(mode="json")
         | {"rule": detail.rule, "where": "".join(f"{at.file}:{at.line}" for at in detail.locations[:1])}
         for finding, detail in zip(report.analysis.findings, report.details.findings, strict=True)
     ]
-    cells = [[one_line(str(row[column])) for column in _COLUMNS] for row in rows]
-    if output_format is Format.JSON:
-        print(json.dumps(rows, indent=2))
-    elif output_format is Format.CSV:
-        # A spreadsheet would run these as formulas.
-        safe = ([f"'{c}" if c.startswith(("=", "+", "-", "@")) else c for c in line] for line in cells)
-        csv.writer(sys.stdout).writerows([_COLUMNS, *safe])
-    elif not rows:
-        print("No findings.")
-    else:
-        print(f"{'ID':>3}  {'SCORE':>5}  {'SEVERITY':<8}  {'CATEGORY':<19}  FINDING")
-        for number, score, severity, category, _, where, title in cells:
-            print(f"{number:>3}  {score:>5}  {severity:<8}  {category:<19}  {title}{where and f' ({where})'}")
+    names = list(rows[0]) if rows and output_format is Format.JSON else _COLUMNS
+    print_rows(names, [[row[name] for name in names] for row in rows], output_format, empty="No findings.")

@@ -60,7 +60,7 @@ def may_meet(one: str, other: str) -> bool:
     if one.startswith(("/queue/", "/topic/")) != other.startswith(("/queue/", "/topic/")):
         one, other = (re.sub("^/(queue|topic)/", "", name) for name in (one, other))
     one, other = (re.sub(r"\.?[#>]$", "*", name) for name in (one, other))
-    return fnmatchcase(one, other) or fnmatchcase(other, one)
+    return one == other or fnmatchcase(one, other) or fnmatchcase(other, one)
 
 
 def find_sends(code: Code, conventions: Conventions) -> list[Send]:
@@ -70,10 +70,14 @@ def find_sends(code: Code, conventions: Conventions) -> list[Send]:
     sends: dict[tuple[object, ...], Send] = {}
     for call, (destination, body) in parts.items():
         # A call to a wrapper is reached from the inside, where the keys that the wrapper adds are seen.
-        if code.target(call) not in senders - {code.owner[call]}:
+        if not _calls_a_wrapper(code, call, senders):
             for send in _sends(code, conventions, call, destination, body, ()):
                 sends.setdefault((send.call, send.destination, send.message_type), send)
     return sorted(sends.values(), key=lambda send: (send.location.file, send.location.line))
+
+
+def _calls_a_wrapper(code: Code, call: ast.Call, wrappers: set[Function]) -> bool:
+    return code.target(call) in wrappers and code.target(call) is not code.owner[call]
 
 
 def _destination_and_body(code: Code, call: ast.Call) -> tuple[ast.expr, ast.expr | None] | None:
@@ -147,7 +151,7 @@ def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscriptio
         given = argument(call, 0, *_DESTINATION)
         if given is None or not (keyword(call, *_DESTINATION) or _is_on_a_bus(code, call, given)):
             continue
-        if code.target(call) in wrappers - {code.owner[call]}:
+        if _calls_a_wrapper(code, call, wrappers):
             continue
         for value in (v for node in [given, *_more_topics(call)] for v in code.values.elements(node)):
             if isinstance(value.node, ast.arg) and not code.callers.get(code.owner[value.node]):

@@ -23,7 +23,8 @@ book: RuleBook[Project] = RuleBook()
     FixSize.SMALL,
     impact="The listener starts, looks healthy and never gets any work.",
     suggested_fix="Subscribe where the messages are sent. If another system sends here, list the destination "
-    "under `external` in [tool.episoded.analysis].",
+    'under "external" in [tool.episoded.analysis].',
+    caused_by=("destination-without-listener",),
 )
 def destination_without_sender(project: Project) -> Iterator[Draft]:
     _require_both_ends(project)
@@ -55,7 +56,7 @@ def destination_without_sender(project: Project) -> Iterator[Draft]:
             f"Nothing sends to {destination}",
             f"{listed(f.name for f in receivers)} listens on {destination}, and nothing sends there.{detail}",
             [*(one.node for one in same), *(send.call for send in strays[:2])],
-            about=[f"destination:{destination}", *(f"receiver:{f.file.path}:{f.name}" for f in receivers)],
+            about=[f"destination:{name}" for name in (destination, *(send.destination for send in strays))],
             severity=Severity.LOW if is_doubtful else None,
         )
 
@@ -67,7 +68,7 @@ def destination_without_sender(project: Project) -> Iterator[Draft]:
     FixSize.SMALL,
     impact="The messages pile up in the broker or are dropped, and whatever should follow them never happens.",
     suggested_fix="Send where the consumer listens. If another system reads here, list the destination under "
-    "`external` in [tool.episoded.analysis].",
+    '"external" in [tool.episoded.analysis].',
 )
 def destination_without_listener(project: Project) -> Iterator[Draft]:
     _require_both_ends(project)

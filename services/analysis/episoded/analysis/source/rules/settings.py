@@ -54,7 +54,7 @@ _COMPANIONS = {("runOn", "folderOpen"): "task.allowAutomaticTasks"}
     FixSize.SMALL,
     impact="The code that depends on the setting fails or is skipped on every fresh installation.",
     suggested_fix="Write the setting where the others are written. If users supply it, document it and check "
-    "for it at the start, or list it under `external` in [tool.episoded.analysis].",
+    'for it at the start, or list it under "external" in [tool.episoded.analysis].',
 )
 def required_setting_never_set(project: Project) -> Iterator[Draft]:
     code = project.code
