@@ -69,7 +69,8 @@ class Projector:
             return seen
         events = await log.read(self._pool, seen.position, seen.head, self._most)
         async with self._locked() as (db, locked):
-            if locked.version != self.version:
+            # A crash of the server may have taken the checkpoint back to before the page that we hold.
+            if locked.version != self.version or locked.position < seen.position:
                 return locked
             events = [event for event in events if event.position > locked.position]
             if not events:
