@@ -27,6 +27,10 @@ class Observation(Draft):
     """Tells it from others of its rule, in words that other episodes share."""
     began_at: datetime | None = None
     """For a finding whose time says nothing of the order of cause and effect, in place of `at`."""
+    consumer: str | None = None
+    """The kind of agent whose code it concerns."""
+    sent_by: tuple[tuple[str | None, str | None], ...] = ()
+    """Types and senders of messages that it concerns, beside those quoted."""
     quotes: tuple[Quote, ...] = ()
     positions: tuple[int, ...] = ()
     participants: tuple[str, ...] = ()

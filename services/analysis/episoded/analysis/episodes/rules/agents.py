@@ -71,6 +71,7 @@ def agent_left_early(episode: Summary) -> Iterator[Observation]:
             frozenset(f"agent:{life.agent}" for _, life in same),
             began_at=gone_at,
             subject=kind,
+            consumer=kind,
             participants=names,
         )
 
@@ -158,9 +159,10 @@ def listens_where_nothing_is_sent(episode: Summary) -> Iterator[Observation]:
                 *(f"{name} subscribes to {place}" for name in names[:SHOWN]),
                 f"messages went to {listed(used) or 'no destination'}",
             ),
-            frozenset({f"destination:{place}", *(f"agent:{life.agent}" for life, _ in same if is_idle)}),
+            frozenset({f"listener:{place}", *(f"agent:{life.agent}" for life, _ in same if is_idle)}),
             severity=None if is_idle else Severity.LOW,
             subject=place,
+            consumer=same[0][0].kind,
             participants=names,
         )
 

@@ -29,7 +29,7 @@ def failed_for_good(episode: Summary) -> list[Jobs]:
     return [group for group in episode.jobs if group.status == "failed" and not group.retried]
 
 
-def _timed_out(episode: Summary, group: Jobs) -> bool:
+def timed_out(episode: Summary, group: Jobs) -> bool:
     return group.started and bool(re.search(episode.profile.findings.timeout_errors, group.error or ""))
 
 
@@ -99,7 +99,7 @@ def site_fails_in_setup(episode: Summary) -> Iterator[Observation]:
 def wall_time_kills(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
     broken = _broken_sites(episode)
-    if killed := [g for g in failed_for_good(episode) if _timed_out(episode, g) and g.site not in broken]:
+    if killed := [g for g in failed_for_good(episode) if timed_out(episode, g) and g.site not in broken]:
         yield _about_jobs(killed, f"{jobs_of(killed)} ran out of time", "No later job finished their work.")
 
 
@@ -113,7 +113,7 @@ def wall_time_kills(episode: Summary) -> Iterator[Observation]:
 )
 def timed_out_then_succeeded(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
-    if again := [group for group in episode.jobs if group.retried and _timed_out(episode, group)]:
+    if again := [group for group in episode.jobs if group.retried and timed_out(episode, group)]:
         title = f"{jobs_of(again)} timed out, and a retry succeeded"
         yield _about_jobs(
             again, title, "A later job finished the same work, so the limit is too near its need."
@@ -133,7 +133,7 @@ def jobs_failed(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
     broken = _broken_sites(episode)
     failed = (g for g in episode.jobs if g.status == "failed" and g.site not in broken)
-    alike = list(grouped((g for g in failed if not _timed_out(episode, g)), _wording).items())
+    alike = list(grouped((g for g in failed if not timed_out(episode, g)), _wording).items())
     for wording, same in alike[:_MOST_ERRORS]:
         error = f": {clipped(same[0].error, 120)}" if same[0].error else ""
         redone = sum(group.jobs for group in same if group.retried)

@@ -50,9 +50,10 @@ def about_messages(
         title,
         description,
         (*message_lines(faults), *more),
-        frozenset(entities),
+        frozenset({*entities, *(f"sent to:{quote.destination}" for quote in quotes_of(faults))}),
         min(fault.first_at for fault in faults),
         subject=f"{type_name(faults[0].msg_type)} to {faults[0].consumer}",
+        consumer=faults[0].consumer,
         quotes=quotes_of(faults),
         participants=names,
     )
@@ -114,7 +115,7 @@ def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
             f"{agents[0]} started {seconds(born_at - faults[0].first_at)} after the first.{_files(faults)}",
             [f"{when(born_at)} {agents[0]} started"],
             agents,
-            ["lost work", "early broadcast"],
+            ["lost work"],
         )
 
 
@@ -123,7 +124,7 @@ def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
     Category.MISSING_INTEGRATION,
     Severity.HIGH,
     FixSize.SMALL,
-    caused_by=("listens-where-nothing-is-sent",),
+    caused_by=("listens-where-nothing-is-sent", "destination-without-listener"),
     impact="The consumer looks healthy while its work goes undone.",
     suggested_fix="Check that the consumer subscribes to this destination, has a handler for this type, and neither "
     "filters these messages out nor swallows an exception.",
@@ -146,7 +147,12 @@ def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
     Category.MISSING_INTEGRATION,
     Severity.HIGH,
     FixSize.MEDIUM,
-    caused_by=("enabled-agent-never-started", "namespace-mismatch", "listens-where-nothing-is-sent"),
+    caused_by=(
+        "enabled-agent-never-started",
+        "namespace-mismatch",
+        "listens-where-nothing-is-sent",
+        "destination-without-listener",
+    ),
     impact="The work that these messages asked for was never done, nor anything that should have followed it.",
     suggested_fix="See whether the consumer was running. `episoded backfill` reads that from the monitor, and "
     "`episoded run` records it.",
@@ -185,7 +191,7 @@ def handler_failed(episode: Summary) -> Iterator[Observation]:
         agents = listed(agent for fault in faults for agent in fault.agents)
         yield about_messages(
             faults,
-            f"{consumer_name(faults[0].consumer).capitalize()} failed on {messages_of(faults)}",
+            f"{agents} failed on {messages_of(faults)}",
             f"{agents} took {messages_of(faults)} and reported a failure.{_files(faults)}",
             (f"{f.messages:,} with the error: {clipped(f.reason) or 'none given'}" for f in faults[:SHOWN]),
             entities=["lost work", "failed handler"],
@@ -269,8 +275,9 @@ def no_execution_id(episode: Summary) -> Iterator[Observation]:
             f"{number} without an execution id: {listed(types)}",
             f"{number} of {episode.message_count:,} named no execution.",
             tuple(flow_line(flow) for flow in bare[:SHOWN]),
-            frozenset(f"type:{name}" for name in types),
+            frozenset(f"bare:{name}" for name in types),
             bare[0].first_at,
+            sent_by=first((flow.msg_type, flow.sender) for flow in bare),
             positions=first(flow.position for flow in bare),
             participants=first(flow.sender for flow in bare if flow.sender),
         )

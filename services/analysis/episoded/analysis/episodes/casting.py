@@ -1,0 +1,93 @@
+"""Which code played which part in an episode. A project often holds several agents that speak one language."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from episoded.analysis.episodes.dossier import Dossier
+from episoded.analysis.episodes.summary import Flow
+from episoded.analysis.source import Handler, Project, Send
+from episoded.analysis.source.code.syntax import words
+from episoded.schemas.findings import Location
+from episoded.schemas.profile import ANY
+
+T = TypeVar("T")
+_MOST_CANDIDATES = 3
+
+
+def _best(candidates: Sequence[T], score: Callable[[T], float]) -> list[T]:
+    top = max(map(score, candidates), default=0)
+    return [one for one in candidates if score(one) == top][:_MOST_CANDIDATES]
+
+
+class Casting:
+    def __init__(self, dossier: Dossier, project: Project) -> None:
+        self._project, self._keys = project, dossier.keys
+        self._kinds = {life.agent: life.kind for life in dossier.summary.lives}
+        self.sends = {flow: self._sends_of(flow) for flow in dossier.summary.flows}
+        self._files: dict[str | None, set[str]] = defaultdict(set)
+        for flow, sends in self.sends.items():
+            self._files[self._kinds.get(flow.sender or "")] |= {send.location.file for send in sends}
+
+    def keys_of(self, flow: Flow) -> frozenset[str]:
+        return self._keys.get(flow.position, frozenset())
+
+    def _sends_of(self, flow: Flow) -> list[Send]:
+        """Of the lines that send its type, those whose fields are most like the real message's."""
+        seen, kind = self.keys_of(flow), self._kinds.get(flow.sender or "")
+
+        def likeness(send: Send) -> float:
+            written = set(send.payload.fields)
+            is_named = kind is not None and _names(kind, send.location.file, send.location.function)
+            return len(written & seen) / max(1, len(written | seen)) + is_named / 100
+
+        return _best(
+            self._project.senders_of(flow.msg_type, flow.destination) if flow.msg_type else [], likeness
+        )
+
+    def senders(self, msg_type: str | None, sender: str | None) -> list[Send]:
+        flows = (flow for flow in self.sends if (flow.msg_type, flow.sender) == (msg_type, sender))
+        return list(dict.fromkeys(send for flow in flows for send in self.sends[flow]))
+
+    def handlers(self, msg_type: str | None, consumer: str) -> list[Handler]:
+        """Wherever they listen, because listening in the wrong place may be the fault."""
+        typed = self._project.handlers_of(msg_type)
+        if consumer == ANY:
+            return typed[:_MOST_CANDIDATES]
+        return self._of_kind(typed, consumer) or self._of_kind(self._project.handlers_of(None), consumer)
+
+    def receivers(self, kind: str) -> list[Location]:
+        """The functions through which this kind of agent takes its messages."""
+        one_each = list({one.dispatcher: one for one in self._project.handlers}.values())
+        return [self._project.code.location(one.dispatcher.node) for one in self._of_kind(one_each, kind)]
+
+    def ran(self, file: str) -> bool:
+        return any(at.file == file for kind in set(self._kinds.values()) for at in self.receivers(kind))
+
+    def _of_kind(self, handlers: list[Handler], kind: str) -> list[Handler]:
+        if sending := [one for one in handlers if one.location.file in self._files[kind]]:
+            return sending[:_MOST_CANDIDATES]
+        declaring = self._declaring(kind)
+
+        def likeness(one: Handler) -> int:
+            place = one.location
+            return 2 * (place.file in declaring) + _names(kind, place.file, place.function)
+
+        return [one for one in _best(handlers, likeness) if likeness(one)]
+
+    def _declaring(self, kind: str) -> set[str]:
+        """The files that give the kind as a keyword's value, as in `agent_type="Sorter"`."""
+        code = self._project.code
+        spellings = (nodes for text, nodes in self._project.mentions.items() if text.lower() == kind.lower())
+        return {
+            code.location(node).file
+            for nodes in spellings
+            for node in nodes
+            if isinstance(node, ast.Constant) and isinstance(code.parent[node], ast.keyword)
+        }
+
+
+def _names(kind: str, *names: str) -> bool:
+    wanted = set(words(kind))
+    return any(wanted <= set(words(name.replace("/", "_").replace(".", "_"))) for name in names)

@@ -1,0 +1,54 @@
+"""The full report on an episode, with or without its source code."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from episoded.analysis.episodes.dossier import Dossier
+from episoded.analysis.episodes.evidence import type_name
+from episoded.analysis.episodes.rules import RULES
+from episoded.analysis.episodes.steps import step_tables
+from episoded.analysis.findings import Report, Subject, assemble
+
+if TYPE_CHECKING:
+    from episoded.analysis.source import Project
+
+
+def analyze_episode(
+    dossier: Dossier,
+    now: datetime,
+    project: "Project | None" = None,
+    workflow: str | None = None,
+    symptom: str | None = None,
+) -> Report:
+    episode = dossier.summary
+    opening = "".join(f": {type_name(f.msg_type)} from {f.sender or 'someone'}" for f in episode.flows[:1])
+    subject = Subject(
+        workflow=workflow or episode.workflow or episode.episode_id,
+        entry_point=episode.episode_id + opening,
+        analyzed_at=now,
+        symptom=symptom or _symptom(dossier),
+        steps=step_tables(dossier),
+    )
+    if project is None:
+        return assemble(subject, RULES.evaluate(episode))
+    # jedi is slow to load, and only source needs it.
+    from episoded.analysis.episodes.joining import evaluate_both
+    from episoded.analysis.source import describe
+
+    code = describe(project, now)
+    both = replace(
+        code,
+        workflow=subject.workflow,
+        entry_point=subject.entry_point,
+        symptom=subject.symptom,
+        steps=[*subject.steps, *code.steps],
+    )
+    return assemble(both, evaluate_both(dossier, project))
+
+
+def _symptom(dossier: Dossier) -> str:
+    lost = sum(handover.lost for handover in dossier.handovers)
+    awaited = sum(handover.messages for handover in dossier.handovers)
+    told = f"; {lost:,} of {awaited:,} awaited messages were unconsumed or failed" if lost else ""
+    return f"The episode is {dossier.summary.status}{told}."

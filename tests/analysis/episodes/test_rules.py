@@ -1,0 +1,407 @@
+"""Each rule, through a real store: an episode in which it fires, and one that differs by a hair."""
+
+import pytest
+
+from episoded.analysis.episodes.rules import RULES
+from episoded.schemas.findings import Category
+from episoded.store.database import open_pool
+from tests.support.database import create_database, drop_database, run
+from tests.support.scenes import TOPIC, Scene, play
+from tests.support.story import Story, profile_with
+
+CASES = {}
+
+
+def case(rule, says, cause=None, workflow="stf_datataking"):
+    """The function tells its episode with the fault, or without. `says` must be in the finding's text."""
+
+    def enter(tell):
+        CASES[tell.__name__] = (rule, says, cause, workflow, tell)
+
+    return enter
+
+
+@case("agent-left-early", "shut down")
+def a_clean_exit_counts_only_if_something_was_lost(s, faulty):
+    s.registered("data", left=15)
+    s.registered("data", born=25, number=2)
+    s.file(10)
+    s.file(20 if faulty else 26, None if faulty else 1, by=2)
+    s.file(30, by=2)
+    s.end()
+
+
+@case("agent-left-early", "was ended by SIGKILL")
+def a_crash_counts_only_during_the_run(s, faulty):
+    s.record(-5, "agent_started")
+    s.file(10)
+    s.end()
+    s.record(50 if faulty else 150, "agent_exited", signal="SIGKILL")
+
+
+@case("exit-not-reported", "left no exit stamp")
+def an_exit_is_inferred_or_reported(s, faulty):
+    s.registered("data", clean=not faulty)
+    s.file(10)
+    s.end()
+
+
+@case("active-after-exit", "20.0 s after")
+def clocks_may_differ_by_a_few_seconds(s, faulty):
+    s.record(-5, "agent_started")
+    s.record(11, "agent_exited")
+    s.file(10, 21 if faulty else 3)
+    s.end()
+
+
+@case("listens-where-nothing-is-sent", "/queue/nowhere")
+def a_control_queue_has_a_sender(s, faulty):
+    s.registered("sorter", listens=["/queue/nowhere" if faulty else "/queue/workflow_control"])
+    s.end()
+
+
+@case("listens-where-nothing-is-sent", "/topic/epic.#")
+def a_subscription_may_lack_its_prefix_or_end_in_a_wildcard(s, faulty):
+    s.registered("sorter", listens=["/topic/epic.#"] if faulty else ["epictopic", "/topic/panda.#"])
+    s.end()
+
+
+@case("enabled-agent-never-started", "agents.sampler.enabled")
+def a_disabled_agent_need_not_register(s, faulty):
+    s.execution(agents={"stf-data": {"enabled": True}, "sampler": {"enabled": faulty}})
+    s.registered("data")
+    s.end()
+
+
+@case("namespace-mismatch", "elsewhere")
+def an_agent_elsewhere_matters_only_if_none_is_here(s, faulty):
+    s.execution(agents={"fastmon": {"enabled": True}})
+    s.registered("data")
+    s.end()
+    s.registered("fastmon", namespace="elsewhere", number=2)
+    if not faulty:
+        s.registered("fastmon")
+
+
+@case("lost-while-consumer-down", "000020.stf", cause="agent-left-early")
+def a_message_is_lost_to_an_exit_only_if_the_agent_left_first(s, faulty):
+    s.registered("data", left=15 if faulty else 150)
+    s.file(10)
+    s.file(20, None)
+    s.end()
+
+
+@case("lost-while-consumer-down", "2 stf_gen", cause="agent-left-early")
+def a_backlog_dies_with_its_agent_even_if_one_of_that_name_returns(s, faulty):
+    s.record(-5, "agent_started")
+    s.file(10, 5)
+    s.file(11, None)
+    s.file(12, None)
+    s.file(30)
+    s.end()
+    if faulty:
+        s.record(16, "agent_exited", signal="SIGKILL")
+        s.record(25, "agent_started")
+
+
+@case("sent-before-consumer", "started 5.0 s after")
+def a_race_needs_a_consumer_born_after_the_send(s, faulty):
+    s.registered("data", born=15 if faulty else 5)
+    s.file(10, None)
+    s.file(20)
+    s.end()
+
+
+@case("ignored-by-live-consumer", "000020.stf")
+def a_consumer_was_up_if_it_took_a_later_message(s, faulty):
+    s.file(10)
+    s.file(20, None)
+    s.file(30, by=1 if faulty else 2)
+    s.end()
+
+
+@case("unconsumed", "does not tell whether it was up")
+def a_loss_is_unexplained_only_if_nothing_tells_of_the_consumer(s, faulty):
+    s.file(10)
+    s.file(20, None)
+    s.end()
+    if not faulty:
+        s.registered("data")
+
+
+@case("handler-failed", "disk full")
+def a_failure_that_is_retried_is_none(s, faulty):
+    s.receipt(11, s.file(10, None if faulty else 5), "failed", error="disk full")
+    s.end()
+
+
+@case("error-then-success", "disk full")
+def a_follow_up_after_a_failure_needs_a_retry(s, faulty):
+    sent = s.file(10, 3)
+    s.receipt(11, sent, "failed", error="disk full", receipt_id="first")
+    s.end()
+    if not faulty:
+        s.receipt(12, sent, "handled", receipt_id="second")
+
+
+@case("error-then-success", "Could not store part-17.dat")
+def logged_success_contradicts_only_an_error_about_the_same_thing(s, faulty):
+    s.registered("data")
+    s.log(10, "ERROR", "Could not store part-17.dat")
+    s.end()
+    s.log(10.1, "INFO", f"Successfully stored part-{17 if faulty else 18}.dat")
+
+
+@case("unexpected-consumer", "meant for others")
+def an_agent_may_act_where_the_profile_allows(s, faulty):
+    s.receipt(11, s.file(10), "handled", kind="intruder" if faulty else "processing")
+    s.end()
+
+
+@case("no-execution-id", "1 message without")
+def a_message_names_its_execution_or_only_its_run(s, faulty):
+    s.send(5, "note", execution_id=None if faulty else s.id)
+    s.end()
+
+
+@case("answered-after-deadline", "after 31.0 s")
+def an_answer_is_late_a_second_after_the_deadline(s, faulty):
+    s.file(10, 31 if faulty else 29)
+    s.end()
+
+
+@case("backlog-growing", "grew to 100.0 s")
+def a_backlog_that_shrinks_again_is_none(s, faulty):
+    for number in range(20):
+        s.file(number + 1, 5 * (number + 1))
+    for number in range(0 if faulty else 10):
+        s.file(30 + 6 * number, 91 - 6 * number)
+    s.end()
+
+
+@case("completed-with-losses", "hides 1 stf_gen", cause="unconsumed")
+def only_completed_hides_losses(s, faulty):
+    s.file(10)
+    s.file(20, None)
+    s.end()
+    s.execution("completed" if faulty else "terminated")
+
+
+@case("completed-with-losses", "1 job failed", cause="jobs-failed")
+def a_job_that_was_redone_is_no_loss(s, faulty):
+    s.task()
+    s.job("failed", "bad input", inputs=["a"])
+    s.end()
+    s.job(created=50, started=60, inputs=["b" if faulty else "a"])
+
+
+@case("run-never-ended", "No end_run was sent", cause="agent-left-early")
+def a_run_ends_or_its_runner_dies_first(s, faulty):
+    s.registered("daq_simulator", left=110, clean=False)
+    s.file(10)
+    if not faulty:
+        s.end()
+
+
+@case("pause-never-resumed", "pause_run")
+def a_pause_is_resumed_or_not(s, faulty):
+    s.send(10, "pause_run")
+    s.send(5 if faulty else 20, "resume_run")
+
+
+@case("final-state-changed", "completed and then as terminated")
+def only_a_final_state_must_not_change(s, faulty):
+    s.execution("completed" if faulty else "running", read_at=100)
+    s.execution("terminated", read_at=101)
+
+
+@case("run-failed", "division by zero")
+def a_stopped_run_did_not_fail(s, faulty):
+    s.registered("daq_simulator")
+    s.log(99, "ERROR", "division by zero", "daq_simulator")
+    s.execution("failed" if faulty else "terminated")
+
+
+@case("failure-without-reason", "The run failed with no reason", cause="run-failed")
+def a_logged_error_is_a_reason(s, faulty):
+    s.registered("daq_simulator")
+    s.execution("failed")
+    s.log(99, "INFO" if faulty else "ERROR", "giving up", "daq_simulator")
+
+
+@case("failure-without-reason", "1 job failed with no reason", cause="jobs-failed")
+def a_failed_job_gives_its_error_or_not(s, faulty):
+    s.task()
+    s.job("failed", None if faulty else "bad input")
+    s.end()
+
+
+@case("task-never-submitted", "No task is known", cause="agent-left-early", workflow="prompt_processing")
+def a_submitter_may_leave_once_it_has_submitted(s, faulty):
+    s.registered("processing", left=10)
+    s.end()
+    if not faulty:
+        s.task()
+        s.job()
+
+
+@case("task-failed", "no brokerage candidate")
+def a_task_fails_or_finishes(s, faulty):
+    s.task("broken" if faulty else "finished", error="no brokerage candidate")
+    s.job()
+    s.end()
+
+
+@case("task-without-jobs", "had no jobs")
+def one_job_is_enough(s, faulty):
+    s.task()
+    s.end()
+    if not faulty:
+        s.job()
+
+
+@case("task-unannounced", "went unannounced")
+def a_task_is_announced_or_found_by_its_name(s, faulty):
+    s.task(announced=not faulty)
+    s.job()
+    s.end()
+
+
+@case("site-fails-in-setup", "All 3 jobs at SITE_B")
+def one_good_job_clears_a_site(s, faulty):
+    s.task()
+    s.job(site="SITE_A" if faulty else "SITE_B")
+    s.end()
+    for _ in range(3):
+        s.job("failed", "Failed to set up the container", site="SITE_B")
+
+
+@case("wall-time-kills", "1 job ran out of time")
+def only_an_error_of_time_is_a_wall_time_kill(s, faulty):
+    s.task()
+    s.job("failed", "Reached the walltime limit" if faulty else "Reached the memory limit")
+    s.end()
+
+
+@case("timed-out-then-succeeded", "a retry succeeded")
+def a_retry_has_the_same_inputs(s, faulty):
+    s.task()
+    s.job("failed", "Payload timed out", inputs=["a"])
+    s.end()
+    s.job(created=50, started=60, inputs=["a" if faulty else "b"])
+
+
+@case("jobs-failed", "30 jobs failed")
+def thirty_jobs_with_one_error_are_one_finding(s, faulty):
+    s.task()
+    s.end()
+    for number in range(30):
+        s.job("failed" if faulty else "cancelled", f"bad event {number} in part-{number}.dat")
+
+
+@case("jobs-cancelled", "1 job cancelled", cause="task-failed")
+def cancelled_jobs_cascade_only_from_a_failed_task(s, faulty):
+    s.task("failed" if faulty else "done", error="too many failures")
+    s.job("cancelled", started=None)
+    s.end()
+
+
+@case("job-before-input", "started 5.0 s before")
+def a_file_is_ready_only_once_it_is_announced_so(s, faulty):
+    s.task()
+    s.file(10, 25 if faulty else 15)
+    s.job(inputs=[s.filename(10)])
+    s.end()
+
+
+@case("files-failed", "1 slice file failed")
+def a_file_that_fails_and_is_then_processed_did_not_fail(s, faulty):
+    for seconds, state in [(10, "failed"), (20, "failed" if faulty else "done")]:
+        s.send(
+            seconds,
+            "slice_result",
+            "worker",
+            content={"state": state, "result": {"result": {"tf_filename": "x"}}},
+        )
+    s.end()
+
+
+@pytest.fixture(scope="module")
+def outcomes(server_url, template):
+    """All the episodes settle at one watermark, in one database."""
+    scenes = {(name, faulty): Scene(CASES[name][3]) for name in CASES for faulty in (True, False)}
+    for (name, faulty), scene in scenes.items():
+        CASES[name][4](scene, faulty)
+
+    async def play_all():
+        async with open_pool(url) as pool:
+            return await play(Story(pool), *scenes.values())
+
+    url = create_database(server_url, template)
+    yield dict(zip(scenes, run(play_all()), strict=True))
+    drop_database(server_url, url)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_rule_fires_on_its_fault_and_not_on_a_near_miss(outcomes, name):
+    rule, says, cause, *_ = CASES[name]
+    fired, spared = outcomes[name, True], outcomes[name, False]
+    assert rule in fired.keys() - spared.keys()
+    assert says in " ".join(fired[rule][part] for part in ("title", "description", "evidence"))
+    assert fired[rule]["cascades_from"] == (cause and fired[cause]["id"])
+
+
+def test_every_rule_has_a_case_and_every_category_a_rule():
+    assert {rule for rule, *_ in CASES.values()} == {rule.id for rule in RULES.rules}
+    assert {rule.category for rule in RULES.rules} == set(Category)
+
+
+async def test_a_healthy_run_with_every_source_has_no_findings(story):
+    s = Scene()
+    s.execution(agents={"data": {"enabled": True}})
+    s.registered("data")
+    s.task()
+    s.end()
+    s.receipt(11, s.file(10), "handled")
+    s.job(inputs=[s.filename(10)])
+    assert await play(story, s) == [{}]
+
+
+async def test_a_cascade_runs_from_a_broken_site_to_cancelled_jobs(story):
+    s = Scene()
+    s.task("failed")
+    s.job("cancelled", started=None)
+    s.end()
+    jobs = [s.job("failed", "cvmfs is not mounted", site="SITE_B") for _ in range(2)]
+    (found,) = await play(story, s)
+    site, task = found["site-fails-in-setup"], found["task-failed"]
+    assert (site["id"], site["severity"], site["priority_score"], site["links"]["jobs"]) == (
+        1,
+        "critical",
+        14,
+        jobs,
+    )
+    assert (task["cascades_from"], found["jobs-cancelled"]["cascades_from"]) == (1, task["id"])
+
+
+async def test_a_consumer_that_never_started_explains_what_it_missed(story):
+    s = Scene()
+    s.execution(agents={"data": {"enabled": True}})
+    s.registered("daq_simulator")
+    s.file(10, None)
+    s.end()
+    s.registered("data", namespace="elsewhere")
+    profile = profile_with('[[expect]]\nmessage = "stf_gen"\nconsumer = "data"\nrequired = true')
+    (found,) = await play(story, s, profile=profile)
+    chain = ["namespace-mismatch", "enabled-agent-never-started", "unconsumed", "completed-with-losses"]
+    assert [found[rule]["cascades_from"] for rule in chain] == [
+        None,
+        *(found[rule]["id"] for rule in chain[:-1]),
+    ]
+
+
+async def test_a_profile_that_names_no_senders_accuses_no_listener(story):
+    s = Scene()
+    s.registered("sorter", listens=["/queue/nowhere", TOPIC])
+    s.end()
+    assert await play(story, s, profile=profile_with("[findings]")) == [{}]

@@ -1,0 +1,149 @@
+"""Synthetic episodes for the rules, told as messages, records, and rows of the monitor and PanDA."""
+
+import itertools
+
+from episoded.capture.databases import rows
+from episoded.capture.databases.rows import Row
+from tests.support import story
+from tests.support.story import at
+
+_numbers = itertools.count(100_001)
+TOPIC = "/topic/epictopic"
+
+
+def stamp(seconds):
+    return None if seconds is None else at(seconds).isoformat()
+
+
+class Scene:
+    """One run in a namespace of its own: it starts at 0 s, and each file takes a second to be answered."""
+
+    def __init__(self, workflow="stf_datataking"):
+        self.run = str(next(_numbers))
+        self.id, self.namespace = f"{workflow}-me-{self.run}", f"space-{self.run}"
+        self.events = []
+        self.send(0, "run_imminent")
+
+    def agent(self, kind, number=1):
+        return f"{kind}-agent-me{self.run}-{number}"
+
+    def send(self, seconds, msg_type, kind="daq_simulator", number=1, **fields):
+        own = {"namespace": self.namespace, "execution_id": self.id, "run_id": self.run}
+        sent = story.message(seconds, msg_type, self.agent(kind, number), **own | fields)
+        self.events.append(sent._replace(destination=TOPIC))
+        return sent
+
+    def end(self, seconds=100):
+        self.send(seconds, "end_run")
+        return self
+
+    def filename(self, seconds):
+        return f"swf.{self.run}.{seconds:06}.stf"
+
+    def file(self, seconds, after=1, by=1):
+        """With `after` None, the data agent does not answer."""
+        sent = self.send(seconds, "stf_gen", filename=self.filename(seconds))
+        if after is not None:
+            self.send(seconds + after, "stf_ready", "data", by, filename=self.filename(seconds))
+        return sent
+
+    def record(self, seconds, msg_type, kind="data", number=1, **fields):
+        fields = {"namespace": self.namespace} | fields
+        self.events.append(story.record(seconds, msg_type, self.agent(kind, number), **fields))
+
+    def receipt(self, seconds, of, outcome, kind="data", **fields):
+        self.events.append(
+            story.receipt(seconds, of, self.agent(kind), outcome, namespace=self.namespace, **fields)
+        )
+
+    def row(self, table, key, read_at=200, context=None, **columns):
+        row = Row(table, f"{self.run} {key}", columns, context or {})
+        source = rows.PANDA if table in (rows.TASKS, rows.JOBS) else rows.MONITOR
+        self.events.append(rows.as_event(row, row.body(), source, at(read_at), False))
+
+    def execution(self, status="completed", ended=100, read_at=200, **parameters):
+        self.row(
+            rows.EXECUTIONS,
+            "execution",
+            read_at,
+            execution_id=self.id,
+            namespace=self.namespace,
+            status=status,
+            start_time=stamp(0),
+            end_time=stamp(ended),
+            runs=[self.run],
+            parameter_values=parameters,
+        )
+
+    def registered(self, kind, born=-5, left=150, clean=True, listens=(TOPIC,), number=1, namespace=None):
+        self.row(
+            rows.AGENTS,
+            self.agent(kind, number),
+            instance_name=self.agent(kind, number),
+            namespace=namespace or self.namespace,
+            created_at=stamp(born),
+            last_heartbeat=stamp(left),
+            status="EXITED",
+            operational_state="EXITED",
+            description="Agent shutdown" if clean else "connected",
+            subscriptions=list(listens),
+        )
+
+    def log(self, seconds, level, text, kind="data", read_at=200):
+        line = {
+            "instance_name": self.agent(kind),
+            "timestamp": stamp(seconds),
+            "levelname": level,
+            "message": text,
+        }
+        self.row(rows.LOGS, len(self.events), read_at, **line)
+
+    def task(self, status="done", announced=True, error=None):
+        if announced:
+            self.record(5, "task_submitted", "processing", task_id=self.run, run_id=self.run)
+        self.row(
+            rows.TASKS,
+            "task",
+            jeditaskid=self.run,
+            taskname=f"user.me.swf.{self.run}.processed/",
+            status=status,
+            creationdate=stamp(5),
+            endtime=stamp(190),
+            errordialog=error,
+        )
+
+    def job(self, status="finished", error=None, created=20, started=30, site="SITE_A", inputs=()):
+        number = f"{self.run}{len(self.events):06}"
+        self.row(
+            rows.JOBS,
+            number,
+            pandaid=number,
+            jeditaskid=self.run,
+            jobstatus=status,
+            computingsite=site,
+            creationtime=stamp(created),
+            starttime=stamp(started),
+            endtime=stamp((started or created) + 10),
+            piloterrorcode=1150 if error else 0,
+            piloterrordiag=error,
+            inputs=list(inputs),
+        )
+        return number
+
+
+async def play(told, *scenes, profile=None):
+    """Returns the findings of each scene by rule, once all deadlines have passed."""
+    await told.begin(profile)
+    events = sorted(
+        (event for scene in scenes for event in scene.events), key=lambda event: event.received_at
+    )
+    await told.tell(*events, story.watermark(10 * 86400))
+    assert await told.rows("table rejects") == []
+    return [await findings_of(told, scene) for scene in scenes]
+
+
+async def findings_of(told, scene):
+    found = await told.pool.fetch(
+        "select * from episoded.findings where episode_id = $1 order by id desc", scene.id
+    )
+    return {row["rule"]: dict(row) for row in found}
