@@ -57,9 +57,11 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
     try:
         if urlsplit(url).scheme not in ("postgresql", "postgres"):
             raise InputError("the database URL must begin with postgresql://; mend EPISODED_DATABASE_URL")
+        # With a minimum size, asyncpg logs a traceback for each try to reconnect during an outage.
         pool = await asyncpg.create_pool(
-            url, min_size=1, max_size=size, timeout=10, server_settings=_SESSION, init=_prepare, reset=_leave
+            url, min_size=0, max_size=size, timeout=10, server_settings=_SESSION, init=_prepare, reset=_leave
         )
+        await pool.release(await pool.acquire())
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise InputError(_explain(url, error)) from error
     try:
