@@ -90,7 +90,9 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
     with locate_database(settings) as (url, data_dir):
         async with open_pool(url) as pool:
             await migrate(pool, url)
-            yield Store(settings, url, pool, Projector(pool, projections()), data_dir)
+            projector = Projector(pool, projections())
+            await projector.check_version()
+            yield Store(settings, url, pool, projector, data_dir)
 
 
 def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None = None) -> T:

@@ -1,7 +1,7 @@
 """Applies the log to the projections. There is no leader: whoever locks the checkpoint does the next batch."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -59,6 +59,15 @@ class Projector:
         self._pool, self._projections, self._most = pool, projections, most
         self.version = sum(projection.version for projection in projections)
 
+    async def check_version(self) -> None:
+        """To be called before anything is appended. A role that may only read the views is let through."""
+        with suppress(asyncpg.InsufficientPrivilegeError):
+            self._refuse_newer(await read_checkpoint(self._pool))
+
+    def _refuse_newer(self, checkpoint: Checkpoint) -> None:
+        if (checkpoint.version or 0) > self.version:
+            raise InputError("a newer episoded has projected this database; upgrade episoded")
+
     async def step(self) -> Checkpoint:
         """Projects one page of the log, if there is any."""
         seen = await read_checkpoint(self._pool)
@@ -89,8 +98,7 @@ class Projector:
     ) -> None:
         """One transaction: readers see the old rows until it commits, and capture goes on."""
         async with self._locked() as (db, locked):
-            if (locked.version or 0) > self.version:
-                raise InputError("a newer episoded has projected this database; upgrade episoded")
+            self._refuse_newer(locked)
             if only_if_outdated and locked.version == self.version:
                 return
             if only_if_outdated and locked.position:
