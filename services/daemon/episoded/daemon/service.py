@@ -62,9 +62,13 @@ async def serve(
     app = make_app(store, troubles, [router for role, router in routers.items() if role in roles])
     app.include_router(metrics.router)
     listener, address = listen(settings)
-    if Role.CAPTURE in roles:
+
+    async def announce() -> None:
         await put_in_force(pool, profile, LIVE, datetime.now(UTC))
         await announce_sources(pool, [source.name for source in sources], datetime.now(UTC))
+
+    if Role.CAPTURE in roles and not await _unless_stopped(stop, announce()):
+        return
 
     chores: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
     if Role.PROJECTOR in roles:
@@ -77,6 +81,17 @@ async def serve(
     parts = [*(source.run(stop) for source in capturing), *(notifier.run(stop) for notifier in notifiers)]
     await _supervise(stop, [serve_http(app, listener, stop), view.run(), *parts], chores)
     logger.info("stopped")
+
+
+async def _unless_stopped(stop: asyncio.Event, work: Coroutine[Any, Any, None]) -> bool:
+    """Returns whether the work was done."""
+    working, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
+    await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+    stopping.cancel()
+    if working.cancel():
+        return False
+    working.result()
+    return True
 
 
 async def _supervise(
