@@ -26,7 +26,7 @@ def static_files() -> dict[str, Traversable]:
     """By their paths under `static`."""
 
     def walk(folder: Traversable, prefix: str) -> dict[str, Traversable]:
-        found = {}
+        found: dict[str, Traversable] = {}
         for entry in folder.iterdir():
             found |= walk(entry, f"{prefix}{entry.name}/") if entry.is_dir() else {prefix + entry.name: entry}
         return found

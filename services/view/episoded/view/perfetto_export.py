@@ -34,7 +34,7 @@ async def perfetto_export(db: Connection, episode_id: str) -> bytes:
     """`db` is in a snapshot."""
     texts = {part: await read_part(db, episode_id, part) for part in Part if part != Part.FILES}
     details = {row["position"]: dict(row) for row in await db.fetch(_MESSAGES, episode_id)}
-    parts = {part: orjson.loads(text) for part, text in texts.items()}
+    parts: dict[Part, Any] = {part: orjson.loads(text) for part, text in texts.items()}
     episode = parts[Part.HEAD]["episode"]
     tracks = _Tracks(parts, details)
     origin = min((one.start for slices in tracks.slices.values() for one in slices), default=0)

@@ -124,7 +124,7 @@ export function drawGroup(scene, slot, group) {
   if (right < left) return;
   scene.hits.push({ what: "task", at: [left, top + 4, right, top + slot.height - 4], row: group.task });
   if (slot.folded) return;
-  const bracket = [left, right].map((x) => [x, y - 5, x, y + 5]);
+  const bracket = (group.task.ended_at ? [left, right] : [left]).map((x) => [x, y - 5, x, y + 5]);
   lines(pen, colours.muted, [[left, y, right, y], ...bracket], 1.5);
   const words = `task ${group.task.status}`;
   const [x, width] = [Math.max(left, 0) + 10, pen.measureText(words).width + 10];

@@ -101,10 +101,7 @@ export class View extends EventTarget {
     const { stretch } = this;
     const [start, end] = this.model.extent.map((t) => warp(stretch, t));
     const margin = (end - start) * 0.02;
-    // A margin outside the stretch would stand for a long time in which nothing happened.
-    return [start - margin / (stretch && start >= stretch.from ? stretch.factor : 1), end + margin].map((u) =>
-      unwarp(stretch, u),
-    );
+    return [start - margin, end + margin].map((u) => unwarp(stretch, u));
   }
 
   get window() {

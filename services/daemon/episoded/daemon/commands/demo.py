@@ -1,0 +1,74 @@
+import os
+import socket
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from importlib.resources import as_file
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from episoded.daemon.options import ConfigFile
+
+if TYPE_CHECKING:
+    from episoded.daemon.wiring import Store
+
+_TIME_TO_OPEN_A_BROWSER = timedelta(seconds=4)
+# All other settings keep their defaults, so no broker, database or route of the user's is ever reached.
+_KEPT = ("host", "port", "token", "public_url", "log_level")
+_KEPT_FROM_VARIABLES = ("database_url", "data_dir")
+
+
+def command(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The HTTP port; 0 takes a free one.")
+    ] = None,
+    speed: Annotated[
+        float, typer.Option(min=0.1, max=20, help="Play this many times faster than usual.")
+    ] = 1,
+    _config: ConfigFile = None,
+) -> None:
+    """Watch a simulated workflow, with a fault in it, in the lane view. It takes about a minute."""
+    from episoded.daemon.settings import Settings, load_settings
+    from episoded.daemon.simulated.play import PROFILE
+    from episoded.daemon.wiring import with_store
+
+    usual = load_settings()
+    stores = [name for name in _KEPT_FROM_VARIABLES if os.environ.get(f"EPISODED_{name.upper()}")]
+    chosen: dict[str, Any] = {name: getattr(usual, name) for name in (*_KEPT, *stores)}
+    chosen["port"] = _if_free(usual.host, usual.port) if port is None else port
+    with ExitStack() as temporary:
+        chosen["profile"] = str(temporary.enter_context(as_file(PROFILE)))
+        if not stores:
+            chosen["data_dir"] = Path(temporary.enter_context(TemporaryDirectory(prefix="episoded-demo-")))
+        with_store(lambda store: _demo(store, speed), Settings.model_construct(**chosen))
+
+
+def _if_free(host: str, port: int) -> int:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError:
+        return 0
+    return port
+
+
+async def _demo(store: "Store", speed: float) -> None:
+    from episoded.daemon.file_import import import_files
+    from episoded.daemon.progress import say
+    from episoded.daemon.service import serve
+    from episoded.daemon.simulated.play import RECORDING, Play, count_runs
+    from episoded.daemon.simulated.script import Script
+
+    async def play(address: str) -> None:
+        start = datetime.now(UTC) + _TIME_TO_OPEN_A_BROWSER / speed
+        script = Script(start, await count_runs(store.pool), speed)
+        print(address, flush=True)
+        say(f"Open that address, and choose {script.execution}: a simulated run, starting now.")
+        token = store.settings.token
+        await Play(script, store.pool, address, token.get_secret_value() if token else None).run()
+        say("The simulated run is over. The view stays up for replay; Ctrl-C ends it.")
+
+    with as_file(RECORDING) as recording:
+        await import_files(store, [recording])
+    await serve(store, companion=play)
