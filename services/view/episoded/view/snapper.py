@@ -52,8 +52,8 @@ select * from (
            jsonb_strip_nulls(jsonb_build_object('site', site) || more)
     from episoded.jobs, lateral (values
         (created_at, 'created', jsonb_build_object('inputs', inputs)), (started_at, 'started', '{}'),
-        (ended_at, 'ended', jsonb_build_object('status', status, 'error', error, 'outputs', outputs))) s (at, step, more)
-    where episode_id = $1
+        (ended_at, 'ended', jsonb_build_object('status', status, 'error', error, 'outputs', outputs))
+    ) s (at, step, more) where episode_id = $1
 ) events (time, kind, participant, counterpart, payload)
 where time is not null order by time, kind, participant, counterpart, payload::text limit $2
 """

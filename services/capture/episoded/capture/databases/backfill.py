@@ -6,7 +6,7 @@ from functools import partial
 
 from episoded.capture.databases import monitor_tables, panda_reader, rows
 from episoded.capture.databases.monitor_reader import Reading, read_execution, read_outline
-from episoded.capture.databases.panda_facts import Way
+from episoded.capture.databases.panda_facts import Way, run_in_name
 from episoded.capture.databases.panda_reader import Run
 from episoded.capture.databases.remote import Remote, Take
 from episoded.capture.databases.writer import Writer
@@ -88,7 +88,7 @@ class Backfill:
         found = {task.key: task for task in tasks}
         for done, task in enumerate(found.values()):
             progress(done, len(found))
-            live = task.key in live_tasks or panda_reader.run_in_name(task, self.profile) in live_runs
+            live = task.key in live_tasks or run_in_name(task, self.profile) in live_runs
             if live := live or (task.key in of_executions and self._is_busy(task)):
                 await self._ensure_live_profile()
             await panda_reader.read_task(remote, task, {}, self._take(rows.PANDA, live))

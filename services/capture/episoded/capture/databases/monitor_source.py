@@ -29,7 +29,9 @@ select array(select execution_id from episodes where live and due_at is not null
              order by last_seen_at desc limit 500)
 """
 _STALE = "select execution_id from episodes where status = 'stale' order by last_at desc limit 100"
-_EXITED = "a.instance_name = any($1::text[]) and 'EXITED' in (to_jsonb(a) ->> 'operational_state', to_jsonb(a) ->> 'status')"
+_EXITED = """
+a.instance_name = any($1::text[]) and coalesce(to_jsonb(a) ->> 'operational_state', to_jsonb(a) ->> 'status') = 'EXITED'
+"""
 
 
 @dataclass
@@ -72,7 +74,8 @@ class MonitorSource(PollingSource):
 
     async def went_blind(self, since: datetime, reason: str) -> None:
         if not open_gaps(await self.intake.recall()):
-            await self.intake.open_gap(since, reason)
+            awaited = (await self.ask("select min(deadline) from awaited_rows"))[0][0]
+            await self.intake.open_gap(min(since, awaited or since), reason)
 
     async def can_see_again(self) -> None:
         for gap in open_gaps(await self.intake.recall()):

@@ -60,7 +60,8 @@ def messages(remote: Remote, where: str, polling: bool = False) -> str:
         for column in remote.columns(MESSAGES)
         if column in ("message_id", "message_content", "sent_at", "queue_name")
     ]
-    return f"select {', '.join(kept)} from {MESSAGES.name} m where {where} and {_SETTLED if polling else 'true'} order by sent_at"
+    settled = _SETTLED if polling else "true"
+    return f"select {', '.join(kept)} from {MESSAGES.name} m where {where} and {settled} order by sent_at"
 
 
 def agents(remote: Remote, where: str) -> str:
@@ -84,13 +85,17 @@ def log_lines(remote: Remote) -> str:
 def files(remote: Remote) -> dict[str, tuple[str, str | None]]:
     """For each kind of file, its table and the query for some runs, unless it cannot be read."""
     stf = f"select {remote.select(STF_FILES, 's')} from {_OF_RUNS}"
-    tf = f"select {remote.select(TF_FILES, 't')}, s.stf_filename from {_OF_RUNS} join {TF_FILES.name} t on t.stf_file_id = s.file_id"
+    tf = f"""
+    select {remote.select(TF_FILES, "t")}, s.stf_filename
+    from {_OF_RUNS} join {TF_FILES.name} t on t.stf_file_id = s.file_id"""
     layout = remote.columns(SLICES)
     by_sample = "fastmon_file_id" in layout and remote.has(TF_FILES)
     sample = (
         f", (select tf_filename from {TF_FILES.name} where tf_file_id = s.fastmon_file_id) as sample_filename"
     )
-    slices = f"select {remote.select(SLICES, 's')}{sample * by_sample} from {SLICES.name} s where run_number = any($1::bigint[])"
+    slices = f"""
+    select {remote.select(SLICES, "s")}{sample if by_sample else ""}
+    from {SLICES.name} s where run_number = any($1::bigint[])"""
     return {
         "stf": (STF_FILES.name, stf if remote.has(RUNS, STF_FILES) else None),
         "tf": (TF_FILES.name, tf if remote.has(RUNS, STF_FILES, TF_FILES) else None),

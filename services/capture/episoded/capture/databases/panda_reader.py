@@ -136,7 +136,8 @@ def _jobs(remote: Remote) -> str | None:
         for place, table in enumerate(present)
     )
     kept = ", ".join(name for name in names if name != "modificationtime")
-    newest = f"select distinct on (pandaid) {kept} from ({versions}) v order by pandaid, modificationtime desc, place desc"
+    newest = f"""
+    select distinct on (pandaid) {kept} from ({versions}) v order by pandaid, modificationtime desc, place desc"""
     return f"select * from ({newest}) newest {_FILES_OF_JOBS if remote.has(FILES) else ''}"
 
 

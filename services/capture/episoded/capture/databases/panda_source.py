@@ -11,10 +11,7 @@ from episoded.capture.databases.rows import Row
 from episoded.schemas.profile import Profile
 from episoded.store.database import Pool
 
-_RECENT = """
-select * from episodes where live and due_at is not null
-union select * from episodes where live and last_at >= $1::timestamptz - interval '1 day' and last_received_at >= $1
-"""
+_RECENT = "select * from episodes where live and (due_at is not null or last_received_at >= $1)"
 _RUNS = f"""
 select m.run_id, min(e.first_at), max(e.last_at)
 from ({_RECENT}) e join marks m using (execution_id) where m.run_id <> '' and e.first_at is not null

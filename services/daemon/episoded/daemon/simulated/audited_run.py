@@ -138,8 +138,8 @@ class _Run:
             notes = {"created_by": DATA, "decision_box_selected_sites": list(SITES)}
             made = {"status": "registered", "created_at": self.time(at + 0.4), "metadata": notes}
             yield Step(self.at(at + 0.4), "monitor", rows.STF_FILES, row | made)
-        for at, site in zip((16.6, 16.7), SITES, strict=True):
-            yield from self.message(at, "stf_ready", DATA, site=site, req_id=1, decision_box_enabled=True)
+        for ready, site in zip((16.6, 16.7), SITES, strict=True):
+            yield from self.message(ready, "stf_ready", DATA, site=site, req_id=1, decision_box_enabled=True)
         yield from self.message(52, "end_run", total_stf_files=len(_FILES))
 
     def tasks(self) -> Iterator[Step]:
