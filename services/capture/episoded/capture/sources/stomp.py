@@ -144,9 +144,7 @@ class StompSource:
         self._reader, self._has_worked = reader, True
         self._intake.report(State.CONNECTED, detail)
         while True:
-            # This also finds a dead broker that promised no heartbeats.
-            async with asyncio.timeout(_SUBSCRIBE_SECONDS):
-                reached = await self._confirm()
+            reached = await self._confirm()
             self._backoff.reset()
             if reached and reached >= subscribed_at:
                 await asyncio.sleep(CONFIRM_SECONDS)

@@ -62,7 +62,7 @@ class Link:
 
     async def _listen(self, take: Callable[[list[Frame]], Awaitable[None]] | None) -> None:
         while True:
-            frames = await self._read(self._silence_seconds or None)
+            frames = await self._read(self._silence_seconds)
             messages = [frame for frame in frames if frame.command == "MESSAGE"]
             if messages and take:
                 await take(messages)
@@ -118,7 +118,8 @@ class Link:
         offer = re.fullmatch(r"(\d{1,9}), ?(\d{1,9})", answer.headers.get("heart-beat", ""))
         its_beat = int(offer[1]) if offer else 0
         self._beat_seconds = settings.heartbeat_seconds
-        self._silence_seconds = its_beat and MISSED_HEARTBEATS * max(its_beat, beat) / 1000
+        # A broker that promises no heartbeats still answers the pings that we send every few seconds.
+        self._silence_seconds = MISSED_HEARTBEATS * max(its_beat or 20_000, beat) / 1000
 
     async def log_out(self) -> None:
         """Waits for the broker to hang up, so that it has our last acknowledgements and frees our id."""
