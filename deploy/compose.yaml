@@ -1,7 +1,5 @@
 # The daemon, PostgreSQL and one Kafka broker. Set EPISODED_TOKEN and POSTGRES_PASSWORD, then:
 #   docker compose -f deploy/compose.yaml up --build
-name: episoded
-
 services:
   episoded:
     build:
@@ -63,5 +61,5 @@ services:
     restart: unless-stopped
 
 volumes:
-  postgres:
-  kafka:
+  postgres: { name: episoded-postgres }
+  kafka: { name: episoded-kafka }

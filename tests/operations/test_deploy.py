@@ -17,7 +17,7 @@ PROGRAMS = Path(sys.executable).parent
 
 
 def program(name):
-    return shutil.which(name) or missing(f"{name} is not installed")
+    return shutil.which(PROGRAMS / name) or shutil.which(name) or missing(f"{name} is not installed")
 
 
 def run(name, *arguments, **options):

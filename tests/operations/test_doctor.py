@@ -28,13 +28,18 @@ def test_what_cannot_be_reached_is_reported_and_the_rest_is_still_tried():
             "doctor",
             "--format=json",
             url=f"postgresql://me:sesame@127.0.0.1:{port}/db",
-            env={"ACTIVEMQ_HOST": "127.0.0.1", "ACTIVEMQ_PORT": str(port)},
+            env={
+                "ACTIVEMQ_HOST": "127.0.0.1",
+                "ACTIVEMQ_PORT": str(port),
+                "EPISODED_MONITOR_URL": f"postgresql://me:sesame@127.0.0.1:{port}/monitor",
+            },
             check=False,
         )
     assert done.returncode == 1
     assert [row["check"] for row in json.loads(done.stdout) if row["result"] == "failed"] == [
         "database",
         "stomp",
+        "monitor",
     ]
     assert "sesame" not in done.stdout + done.stderr
 

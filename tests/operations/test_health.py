@@ -115,6 +115,11 @@ async def test_the_forecast_divides_the_room_by_the_last_days_growth(story, stor
     assert describe(health)[-1].state == "low"
 
 
+async def test_a_server_that_root_started_is_not_taken_for_full(store):
+    store.settings = Settings()
+    assert (await read_health(store)).free_bytes != 0
+
+
 async def test_a_scrape_says_that_the_database_is_away(store):
     store.pool.terminate()
     found = samples((await Metrics(store).scrape()).body.decode())

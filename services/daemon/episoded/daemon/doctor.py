@@ -15,7 +15,7 @@ from episoded.capture.sources.intake import REFUSALS
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.guard import is_loopback
 from episoded.daemon.settings import Settings
-from episoded.daemon.wiring import Store, broker_sources, open_store
+from episoded.daemon.wiring import Store, broker_sources, database_sources, open_store
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import Profile, load_profile
 from episoded.store.database import Pool, without_secrets
@@ -143,7 +143,7 @@ async def _time_zone(pool: Pool, profile: Profile) -> Result:
 
 async def _sources(store: Store) -> list[Result]:
     try:
-        sources = broker_sources(store)
+        sources = [*broker_sources(store), *database_sources(store)]
     except InputError as error:
         return [Result("sources", "failed", str(error))]
     if not sources:

@@ -31,9 +31,9 @@ select coalesce(namespace, '') as namespace, kind, live,
        count(*) as alerts
 from episoded.alerts where resolved_at is null group by 1, 2, 3, 4
 """
-# pg_settings shows this only to a role that may know it.
+# pg_settings shows this only to a role that may know it. A path in /proc means nothing to another process.
 _LOCAL_DATA_FOLDER = """
-select setting from pg_settings where name = 'data_directory'
+select setting from pg_settings where name = 'data_directory' and setting not like '/proc/%'
 and coalesce(inet_client_addr() << '127.0.0.0/8' or inet_client_addr() = '::1', true)
 """
 _SAMPLE = """

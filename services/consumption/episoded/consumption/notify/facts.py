@@ -37,8 +37,12 @@ with errors as (
     where namespace = $3 and coalesce(declared_kind, kind) = $2 and not exists (table taking_part)
     order by until desc limit 1
 )
-select a.*, e.error from (table taking_part union all table last_known) a left join errors e on e.agent = a.name
-order by e.error is null and a.exited_at is null, a.last_seen_at desc, a.name limit {_MOST_AGENTS}
+select * from (
+    select a.*, coalesce(e.error, (
+        select message from episoded.logs where (episode_id, participant_id) = ($1, a.name)
+        and level in ('ERROR', 'CRITICAL') order by logged_at desc limit 1)) as error
+    from (table taking_part union all table last_known) a left join errors e on e.agent = a.name
+) agents order by error is null and exited_at is null, last_seen_at desc, name limit {_MOST_AGENTS}
 """
 
 
