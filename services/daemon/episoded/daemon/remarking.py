@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.schemas.errors import InputError
-
 if TYPE_CHECKING:
     from episoded.consumption.remarks import Ack, Mute
     from episoded.daemon.wiring import Store
@@ -27,13 +25,8 @@ def login() -> str:
 
 async def record(store: "Store", remarks: Sequence["Ack | Mute"]) -> None:
     """Returns once the views show them."""
-    import asyncpg
-
     from episoded.consumption.remarks import as_event
     from episoded.store import log
 
-    try:
-        await log.append(store.pool, [as_event(said, datetime.now(UTC)) for said in remarks])
-    except (asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError) as error:
-        raise InputError("this role may only read; connect as the owner of the database") from error
+    await log.append(store.pool, [as_event(said, datetime.now(UTC)) for said in remarks])
     await store.projector.catch_up()

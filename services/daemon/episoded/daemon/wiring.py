@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import asyncpg
 import uvloop
 
 from episoded.analysis.episodes.projection import FindingsProjection
@@ -110,6 +111,10 @@ def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None 
                 return await work(store)
         except BrokenPipeError:
             raise
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise InputError(
+                f"{error}; this role may only read, so connect as the database's owner"
+            ) from error
         except UNAVAILABLE as error:
             raise InputError(f"the database went away ({error}); nothing is lost, so try again") from error
 
