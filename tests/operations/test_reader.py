@@ -56,13 +56,15 @@ def test_the_reading_commands_work_under_it_and_the_others_say_why_not(reader_ur
     for arguments, expected in [
         (["episodes"], episode),
         (["alerts"], "4 stf_gen unconsumed"),
+        (["show", episode], "fastmon"),
         (["status"], "projector"),
         (["sql", "select count(*) from messages"], "90"),
     ]:
         assert expected in episoded(*arguments, url=reader_url).stdout
-    refused = episoded("ack", episode, url=reader_url, check=False)
-    assert refused.returncode == 2
-    assert "may only read" in refused.stderr
+    for arguments in (["ack", episode], ["export", episode, "--format", "recording"]):
+        refused = episoded(*arguments, url=reader_url, check=False)
+        assert refused.returncode == 2
+        assert "may only read" in refused.stderr
 
 
 async def test_every_query_of_the_dashboard_runs_under_it(reader):

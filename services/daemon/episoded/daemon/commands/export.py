@@ -86,6 +86,8 @@ async def _write_recording(store: "Store", episode_id: str, file: BinaryIO) -> N
     from episoded.capture.recordings import write_frame
 
     async with store.pool.acquire() as db:
+        if not await db.fetchval("select has_schema_privilege('episoded_state', 'usage')"):
+            raise InputError("this role may only read the views; export a recording as the database's owner")
         async for event in events_of(db, episode_id):
             file.write(write_frame(event))
 
