@@ -73,7 +73,7 @@ async def measure(store: Store, url: str) -> bool:
     async with source_database(url) as panda:
         await panda.execute(_FILL)
         baseline = await plain_read(url)
-        first, events = await poll(store, source)
+        first, _ = await poll(store, source)
         await panda.execute(_CHANGE)
         again, changes = await poll(store, source)
     following.cancel()
@@ -84,13 +84,11 @@ async def measure(store: Store, url: str) -> bool:
     lanes = await store.pool.fetchval("select count(*) from episoded.participants where role = 'worker'")
     stored = await store.pool.fetchval("select pg_database_size(current_database())") / 2**20
     print(f"a plain read of the jobs      {baseline:6.1f} s")
-    print(
-        f"capture, into the views       {first:6.1f} s  {first / baseline:5.1f} x that; {events:,} events, {lanes:,} lanes"
-    )
+    print(f"capture, into the views       {first:6.1f} s  {first / baseline:5.1f} x that; {lanes:,} lanes")
     print(
         f"a poll with {CHANGED} changed jobs   {again:6.1f} s  {again / baseline:5.1f} x that; {changes:,} events"
     )
-    print(f"peak memory {megabytes:.0f} MB; database {stored:.0f} MB")
+    print(f"peak memory {megabytes:.0f} MB; processor {time.process_time():.0f} s; database {stored:.0f} MB")
     return first < MOST_SECONDS and megabytes < MOST_MEGABYTES and (lanes, changes) == (JOBS, CHANGED)
 
 

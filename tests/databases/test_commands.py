@@ -29,8 +29,8 @@ async def test_an_interrupted_backfill_resumes_and_a_repeated_one_adds_nothing(
 
     with monkeypatch.context() as patch:
         patch.setattr(Import, "append", interrupted)
-        with pytest.raises(InputError):
-            await backfill(panda_url=None)
+        with pytest.raises(ConnectionResetError):
+            await backfill()
     assert await story.rows("table alerts") == []
     await backfill()
 

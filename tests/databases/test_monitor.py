@@ -119,7 +119,9 @@ async def test_a_monitor_that_is_down_holds_back_no_alert_from_the_bus(story, po
 
     assert await story.open_alerts() == {("unconsumed", "stf_gen", "data", 1), ("run_stalled", None, None, 0)}
     ((passed, detail),) = await poll.monitor.check()
-    assert not passed and "EPISODED_MONITOR_URL" in detail and "hunter2" not in detail
+    assert not passed
+    assert "EPISODED_MONITOR_URL" in detail
+    assert "hunter2" not in detail
     assert not poll.monitor.ready
 
 
@@ -160,6 +162,13 @@ async def test_what_is_slow_or_missing_is_named_and_the_rest_is_read(story, audi
     assert await poll() == 2
 
 
+async def test_a_column_of_an_unforeseen_type_stops_only_its_own_source(story, audited, poll):
+    await audited.execute("alter table swf_workflow_executions alter start_time type date, drop end_time")
+    await poll()
+
+    assert (poll.monitor.ready, poll.panda.ready) == (False, True)
+
+
 async def test_credentials_never_reach_the_log_and_a_cleaned_copy_is_still_one_message(story, audited, poll):
     secret = {"url": "https://me:hunter2@host/a", "db": {"password": "hunter2"}}
     step = next(step for step in audited_run() if step.name == "swf_workflow_messages")
@@ -190,6 +199,7 @@ async def test_credentials_never_reach_the_log_and_a_cleaned_copy_is_still_one_m
         "run --api-key hunter2",
         '{"client_secret": "hunter2"}',
         {"ACTIVEMQ_PASSWORD": "hunter2"},
+        {"passwordForDb": "hunter2"},
         {"auth": ["me", "hunter2"]},
         [{"aws_secret_access_key": "hunter2"}],
     ],

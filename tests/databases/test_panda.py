@@ -170,7 +170,8 @@ async def test_slice_workers_get_lanes_from_rows_and_results_and_a_known_job_kee
     await audited.execute(f"""
         insert into swf_fastmon_files (tf_file_id, tf_filename, created_at, stf_file_id)
         select file_id, 'a_tf_001.tf', created_at, file_id from swf_stf_files limit 1;
-        insert into swf_tf_slices (id, slice_id, run_number, status, created_at, assigned_worker, assigned_at, fastmon_file_id)
+        insert into swf_tf_slices
+            (id, slice_id, run_number, status, created_at, assigned_worker, assigned_at, fastmon_file_id)
         select 1, 0, {RUN}, 'processing', created_at, 'worker-a', created_at, tf_file_id from swf_fastmon_files""")
     await poll()
     for number, host, job in ((0, "host-a", None), (1, "host-b", "99"), (2, "host-c", "7000000")):

@@ -30,7 +30,8 @@ class StandIn:
         if body["builder_identity"] != self._owner:
             return httpx.Response(403, json={"error": "another builder's episode"})
         if action == "append/":
-            assert not self.closed and len(body["events"]) <= 2000
+            assert not self.closed
+            assert len(body["events"]) <= 2000
             self.events += body["events"]
             self.participants |= {each["id"]: each for each in body["participants"]}
             if self.lose_answers_after is not None and len(self.events) > self.lose_answers_after:
@@ -68,11 +69,12 @@ async def test_an_episode_is_written_within_snappers_limits_or_refused(story, mo
         "2026-08-02T20:14:43+00:00",
     )
     ids = {each["id"] for each in episode["participants"]}
-    assert len(ids) == 3 + 30 + 2 + 1 and {"task-38001", "job-7000000"} < ids
+    assert len(ids) == 3 + 30 + 2 + 1
+    assert {"task-38001", "job-7000000"} < ids
     assert {event["participant"] for event in episode["events"]} == ids - {"processing-agent-synthetic-3"}
     assert len(episode["events"]) == 23 + 15 + 3 * 2 + 3 * 30
     (cut,) = [event for event in episode["events"] if event["kind"] == "x" * 100]
-    assert cut["payload"]["truncated"] and cut["payload"]["small"] == 1 and "text" not in cut["payload"]
+    assert [cut["payload"].get(key) for key in ("truncated", "small", "text")] == [True, 1, None]
 
     monkeypatch.setattr(snapper, "MOST_PARTICIPANTS", 20)
     with pytest.raises(InputError, match="more than the 20 participants"):
@@ -88,7 +90,8 @@ async def test_lost_answers_and_repeated_pushes_double_no_event():
     server.lose_answers_after = None
     assert await server.take(episode)
     assert not await server.take(episode)
-    assert server.closed and server.events == episode["events"]
+    assert server.closed
+    assert server.events == episode["events"]
 
 
 async def test_a_push_that_would_leave_a_wrong_episode_is_refused():

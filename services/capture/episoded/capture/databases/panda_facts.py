@@ -15,6 +15,7 @@ FINAL_TASK = frozenset(
 )
 FINAL_JOB = frozenset({"finished", "failed", "cancelled", "closed"})
 COMPONENTS = ("pilot", "exe", "ddm", "brokerage", "jobdispatcher", "sup", "taskbuffer")
+_ERROR_CODES = {f"{component}errorcode": component for component in COMPONENTS}
 _INPUT_STAGES = {"finished": "processed", "failed": "failed", "cancelled": None, "closed": None}
 
 
@@ -129,8 +130,8 @@ def read_job(row: Row, reader: Reader) -> Job:
 def _error(row: Row) -> str | None:
     errors = [
         f"{component} {code}: {row.text(f'{component}errordiag') or 'no text'}"
-        for component in COMPONENTS
-        if (code := row.columns.get(f"{component}errorcode"))
+        for column, component in _ERROR_CODES.items()
+        if (code := row.columns.get(column))
     ]
     if (exit_code := row.name("transexitcode")) not in (None, "0", "NULL"):
         errors.append(f"the transformation exited with {exit_code}")

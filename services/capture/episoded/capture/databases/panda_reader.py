@@ -101,16 +101,12 @@ async def _tasks(remote: Remote, where: str, *arguments: object) -> list[Row]:
 
 async def read_task(remote: Remote, task: Row, seen: Seen, take: Take) -> int:
     """Returns how many rows changed. The task goes last, so that it never ends before its jobs are known."""
-
-    async def take_jobs(jobs: list[Row]) -> int:
-        return await take([job._replace(columns=_telling(job.columns)) for job in jobs])
-
     changed = 0
     if query := _jobs(remote):
         # With the statistics of a table that has just filled, the join of files would be quadratic.
         settings = "set local enable_nestloop = off"
         changed = await remote.changes(
-            rows.JOBS, query, [task.integer("jeditaskid")], seen, take_jobs, settings=settings
+            rows.JOBS, query, [task.integer("jeditaskid")], seen, take, sparse=True, settings=settings
         )
     return changed + await take([task])
 
@@ -135,21 +131,19 @@ def _jobs(remote: Remote) -> str | None:
         + f" from {table.name} where jeditaskid = $1::bigint"
         for place, table in enumerate(present)
     )
-    kept = ", ".join(name for name in names if name != "modificationtime")
+    # Every heartbeat changes the modification time, so it is no part of the row.
+    kept = ", ".join(
+        f"nullif({name}, 0) as {name}" if name.endswith("errorcode") else name
+        for name in names
+        if name != "modificationtime"
+    )
     newest = f"""
     select distinct on (pandaid) {kept} from ({versions}) v order by pandaid, modificationtime desc, place desc"""
     return f"select * from ({newest}) newest {_FILES_OF_JOBS if remote.has(FILES) else ''}"
 
 
-def _telling(columns: Payload) -> Payload:
-    """Less what is empty, and the time that every heartbeat changes."""
-    return {
-        name: value
-        for name, value in columns.items()
-        if value is not None
-        and name != "modificationtime"
-        and not (value == 0 and name.endswith("errorcode"))
-    }
+def _telling(task: Payload) -> Payload:
+    return {name: value for name, value in task.items() if value is not None and name != "modificationtime"}
 
 
 def _naive(moment: datetime) -> datetime:

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 import asyncpg
 
+from episoded.capture.databases.redaction import redact
 from episoded.capture.databases.remote import Remote, Table, Unreachable
 from episoded.capture.databases.writer import Writer
 from episoded.capture.sources.intake import Intake, State, as_memory
@@ -19,7 +20,7 @@ from episoded.store.database import Pool
 LOOK_BACK = timedelta(hours=1)
 LINGER_SECONDS = 1800
 _SLOWEST_SECONDS = 30
-_SURVEY_SECONDS = 60
+_SURVEY_SECONDS = 10
 _POLLED_AT = "polled at"
 
 
@@ -96,11 +97,13 @@ class PollingSource(ABC):
             if stale or self.troubles or everything:
                 await self._survey()
             await self.read(everything)
-        except Unreachable as error:
-            self._surveyed_at = None
+        except Exception as error:
+            # A column of a type that we never expected must not stop the other sources.
+            unforeseen = f"cannot make sense of {self.remote.address}: {redact(repr(error))[:300]}"
+            reason, self._surveyed_at = str(error) if isinstance(error, Unreachable) else unforeseen, None
             if self.intake.state != State.DOWN:
-                await self.went_blind(self._polled_at or began, str(error))
-            self.intake.report(State.DOWN, str(error))
+                await self.went_blind(self._polled_at or began, reason)
+            self.intake.report(State.DOWN, reason)
             return
         if self.intake.state != State.CONNECTED:
             await self.can_see_again()

@@ -1,15 +1,14 @@
 """Takes credentials out of a row. The log never forgets, so this comes before the append."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 HIDDEN = "[redacted]"
 _WORDS = r"pass(?:word|wd|phrase|code)|secret|token|credential|(?:api|access|private|secret|auth)[_ -]?key"
-_SECRET_KEY = re.compile(
-    rf"(?:{_WORDS})s?(?:[_.-]?(?:key|value|hash|\d+))?$|authorization$|(?:^|[_.-])(?:pass|pwd|auth|cookie)$",
-    re.IGNORECASE,
-)
-_WORTH_A_LOOK = re.compile(rf"://|{_WORDS}|pwd|pass=|sig|bearer|authorization|private key", re.IGNORECASE)
+_SECRET_KEY = re.compile(rf"{_WORDS}|authorization|(?:^|[_.-])(?:pass|pwd|auth|cookie)$")
+_ONLY_POINTS_TO_ONE = re.compile(r"[_.-](?:file|path|dir|env|url)$")
+_WORTH_A_LOOK = re.compile(r"://|pass|secret|token|credential|key|pwd|sig|bearer|authorization")
 _IN_TEXT = [
     # A password may itself hold an @ or a /; a port followed by a path is no password.
     re.compile(r"(://)(?:[^\s/@:]{0,200}:(?!\d+/)[^\s\"']{1,500}|[^\s/\"']{1,500})(?=@)"),
@@ -26,17 +25,21 @@ _IN_TEXT = [
 
 
 def redact(value: Any) -> Any:
-    if isinstance(value, str):
-        if _WORTH_A_LOOK.search(value):
+    if type(value) is str:
+        if _WORTH_A_LOOK.search(value.lower()):
             for pattern in _IN_TEXT:
                 value = pattern.sub(rf"\1{HIDDEN}", value)
         return value
-    if isinstance(value, dict):
-        return {key: HIDDEN if _is_secret(key, item) else redact(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if type(value) is dict:
+        return {
+            key: HIDDEN if _names_a_secret(key) and item and item is not True else redact(item)
+            for key, item in value.items()
+        }
+    if type(value) is list:
         return [redact(item) for item in value]
     return value
 
 
-def _is_secret(key: str, value: Any) -> bool:
-    return value not in (None, "") and not isinstance(value, bool) and bool(_SECRET_KEY.search(key))
+@lru_cache(4096)
+def _names_a_secret(key: str) -> bool:
+    return bool(_SECRET_KEY.search(key.lower())) and not _ONLY_POINTS_TO_ONE.search(key.lower())

@@ -36,7 +36,7 @@ where n.nspname || '.' || c.relname = wanted.name or (c.relname = wanted.name an
 """
 # The server compares each row with what we hold. That needs no update time, and misses no late commit.
 _CHANGES = """
-select key, digest, to_jsonb(r)::text
+select key, digest, {shaped}::text
 from (select r, {key} as key, {digest} as digest from ({query}) r) hashed
 where digest not in (select unnest(${known}::bigint[]))
 """
@@ -48,6 +48,10 @@ class Unreachable(Exception):
 
 class Refused(Unreachable):
     """One query failed or took too long; others may still work."""
+
+
+class _Ours(Exception):
+    """Carries a fault of our own database past the handlers for theirs."""
 
 
 class Table(NamedTuple):
@@ -119,21 +123,28 @@ class Remote:
         *,
         context: Payload | None = None,
         immutable: bool = False,
+        sparse: bool = False,
         settings: str = "",
     ) -> int:
         """Hands `take` the rows that are not in `seen`, a page at a time, and adds up what it returns."""
         named = ", ".join(f'r."{column}"' for column in key_columns(table))
         key = f"hashtextextended(concat_ws('@', {named}), 0)"
         digest = key if immutable else "hashtextextended(r::text, 0)"
-        statement = _CHANGES.format(query=query, key=key, digest=digest, known=len(arguments) + 1)
+        shaped = "json_strip_nulls(to_json(r))" if sparse else "to_json(r)"
+        statement = _CHANGES.format(
+            query=query, shaped=shaped, key=key, digest=digest, known=len(arguments) + 1
+        )
         changed = 0
-        async with self._reading(settings) as db:
-            cursor = await db.cursor(statement, *arguments, list(seen.values()))
-            while page := await cursor.fetch(_PAGE):
-                changed += await take(
-                    [_as_row(table, number, text, context or {}) for number, _, text in page]
-                )
-                seen.update((row[0], row[1]) for row in page)
+        try:
+            async with self._reading(settings) as db:
+                cursor = await db.cursor(statement, *arguments, list(seen.values()))
+                while page := await cursor.fetch(_PAGE):
+                    changed += await _hand_over(
+                        [_as_row(table, row[0], row[2], context or {}) for row in page], take
+                    )
+                    seen.update((row[0], row[1]) for row in page)
+        except _Ours as carried:
+            raise carried.args[0] from None
         return changed
 
     def close(self) -> None:
@@ -195,6 +206,13 @@ class Remote:
 
     def _remedy(self) -> str:
         return f"check EPISODED_{self.name.upper()}_URL"
+
+
+async def _hand_over(page: list[Row], take: Take) -> int:
+    try:
+        return await take(page)
+    except Exception as error:
+        raise _Ours(error) from error
 
 
 def _as_row(table: str, number: int, text: str, context: Payload) -> Row:
