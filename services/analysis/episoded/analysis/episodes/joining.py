@@ -8,7 +8,7 @@ from episoded.analysis import source
 from episoded.analysis.episodes.casting import Casting
 from episoded.analysis.episodes.dossier import Dossier
 from episoded.analysis.episodes.evidence import Observation, first, flow_line, log_line, type_name
-from episoded.analysis.episodes.rules import RULES
+from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.summary import Summary
 from episoded.analysis.findings import Draft, Evaluation, Match
 from episoded.analysis.source import Project
@@ -37,7 +37,7 @@ def evaluate_both(dossier: Dossier, project: Project) -> Evaluation:
     places = {place for life in dossier.summary.lives for place in life.subscriptions or ()}
     fed = frozenset(place for place in places if project.sends_to(place) or project.is_external(place))
     episode = replace(dossier.summary, fed_by_source=fed if project.sends else None)
-    seen, read = RULES.evaluate(episode), source.RULES.evaluate(project)
+    seen, read = evaluate(episode), source.RULES.evaluate(project)
     casting = Casting(dossier, project)
     located = [(m.rule, _locate(m.draft, casting)) for m in seen.matches if isinstance(m.draft, Observation)]
     both = _Both(episode, project, casting, [(rule.id, draft) for rule, draft in located])

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import cast
 
 import structlog
 
 from episoded.analysis.episodes.evidence import Observation
 from episoded.analysis.episodes.reading import read_summaries
-from episoded.analysis.episodes.rules import RULES
+from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.summary import Summary
-from episoded.analysis.findings import Subject, assemble
+from episoded.analysis.findings.assemble import rank
 from episoded.analysis.findings.text import one_line
 from episoded.capture.databases import monitor_facts, rows
 from episoded.capture.payloads import Unreadable
@@ -128,19 +129,10 @@ async def _review(db: Connection, episodes: list[str], changes: Changes) -> None
 
 
 def _rows(episode: Summary) -> Iterator[tuple[object, ...]]:
-    evaluation = RULES.evaluate(episode)
-    if not evaluation.matches:
-        return
-    report = assemble(Subject("", "", episode.last_at), evaluation)
-    drafts = {
-        (match.rule.id, one_line("\n".join(match.draft.evidence))): match.draft
-        for match in evaluation.matches
-    }
-    for finding, detail in zip(report.analysis.findings, report.details.findings, strict=True):
-        draft = drafts[detail.rule, one_line(finding.evidence)]
-        assert isinstance(draft, Observation)
+    for finding, match, _ in rank(evaluate(episode)):
+        draft = cast(Observation, match.draft)
         yield (
-            *(episode.episode_id, finding.id, detail.rule, one_line(draft.subject), finding.title),
+            *(episode.episode_id, finding.id, match.rule.id, one_line(draft.subject), finding.title),
             *(finding.category, finding.severity, finding.priority_score, finding.cascades_from),
             *(finding.description, finding.evidence, finding.suggested_fix, draft.links()),
         )

@@ -51,20 +51,20 @@ CRASHES = (
 )
 
 # How far each agent got. Births divide the rows, so that two lives under one name are told apart.
+# Lateral look-ups keep the planner, whose statistics lag, from scanning a whole table for each episode.
 REACHED = """
-select e.id, taken.* from unnest($1::text[]) e (id) cross join lateral (
-    with sent as materialized (select position, sender, sent_at from messages where episode_id = e.id),
-    answered as materialized (
-        select m.sent_at, o.answer from sent m join obligations o on o.message = m.position where o.answer is not null)
-    select agent, max(at), max(sent_at) from (
-        select r.agent, r.at, m.sent_at from sent m join receipts r on r.message = m.position
+select e.id, reached.* from unnest($1::text[]) e (id) cross join lateral (
+    select agent, max(at), max(m.sent_at) from messages m cross join lateral (
+        select agent, at from receipts where message = m.position
         union all
-        select f.sender, f.sent_at, a.sent_at from answered a join messages f on f.position = a.answer
-        union all
-        select f.writer, f.created_at, a.sent_at from answered a join file_rows f on f.id = a.answer where a.answer < 0
-    ) ways where agent is not null
+        select taker.* from obligations o cross join lateral (
+            select sender, sent_at from messages where position = o.answer and o.answer > 0
+            union all
+            select writer, created_at from file_rows where id = o.answer and o.answer < 0 limit 1
+        ) taker where o.message = m.position offset 0
+    ) taken where m.episode_id = e.id and agent is not null
     group by agent, width_bucket(at, array(select born_at from presences where episode_id = e.id order by 1))
-) taken
+) reached
 """
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from episoded.analysis.episodes.dossier import Dossier
 from episoded.analysis.episodes.evidence import type_name
-from episoded.analysis.episodes.rules import RULES
+from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.steps import step_tables
 from episoded.analysis.findings import Report, Subject, assemble
 
@@ -31,7 +31,7 @@ def analyze_episode(
         steps=step_tables(dossier),
     )
     if project is None:
-        return assemble(subject, RULES.evaluate(episode))
+        return assemble(subject, evaluate(episode))
     # jedi is slow to load, and only source needs it.
     from episoded.analysis.episodes.joining import evaluate_both
     from episoded.analysis.source import describe

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from episoded.analysis.findings.cascade import count_descendants, link_causes
 from episoded.analysis.findings.rules import Evaluation, Match
@@ -51,6 +52,12 @@ class Report:
     details: AnalysisDetails
 
 
+class Ranked(NamedTuple):
+    finding: Finding
+    match: Match
+    descendants: int
+
+
 def kebab_case(name: str) -> str:
     """The name as a workflow id, which is also safe as a file name."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
@@ -60,7 +67,8 @@ def kebab_case(name: str) -> str:
 
 def assemble(subject: Subject, evaluation: Evaluation) -> Report:
     """The same matches give the same report, in whatever order the rules found them."""
-    findings, details = _rank(sorted(set(evaluation.matches), key=_canonical_order))
+    ranked = rank(evaluation)
+    findings = [entry.finding for entry in ranked]
     analysis = Analysis(
         workflow=kebab_case(subject.workflow),
         analyzed_at=subject.analyzed_at.astimezone(UTC),
@@ -76,7 +84,7 @@ def assemble(subject: Subject, evaluation: Evaluation) -> Report:
         analysis,
         AnalysisDetails(
             symptom=subject.symptom,
-            findings=details,
+            findings=[_detail(entry) for entry in ranked],
             steps=sorted(subject.steps, key=lambda table: table.step),
             rules_evaluated=sorted(evaluation.evaluated),
             rules_not_evaluated=sorted(evaluation.not_evaluated, key=lambda entry: entry.rule),
@@ -98,7 +106,8 @@ def _canonical_order(match: Match) -> tuple[object, ...]:
     )
 
 
-def _rank(matches: list[Match]) -> tuple[list[Finding], list[FindingDetail]]:
+def rank(evaluation: Evaluation) -> list[Ranked]:
+    matches = sorted(set(evaluation.matches), key=_canonical_order)
     forest = link_causes(matches)
     below = {node: count or 0 for node, count in count_descendants(forest.parents).items()}
     severity = {n: _severity(matches[n], forest.parents[n] is None and below[n] > 0) for n in below}
@@ -109,40 +118,41 @@ def _rank(matches: list[Match]) -> tuple[list[Finding], list[FindingDetail]]:
     for node in order:
         children[forest.parents[node]].append(ids[node])
 
-    findings, details = [], []
+    ranked = []
     for node in order:
         rule, draft, parent = matches[node].rule, matches[node].draft, forest.parents[node]
         further = [f"{ids[cause]} ({_title(matches[cause])})" for cause in forest.further_causes[node]]
-        findings.append(
-            Finding(
-                id=ids[node],
-                title=_title(matches[node]),
-                category=rule.category,
-                severity=severity[node],
-                affected_files=_distinct(place.file for place in draft.locations),
-                affected_functions=_distinct(place.function for place in draft.locations),
-                description=visible(draft.description + _name_further_causes(further)),
-                evidence=_evidence(matches[node]),
-                suggested_fix=visible(draft.suggested_fix or rule.suggested_fix),
-                cascades_from=None if parent is None else ids[parent],
-                cascades_to=children[node],
-                priority_score=score[node],
-            )
+        finding = Finding(
+            id=ids[node],
+            title=_title(matches[node]),
+            category=rule.category,
+            severity=severity[node],
+            affected_files=_distinct(place.file for place in draft.locations),
+            affected_functions=_distinct(place.function for place in draft.locations),
+            description=visible(draft.description + _name_further_causes(further)),
+            evidence=_evidence(matches[node]),
+            suggested_fix=visible(draft.suggested_fix or rule.suggested_fix),
+            cascades_from=None if parent is None else ids[parent],
+            cascades_to=children[node],
+            priority_score=score[node],
         )
-        details.append(
-            FindingDetail(
-                id=ids[node],
-                rule=rule.id,
-                fix_size=rule.fix_size,
-                descendants=below[node],
-                impact=rule.impact,
-                confirmed=draft.confirmed,
-                locations=list(draft.locations),
-                log_positions=list(draft.log_positions),
-                entities=sorted(draft.entities)[:_ENTITIES_KEPT],
-            )
-        )
-    return findings, details
+        ranked.append(Ranked(finding, matches[node], below[node]))
+    return ranked
+
+
+def _detail(entry: Ranked) -> FindingDetail:
+    rule, draft = entry.match.rule, entry.match.draft
+    return FindingDetail(
+        id=entry.finding.id,
+        rule=rule.id,
+        fix_size=rule.fix_size,
+        descendants=entry.descendants,
+        impact=rule.impact,
+        confirmed=draft.confirmed,
+        locations=list(draft.locations),
+        log_positions=list(draft.log_positions),
+        entities=sorted(draft.entities)[:_ENTITIES_KEPT],
+    )
 
 
 def _severity(match: Match, is_root_cause: bool) -> Severity:

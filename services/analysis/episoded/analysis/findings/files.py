@@ -30,18 +30,22 @@ def analysis_json(report: Report) -> str:
 def write_report(report: Report, folder: Path) -> list[Path]:
     """Write `<workflow>-analysis.json`, `-analysis.md` and `-details.json`, and return them in that order."""
     name = report.analysis.workflow
-    contents = {
-        folder / f"{name}-analysis.json": analysis_json(report),
-        folder / f"{name}-analysis.md": render_markdown(report),
-        folder / f"{name}-details.json": _json(report.details),
+    texts = {
+        f"{name}-analysis.json": analysis_json(report),
+        f"{name}-analysis.md": render_markdown(report),
+        f"{name}-details.json": _json(report.details),
     }
+    return write_texts(folder, texts)
+
+
+def write_texts(folder: Path, texts: dict[str, str]) -> list[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for path, text in contents.items():
-            _replace(path, text)
+        for name, text in texts.items():
+            _replace(folder / name, text)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --output.") from error
-    return list(contents)
+    return [folder / name for name in texts]
 
 
 def load_analysis(path: Path) -> Analysis:

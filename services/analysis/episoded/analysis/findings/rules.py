@@ -107,7 +107,8 @@ class RuleBook(Generic[Facts]):
 
         return enter
 
-    def evaluate(self, facts: Facts) -> Evaluation:
+    def evaluate(self, facts: Facts, on_error: Callable[[Rule], None] | None = None) -> Evaluation:
+        """With `on_error`, a rule that raises is passed to it and left out, and the others go on."""
         matches: list[Match] = []
         evaluated, not_evaluated = [], []
         for rule, check in self._checks.values():
@@ -115,6 +116,11 @@ class RuleBook(Generic[Facts]):
                 drafts = list(check(facts))
             except CannotEvaluateError as missing:
                 not_evaluated.append(NotEvaluated(rule=rule.id, reason=str(missing)))
+            except Exception as error:
+                if on_error is None:
+                    raise
+                on_error(rule)
+                not_evaluated.append(NotEvaluated(rule=rule.id, reason=f"it raised {error!r}"))
             else:
                 evaluated.append(rule.id)
                 matches.extend(Match(rule, draft) for draft in drafts)

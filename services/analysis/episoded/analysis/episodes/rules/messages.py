@@ -135,7 +135,7 @@ def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
         yield about_messages(
             faults,
             f"{messages_of(faults)} unconsumed although {consumer_name(faults[0].consumer)} was up",
-            f"{listed(agents)} gave signs of life before and after, yet did not act.{_files(faults)}",
+            f"{listed(agents)} was running at the time, yet did not act.{_files(faults)}",
             [faults[0].reason, *errors[:SHOWN]],
             agents,
             ["lost work", *(f"agent:{agent}" for agent in agents)],
