@@ -85,7 +85,7 @@ class Site:
 
         with suppress(AssertionError):
             await until(agrees, timeout)
-        assert found == expected
+        assert found == expected, f"{query} gives {found}"
 
     async def shows_jobs(self, count, timeout=60):
         """Waits for jobs 0 to `count` - 1, each once, and gives their numbers in the order of the log."""

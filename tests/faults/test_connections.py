@@ -30,6 +30,7 @@ async def test_with_a_half_open_listener_polling_carries_on_and_sigterm_is_obeye
         assert await exit_code_after_sigterm(daemon) == 0
 
 
+@pytest.mark.slow
 async def test_sigterm_is_obeyed_while_the_database_is_frozen_and_nothing_is_lost(site, postgres):
     daemon = await site.serve(session_seconds=1.5)
     postgres.freeze()
@@ -76,3 +77,16 @@ async def test_when_every_connection_goes_half_open_the_daemon_recovers_unaided(
         await site.shows_jobs(2)
         await site.shows("select kind, message_count from alerts", [("unconsumed", 1)])
         await site.shows("select count(*) from episoded_log.notices where routed_at is not null", [(1,)])
+
+
+async def test_a_database_that_turns_connections_away_for_a_while_is_waited_for(site, postgres):
+    daemon = await site.serve()
+    name = await site.pool.fetchval("select current_database()")
+    async with site.holding("commit", postgres.url) as admin:
+        await admin.execute(f"alter database {name} allow_connections false")
+        await admin.execute("select pg_terminate_backend(pid) from pg_stat_activity where datname = $1", name)
+        await site.send_jobs([0])
+        await asyncio.sleep(1.5)  # the length of the outage, in which each part tries at least once
+        await admin.execute(f"alter database {name} allow_connections true")
+    await site.shows_jobs(1, timeout=20)
+    assert daemon.process.poll() is None

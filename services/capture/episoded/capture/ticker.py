@@ -6,8 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from episoded.capture.sources.base import Source
+from episoded.capture.sources.intake import REFUSALS
 from episoded.store import log
-from episoded.store.database import UNAVAILABLE, Pool
+from episoded.store.database import Pool
 from episoded.store.events import Kind, note
 from episoded.store.following import wait_for
 from episoded.store.projector import read_checkpoint
@@ -40,7 +41,7 @@ class Ticker:
 
     async def _poll(self) -> None:
         while True:
-            with suppress(*UNAVAILABLE):
+            with suppress(*REFUSALS):
                 self.note_due((await read_checkpoint(self._pool)).due_at)
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -54,7 +55,7 @@ class Ticker:
             elif (early := (due_at - datetime.now(UTC)).total_seconds()) > 0:
                 await wait_for(alarm, min(early, 60))
             else:
-                with suppress(*UNAVAILABLE):
+                with suppress(*REFUSALS):
                     if (caught_up := await source.caught_up()) and caught_up >= due_at:
                         await log.append(self._pool, [note(source.name, Kind.WATERMARK, caught_up)])
                         marked = caught_up
