@@ -21,10 +21,11 @@ export function drawAxis(canvas, view, scale) {
     const [left, right] = [Math.max(0, scale.x(scale.stretch.from)), scale.clamped(scale.stretch.to)];
     box(pen, colours.stretch, left, 0, right - left, AXIS_HEIGHT);
     pen.fillStyle = colours.accent;
-    const words = `messages, stretched ×${scale.stretch.factor.toFixed(scale.stretch.factor < 10 ? 1 : 0)}`;
-    if (right - left > pen.measureText(words).width + 12) {
-      if (left > 0 || right < scale.width) pen.fillText(words, left + 6, 9);
-    }
+    const factor = `stretched ×${scale.stretch.factor.toFixed(scale.stretch.factor < 10 ? 1 : 0)}`;
+    const words = [`messages, ${factor}`, factor].find(
+      (one) => pen.measureText(one).width + 12 < right - left,
+    );
+    if (words && (left > 0 || right < scale.width)) pen.fillText(words, left + 6, 9);
     for (const x of [left, right]) if (x > 0) box(pen, colours.accent, x, 0, 1, AXIS_HEIGHT);
   }
   let shownDay = day(scale.from);

@@ -149,20 +149,23 @@ async function file({ view, source, files }, name) {
   const light = known.light(path, view.model);
   if (!row && !light.marks.size && !light.lanes.size) return;
   const marks = [...light.marks].sort((a, b) => a.t - b.t);
+  /** @param {string} one */
+  const kindOf = (one) => known.byName.get(one)?.kind ?? "file";
   return {
     kind: "File",
     title: name,
     light,
     body: [
       row && fields(without(row, "filename", "parent", "worker")),
-      listSection(`Its path (${counted(path.length, "file")})`, path, (one) => {
-        const { kind, stage } = known.byName.get(one) ?? {};
-        return [
-          one === name ? h("b", {}, one) : link(view, "file", one),
-          remark(kind && `${kind} · ${stage}`),
-        ];
-      }),
+      remark("Its whole path is lit. Press F to fit the window to it."),
       listSection("Workers", [...light.lanes], (one) => link(view, "lane", one.id)),
+      [...new Set(path.map(kindOf))].map((kind) => {
+        const names = path.filter((one) => kindOf(one) === kind);
+        return listSection(`Path: ${kind} (${counted(names.length)})`, names, (one) => [
+          one === name ? h("b", {}, one) : link(view, "file", one),
+          h("small", {}, ` ${known.byName.get(one)?.stage ?? ""}`),
+        ]);
+      }),
       listSection(`Messages (${counted(marks.length)})`, marks, (mark) => markLink(view, mark)),
       row && rawJson(row),
     ],

@@ -7,7 +7,9 @@ import { firstPast, timeOf } from "./lanes.js";
 /** @import { Scene } from "./scene.js" */
 
 /** More than these would be a grey wash, and slow. */
-const MOST = 500;
+const MOST = 300;
+const SAMPLE = 100;
+const GOLDEN = 0x9e3779b1;
 export const DASHES = [4, 3];
 
 /**
@@ -28,28 +30,40 @@ function clipped({ width, height }, [x0, y0, x1, y1]) {
     : null;
 }
 
-/**
- * Returns false, having drawn nothing, if there are too many.
- * @param {Scene} scene @param {(mark: Mark) => boolean} wanted @param {boolean} strong
- */
-export function drawConnectors(scene, wanted, strong) {
-  const { pen, scale, colours } = scene;
-  const inSight = new Set(scene.slots.map((slot) => slot.item));
-  /** @type {{ tile: Tile, mark: Mark }[]} */
+/** The links that touch the picture. @param {Scene} scene */
+export function linksInSight({ slots, scale: { from, to }, model }) {
+  const inSight = new Set(slots.map((slot) => slot.item));
+  /** @type {Tile[]} */
   const found = [];
   /** @type {Tile["lane"] | null} */
   let lane = null;
   let laneInSight = false;
-  for (const tile of scene.model.links) {
+  for (const tile of model.links) {
     const mark = /** @type {Mark} */ (tile.mark);
-    if ((mark.t < scale.from && tile.start < scale.from) || (mark.t > scale.to && tile.start > scale.to))
-      continue;
+    if ((mark.t < from && tile.start < from) || (mark.t > to && tile.start > to)) continue;
     // Links come lane by lane.
-    if (tile.lane !== lane) [lane, laneInSight] = [tile.lane, inSight.has(tile.lane)];
-    if (!wanted(mark) || !(laneInSight || inSight.has(mark.lane))) continue;
-    if (found.push({ tile, mark }) > MOST) return false;
+    if (tile.lane !== lane) {
+      lane = tile.lane;
+      laneInSight = inSight.has(lane);
+    }
+    if (laneInSight || inSight.has(mark.lane)) found.push(tile);
   }
-  for (const { tile, mark } of found) {
+  return found;
+}
+
+/**
+ * Of too many it draws a sample, which still shows a backlog by its slant. Returns how many each line stands for.
+ * @param {Scene} scene @param {Tile[]} links @param {boolean} strong
+ */
+export function drawConnectors(scene, links, strong) {
+  const { pen, scale, colours } = scene;
+  const bits = links.length > MOST ? Math.ceil(Math.log2(links.length / SAMPLE)) : 0;
+  // Chosen by a hash of the position, so that the sample holds still while the window moves.
+  const found = bits
+    ? links.filter(({ mark }) => !(Math.imul(mark?.position ?? 0, GOLDEN) >>> (32 - bits)))
+    : links;
+  for (const tile of found.slice(0, MOST)) {
+    const mark = /** @type {Mark} */ (tile.mark);
     const [x, y] = [scale.x(tile.start), scene.y(tile.lane)];
     const at = clipped(scene, [scale.x(mark.t), scene.y(mark.lane), x, y]);
     if (!at) continue;
@@ -61,7 +75,7 @@ export function drawConnectors(scene, wanted, strong) {
     if (!strong) scene.hits.push({ what: "connector", at, tile, mark });
   }
   pen.globalAlpha = 1;
-  return true;
+  return 2 ** bits;
 }
 
 /** A dotted line from each unconsumed message, to a cross on the lane that should have taken it. @param {Scene} scene */

@@ -9,7 +9,8 @@ import { clock, parseTime, stamp } from "../time.js";
 /** @import { View } from "./view.js" */
 
 const MOST_FIELDS = 80;
-const MOST_ITEMS = 40;
+const FIRST_ITEMS = 15;
+const FURTHER_ITEMS = 100;
 const LONGEST_VALUE = 600;
 
 /** @param {unknown} value */
@@ -79,7 +80,11 @@ export function listSection(title, items, show) {
   const more = h("button", { class: "link", click: () => extend() });
   const extend = () => {
     const from = list.children.length;
-    list.append(...items.slice(from, from + MOST_ITEMS).map((item) => h("li", {}, show(item))));
+    list.append(
+      ...items
+        .slice(from, from + (from ? FURTHER_ITEMS : FIRST_ITEMS))
+        .map((item) => h("li", {}, show(item))),
+    );
     more.hidden = list.children.length === items.length;
     more.textContent = more.hidden ? "" : `Show more (${counted(items.length - list.children.length)} left)`;
   };

@@ -23,7 +23,7 @@ function laneAt(lane, t) {
   if (lost) return `lost ${duration(t - lost.t)} ago`;
   if (t >= lane.exited) return `${lane.spans.at(-1)?.outcome ?? "exited"} ${duration(t - lane.exited)} ago`;
   const sent = lane.marks[firstPast(lane.marks, t, timeOf) - 1];
-  return sent ? `sent ${sent.type} ${duration(t - sent.t)} ago` : "idle";
+  return sent ? `sent ${sent.type} ${duration(t - sent.t)} ago` : "no activity seen";
 }
 
 /** @param {Group} group @param {number} revision @param {number} t */

@@ -83,9 +83,10 @@ export class Plot extends EventTarget {
     setText(this.#length, duration(scene.end - view.model.extent[0]));
     setText(this.#date, `${day(scene.scale.from)} ${zoneName()}`);
     const merged = scene.merged > 0 && `${counted(scene.merged, "message")} merged into bars`;
-    const omissions = [merged, scene.connectorsHidden && "connectors hidden"].filter(Boolean);
+    const sampled = scene.sampling > 1 && `1 connector in ${counted(scene.sampling)} drawn`;
+    const omissions = [merged, sampled].filter(Boolean);
     const loading = !("links" in view.model.digests && "verdicts" in view.model.digests);
-    const zoomedOut = omissions.length ? `At this zoom: ${omissions.join("; ")}. Zoom in for detail.` : "";
+    const zoomedOut = omissions.length ? `At this zoom: ${omissions.join("; ")}` : "";
     setText(this.status, loading ? "Loading verdicts and connectors…" : zoomedOut);
     this.dispatchEvent(new Event("drawn"));
   }

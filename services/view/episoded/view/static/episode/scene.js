@@ -1,7 +1,7 @@
 // One frame of the lanes, and a note of where everything in it was put.
 
 import { parseTime } from "../time.js";
-import { drawConnectors, drawMisses } from "./connectors.js";
+import { drawConnectors, drawMisses, linksInSight } from "./connectors.js";
 import { box, dot, gapShade, lines, palette, tileGlyph, typeColour } from "./glyphs.js";
 import { Lane } from "./lanes.js";
 import { drawFlags, drawGroup, drawLife, drawMarks, drawTiles } from "./rows.js";
@@ -26,7 +26,8 @@ import { drawFlags, drawGroup, drawLife, drawMarks, drawTiles } from "./rows.js"
 export class Scene {
   /** In the order drawn. @type {Hit[]} */ hits = [];
   /** How many messages are in bars rather than on their own. */ merged = 0;
-  connectorsHidden = false;
+  /** One connector in this many is drawn. */ sampling = 1;
+  /** @type {Tile[]} */ #links = [];
 
   /** @param {Pen} pen @param {View} view @param {number} width @param {number} height @param {number} top How far it is scrolled. */
   constructor(pen, view, width, height, top) {
@@ -65,7 +66,8 @@ export class Scene {
       slot.item instanceof Lane ? [{ slot, lane: slot.item }] : [],
     );
     for (const { slot, lane } of lanes) drawTiles(this, slot, lane);
-    this.connectorsHidden = !drawConnectors(this, () => true, false);
+    this.#links = linksInSight(this);
+    this.sampling = drawConnectors(this, this.#links, false);
     drawMisses(this);
     for (const { slot, lane } of lanes) drawMarks(this, slot, lane);
     this.#light(lanes);
@@ -121,7 +123,8 @@ export class Scene {
         );
       }
     }
-    drawConnectors(this, (mark) => light.marks.has(mark), true);
+    const lit = this.#links.filter(({ mark }) => mark && light.marks.has(mark));
+    drawConnectors(this, lit, true);
     for (const { slot, lane } of lanes) {
       let previous = -Infinity;
       for (const mark of lane.marks) {
@@ -138,7 +141,8 @@ export class Scene {
     const [mark, lane] = [view.selectedMark, view.selectedLane];
     pen.strokeStyle = colours.accent;
     if (mark) {
-      drawConnectors(this, (other) => other === mark, true);
+      const own = this.#links.filter((link) => link.mark === mark);
+      drawConnectors(this, own, true);
       pen.strokeStyle = colours.accent;
       pen.lineWidth = 2;
       pen.beginPath();

@@ -4,7 +4,7 @@ import { alertsBadge, simulatedBadge } from "../badges.js";
 import { badge, choice, counted, fill, h, setText } from "../dom.js";
 import { episodeLink } from "../url.js";
 import { DASHES } from "./connectors.js";
-import { dot, flagGlyph, freshPen, gapShade, lines, palette, tileGlyph } from "./glyphs.js";
+import { box, dot, flagGlyph, freshPen, gapShade, lines, palette, tileGlyph } from "./glyphs.js";
 import { SPEEDS } from "./view.js";
 
 /** @import { Pen } from "./glyphs.js" */
@@ -115,6 +115,7 @@ export function legend() {
     /** @type {[string, (pen: Pen) => void][]} */
     const entries = [
       ["message", (pen) => dot(pen, types[0], 10, 9, 4)],
+      ["several", (pen) => box(pen, types[0], 8, 2, 4, 14)],
       ["taken (recorded)", (pen) => lines(pen, colours.link, [[0, 9, 20, 9]], 1.5)],
       ["taken (inferred)", (pen) => lines(pen, colours.link, [[0, 9, 20, 9]], 1.5, DASHES)],
       ...["handling", "queued", "running"].map(tile),

@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.daemon import Daemon
+from tests.support.database import create_database, drop_database, run
+from tests.support.tools import missing
+from tests.view.support import Screen, tell_everything
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="session")
+def told_url(server_url, template):
+    """A database that tests only read."""
+    url = create_database(server_url, template)
+    run(tell_everything(url))
+    yield url
+    drop_database(server_url, url)
+
+
+@pytest.fixture(scope="session")
+def site(told_url):
+    daemon = Daemon(told_url, "--role", "view")
+    yield daemon.start().address
+    daemon.stop()
+
+
+# Playwright keeps an event loop running in this thread, so it must not outlive a module of plain tests.
+@pytest.fixture(scope="module")
+def browser():
+    program = (
+        shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium is not installed")
+    )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module")
+def context(browser):
+    return browser.new_context(viewport={"width": 1440, "height": 900}, color_scheme="light")
+
+
+@pytest.fixture
+def screen(context):
+    """Fails the test on any script error, dialog or breach of the content security policy."""
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    yield Screen(page)
+    page.evaluate("() => localStorage.clear()")
+    page.close()
+    assert faults == []

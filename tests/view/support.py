@@ -1,0 +1,148 @@
+"""A story with one of everything in it, and the means to look at the lane view as its reader does."""
+
+import json
+
+from playwright.sync_api import expect
+
+from episoded.daemon.simulated.audited_run import EXECUTION, as_events, audited_run
+from episoded.store.database import open_pool
+from tests.support.recordings import recording
+from tests.support.story import Story, at, event, gap, message, profile_with, receipt, record, watermark
+from tests.view.crowds import backfill, campaign
+
+B, D, G = (f"stf_datataking-operator-{number:04d}" for number in (8, 9, 10))
+AUDITED, MIXED = EXECUTION, "flow-me-1"
+MARKUP = "<img src=x onerror=alert(1)></script><b id=injected>"
+HOSTILE = f"a/b?c#d {MARKUP}"
+_EXPECTATIONS = """
+[[expect]]
+message = "order"
+consumer = "cook"
+within = "5s"
+required = true
+"""
+
+
+def mixed_story():
+    """Of four orders one is handled, one fails, one is taken by the wrong agent, and one by nobody. Later, a gap."""
+    orders = [message(seconds, "order", "daq_simulator-agent-1", n=seconds) for seconds in (1, 11, 21, 31)]
+    cook, waiter = "cook-agent-1", "waiter-agent-1"
+    return [
+        record(0, "agent_started", cook),
+        record(0.5, "agent_started", waiter),
+        orders[0],
+        receipt(4, orders[0], cook, finished_at=at(9).isoformat()),
+        orders[1],
+        receipt(12, orders[1], cook, "failed", error="burnt", finished_at=at(13).isoformat()),
+        orders[2],
+        receipt(22, orders[2], cook, finished_at=at(23).isoformat()),
+        receipt(24, orders[2], waiter, finished_at=at(25).isoformat()),
+        orders[3],
+        watermark(40),
+        record(42, "agent_exited", waiter, signal="SIGKILL"),
+        gap(46, 54),
+        message(60, "end_run", "daq_simulator-agent-1"),
+        watermark(100),
+    ]
+
+
+def hostile_story():
+    address = {"execution_id": HOSTILE, "namespace": MARKUP, "run_id": MARKUP}
+    odd = b'"nul": "a\\u0000b", "lone": "\\ud800", "nan": NaN, "huge": 1e999, "long": 12345678901234567891}'
+    body = message(201, "odd", MARKUP, **address).body[:-1] + b", " + odd
+    return [message(200, MARKUP, MARKUP, **address, **{MARKUP: MARKUP}), event(201, body), watermark(1000)]
+
+
+async def tell_everything(url):
+    async with open_pool(url) as pool:
+        story = await Story(pool).begin(profile_with(_EXPECTATIONS))
+        await story.tell(*mixed_story(), *hostile_story())
+        await story.import_(*map(recording, "bdg"))
+    await backfill(url, (event for _, event in as_events(audited_run())))
+    await backfill(url, campaign(jobs=600, tasks=2, sites=3))
+
+
+_HITS = """(what) => plot.scene.hits.filter((hit) => hit.what === what).map((hit) => {
+    const [mark, { left, top }] = [hit.mark ?? hit.flag?.mark ?? hit.tile?.mark, plot.canvas.getBoundingClientRect()];
+    const [x0, y0, x1, y1] = hit.at;
+    return { at: hit.at, x: left + (x0 + x1) / 2, y: top + (y0 + y1) / 2, type: mark?.type, count: hit.count,
+             lane: (hit.tile ?? hit.flag ?? mark)?.lane.id, kind: hit.flag?.kind, phase: hit.tile?.phase };
+})"""
+_INK_ALONG = """([x0, y0, x1, y1]) => {
+    const pen = plot.canvas.getContext("2d");
+    const inked = (share) => {
+        const { data } = pen.getImageData(x0 + share * (x1 - x0) - 1, y0 + share * (y1 - y0), 3, 1);
+        return Math.min(data[0], data[4], data[8]) < 215;
+    };
+    return Array.from({ length: 40 }, (_, i) => inked(0.2 + i / 120)).filter(Boolean).length / 40;
+}"""
+
+
+class Screen:
+    """One tab."""
+
+    def __init__(self, page):
+        self.page = page
+        self.card = page.locator(".card")
+
+    def open(self, address):
+        self.page.goto(address)
+        return self.loaded()
+
+    def loaded(self):
+        self.wait("globalThis.plot?.scene && plot.view.model.digests.links !== undefined")
+        self.wait("plot.view.model.digests.verdicts !== undefined")
+        return self
+
+    def wait(self, condition):
+        self.page.wait_for_function(f"() => {condition}")
+
+    def read(self, expression):
+        """After whatever is waiting to be drawn."""
+        frame = "await new Promise(requestAnimationFrame)"
+        return self.page.evaluate(f"async () => {{ {frame}; {frame}; return {expression}; }}")
+
+    def hits(self, what, **equal):
+        """What the last frame drew, and where."""
+        found = self.read(f"({_HITS})({json.dumps(what)})")
+        return [hit for hit in found if equal.items() <= hit.items()]
+
+    def click(self, hit):
+        self.page.mouse.click(hit["x"], hit["y"])
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name).first
+
+    def row(self, name):
+        return self.page.locator(".row").filter(has_text=name).first
+
+    def names(self):
+        self.read("0")
+        return self.page.locator(".row .name").all_inner_texts()
+
+    def places(self):
+        return self.read(
+            "Object.fromEntries([...document.querySelectorAll('.row')].map("
+            "(row) => [row.querySelector('.name').textContent, row.offsetTop]))"
+        )
+
+    def window(self):
+        """In milliseconds."""
+        return self.read("[plot.scene.scale.from, plot.scene.scale.to]")
+
+    def cut_at(self, time):
+        x = self.read(f"plot.scene.scale.x({time.timestamp() * 1000})")
+        self.page.locator(".axis").click(position={"x": x, "y": 20})
+
+    def ink_along(self, hit):
+        """The share of a connector that the canvas shows as drawn."""
+        return self.read(f"({_INK_ALONG})({hit['at']})")
+
+    def shows_card(self, kind, *words):
+        expect(self.card.locator("header small")).to_have_text(kind)
+        for one in words:
+            expect(self.card).to_contain_text(one)

@@ -1,0 +1,69 @@
+import signal
+import socket
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from episoded.daemon.simulated.play import RECORDING
+from tests.support.database import run
+from tests.support.recordings import recording
+from tests.support.waiting import until
+from tests.view.support import D
+
+FIRST, SECOND = (f"prompt_processing-simulated-000{number}" for number in (1, 2))
+
+
+def rows(daemon, view, **params):
+    return httpx.get(f"{daemon.address}/api/{view}", params=params, timeout=30).json()
+
+
+def play_to_the_end(daemon, episode):
+    run(until(lambda: len(rows(daemon, "jobs", episode_id=episode, status="finished")) == 30))
+
+
+def test_the_demo_ships_the_real_recording():
+    assert RECORDING.read_bytes() == recording("d").read_bytes()
+
+
+def test_the_demo_fans_out_loses_an_agent_and_touches_nothing_of_the_users(screen, serve, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as bystander:
+        place = f"127.0.0.1:{bystander.getsockname()[1]}"
+        config = tmp_path / "episoded.toml"
+        config.write_text(
+            f'database_url = "postgresql://{place}/x"\n'
+            f'[kafka]\nbootstrap_servers = ["{place}"]\ntopics = ["x"]\n[[notify]]\nurl = "json://{place}"\n'
+        )
+        variables = {
+            "EPISODED_CONFIG": str(config),
+            "EPISODED_MONITOR_URL": f"postgresql://{place}/x",
+            "ACTIVEMQ_HOST": "127.0.0.1",
+            "ACTIVEMQ_PORT": place.partition(":")[2],
+            "XDG_DATA_HOME": str(tmp_path / "usual"),
+        }
+        daemon = serve(None, "--speed", 8, command="demo", env=variables)
+        screen.page.goto(daemon.address)
+        expect(screen.page.get_by_role("link", name=D)).to_be_visible()
+        screen.page.get_by_role("link", name=FIRST).click()
+        expect(screen.page.locator(".title .badge").filter(has_text="simulated")).to_be_visible()
+        expect(screen.page.locator(".row").filter(has_text="job-")).to_have_count(30)
+        expect(screen.page.locator("aside")).to_contain_text("was ended by SIGKILL")
+        expect(screen.page.locator("aside")).to_contain_text("4 stf_gen unconsumed by sampler")
+        assert {row["evidence"] for row in rows(daemon, "consumptions", episode_id=FIRST)} == {"recorded"}
+        assert daemon.address in daemon.output().splitlines()
+        assert daemon.stop(signal.SIGINT) == 0
+        bystander.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            bystander.accept()
+    assert not (tmp_path / "usual").exists()
+
+
+def test_a_second_demo_in_one_store_is_an_episode_of_its_own(serve, database_url):
+    for episode in (FIRST, SECOND):
+        daemon = serve(database_url, "--speed", 20, command="demo")
+        play_to_the_end(daemon, episode)
+        counts = {row["episode_id"]: row["message_count"] for row in rows(daemon, "episodes")}
+        first_jobs = rows(daemon, "jobs", episode_id=FIRST)
+        daemon.stop()
+    assert counts == {FIRST: 33, SECOND: 33, D: 90}
+    assert len(first_jobs) == 30
