@@ -31,7 +31,7 @@ def url(server_url, tmp_path_factory):
     hostile = tmp_path_factory.mktemp("files") / "hostile.jsonl"
     hostile.write_text(json.dumps(HOSTILE) + '\n{"cut": ')
     done = episoded("import", recording("d"), hostile, url=url)
-    assert "hostile.jsonl: line 2 is cut off" in done.stderr
+    assert "line 2 of hostile.jsonl is cut off" in done.stderr
     assert "92 new, in 2 episodes; 1 unreadable" in done.stderr
     yield url
     drop_database(server_url, url)

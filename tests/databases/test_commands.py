@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from episoded.capture.importing import Import
-from episoded.daemon.backfilling import parse_since
+from episoded.daemon.moments import parse_moment
 from episoded.daemon.options import Format
 from episoded.daemon.showing import show
 from episoded.daemon.simulated.audited_run import EXECUTION, RUN, START, audited_run
@@ -65,7 +65,7 @@ async def test_a_backfill_takes_only_what_is_asked_for_and_names_what_is_wrong(s
         await backfill(names=[str(RUN)], panda_url="https://localhost/panda")
     assert await story.rows("select episode_id, status from episodes") == [(EXECUTION, "completed")]
     with pytest.raises(InputError, match="--since"):
-        parse_since("yesterday")
+        parse_moment("yesterday", "--since")
 
 
 async def test_show_tells_where_the_time_went(story, audited, backfill, capsys):

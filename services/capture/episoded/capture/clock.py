@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from episoded.capture.tenures import BEGINNING
 from episoded.store.database import Connection, columns
-from episoded.store.events import PAST_SOURCES, Event, Kind
+from episoded.store.events import Event, Kind
 
 FOREVER = datetime(9000, 1, 1, tzinfo=UTC)
 _PAST = "past"
@@ -52,7 +52,7 @@ async def advance(db: Connection, events: list[Event]) -> Clock:
     clock = await read_clock(db)
     before = Clock(set(clock.awaited), dict(clock.watermarks))
     last = events[-1]
-    if any(event.source in PAST_SOURCES and event.kind != Kind.PROFILE for event in events):
+    if any(not event.live and event.kind != Kind.PROFILE for event in events):
         clock.awaited.add(_PAST)
     if last.kind == Kind.SOURCES:
         clock.awaited = (clock.awaited & {_PAST}) | set(last.fields()["names"])

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from episoded.capture import cloudevents
 from episoded.capture.payloads import Payload, Unreadable, parse
 from episoded.capture.reader import CLOCK_TOLERANCE, Reader, as_name
+from episoded.capture.recordings import unreadable_line
 from episoded.capture.times import parse_time
 from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
@@ -67,9 +68,8 @@ class Decoded:
     rejects: dict[int, str] = field(default_factory=dict)
 
     def reject(self, event: Event, reason: str) -> None:
-        origin = orjson.loads(event.origin or "{}")
-        if "line" in origin:
-            reason = f"line {origin['line']} of {origin['file'] or 'the request'}: {reason}"
+        if line := unreadable_line(event):
+            reason = f"{line}: {reason}"
         self.rejects[event.position] = storable(reason)
 
     def add(self, event: Event, reader: Reader) -> None:

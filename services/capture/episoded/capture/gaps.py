@@ -12,10 +12,9 @@ from episoded.store.events import Event
 _SAVE = """
 insert into gaps
 select source, started_at, max(ended_at), (array_agg(reason order by ended_at desc nulls last, reason))[1],
-       bool_or(healed), bool_or(live), max(position)
-from unnest($1::text[], $2::timestamptz[], $3::timestamptz[], $4::text[], $5::boolean[], $6::boolean[],
-            $7::bigint[])
-     as told (source, started_at, ended_at, reason, healed, live, position)
+       bool_or(healed), max(position)
+from unnest($1::text[], $2::timestamptz[], $3::timestamptz[], $4::text[], $5::boolean[], $6::bigint[])
+     as told (source, started_at, ended_at, reason, healed, position)
 group by source, started_at
 on conflict (source, started_at) do update
 set ended_at = greatest(gaps.ended_at, excluded.ended_at),
@@ -23,7 +22,6 @@ set ended_at = greatest(gaps.ended_at, excluded.ended_at),
                     or (excluded.ended_at is not distinct from gaps.ended_at and excluded.reason < gaps.reason)
                   then excluded.reason else gaps.reason end,
     healed = gaps.healed or excluded.healed,
-    live = gaps.live or excluded.live,
     position = excluded.position
 """
 
@@ -35,13 +33,12 @@ class Gap(BaseModel):
     reason: str
     healed: bool = False
     """Another database's copy has filled in its messages, though not its records."""
-    live: bool
     position: int
 
 
 def read_gap(event: Event) -> Gap:
     fields, _ = parse(event.body)
-    fields |= {"source": as_name(fields.get("source")) or event.source, "live": event.live}
+    fields |= {"source": as_name(fields.get("source")) or event.source}
     try:
         return Gap.model_validate(fields | {"position": event.position})
     except ValidationError as error:

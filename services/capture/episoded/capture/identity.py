@@ -40,6 +40,7 @@ class Sorted:
     messages: dict[int, Message] = field(default_factory=dict)
     """By position: those that are new, and known ones with a better sighting."""
     improved: set[int] = field(default_factory=set)
+    resightings: list[tuple[int, int]] = field(default_factory=list)
     aliases: set[tuple[bytes, int]] = field(default_factory=set)
 
 
@@ -56,6 +57,7 @@ async def sort_sightings(db: Connection, sightings: list[Message]) -> Sorted:
         identity = _identity(message)
         earlier = known.get(identity)
         if earlier is not None:
+            result.resightings.append((earlier.position, message.position))
             if message.digest != earlier.digest:
                 result.aliases.update((d, earlier.position) for d in (message.digest, earlier.digest) if d)
             if not _is_better(message, earlier):
@@ -81,6 +83,8 @@ async def save(db: Connection, result: Sorted) -> set[str]:
         await db.copy_records_to_table(
             "messages", records=map(_row, result.messages.values()), columns=COLUMNS
         )
+    if result.resightings:
+        await db.copy_records_to_table("resightings", records=result.resightings)
     if result.aliases:
         await db.execute(_SAVE_ALIASES, *columns(result.aliases))
     return {row[0] for row in rewritten if row[0]}

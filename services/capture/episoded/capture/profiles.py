@@ -28,6 +28,11 @@ where kind = 'profile' and source = any($1::text[]) order by position desc limit
 LIVE, PAST, ALL_HISTORY = "daemon", "import", "rebuild"
 
 
+async def profile_of(db: Connection, episode_id: str) -> Profile:
+    position = await db.fetchval("select profile from episodes where episode_id = $1", episode_id)
+    return (await Profiles().at(db, position)).profile
+
+
 async def put_in_force(pool: Pool, profile: Profile, scope: str, now: datetime) -> None:
     latest = await pool.fetchrow(_LATEST_EVENT, [scope, ALL_HISTORY])
     event = note(scope, Kind.PROFILE, now, **profile.stored())

@@ -18,7 +18,6 @@ from episoded.store.events import Event, Kind
 from episoded.store.projection import Batch
 
 _SAVE_REJECTS = "insert into rejects select * from unnest($1::bigint[], $2::text[]) on conflict do nothing"
-_SAVE_RESIGHTINGS = "insert into resightings select * from unnest($1::bigint[], $2::bigint[])"
 _NEXT_DUE = """
 select least((select min(due_at) from episodes where live and due_at is not null),
              (select min(due_at) from lives where live and due_at is not null))
@@ -67,11 +66,7 @@ class EpisodeProjection:
             await db.execute(_SAVE_REJECTS, *columns(decoded.rejects.items()))
         await save_gaps(db, gaps)
 
-        sighted_at = [message.position for message in decoded.messages]
         sighted = await identity.sort_sightings(db, decoded.messages)
-        pairs = zip(decoded.messages, sighted_at, strict=True)
-        if rewritten := [(message.position, at) for message, at in pairs if message.position != at]:
-            await db.execute(_SAVE_RESIGHTINGS, *columns(rewritten))
         messages = list(sighted.messages.values())
         placed = await placement.note_marks(
             db, placement.marks_of(messages, profiles) | mirrored.marks, profiles

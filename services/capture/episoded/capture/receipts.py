@@ -21,9 +21,6 @@ _FORGET = """
 delete from receipts r using unnest($1::bytea[], $2::bytea[]) as old (ref, key)
 where (r.ref, r.key) = (old.ref, old.key)
 """
-_SAVE_CAUSES = """
-insert into causes select * from unnest($1::bytea[], $2::bytea[], $3::bigint[]) on conflict do nothing
-"""
 
 
 class Receipt(NamedTuple):
@@ -123,9 +120,13 @@ def _pair(receipts: Iterable[Receipt], named: dict[bytes, list[tuple[int, str | 
 
 async def save_causes(db: Connection, reports: list[Reported]) -> None:
     causes = [
-        (_ref(None, record.sent_sha256, record.body), cause, event.position)
-        for record, event in reports
-        if isinstance(record, MessageSent) and (cause := _ref(record.caused_by_id, record.caused_by_sha256))
+        (
+            _ref(None, record.sent_sha256, record.body),
+            _ref(record.caused_by_id, record.caused_by_sha256),
+            at.position,
+        )
+        for record, at in reports
+        if isinstance(record, MessageSent)
     ]
     if causes:
-        await db.execute(_SAVE_CAUSES, *columns(causes))
+        await db.copy_records_to_table("causes", records=causes)

@@ -18,14 +18,15 @@ from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encod
 
 Stamper = Callable[[dict[str, Any]], datetime | None]
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
-_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK)
+_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK, Kind.PROFILE)
+_SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")
 
 
 def read_events(
     stream: BinaryIO, source: str, now: datetime, stamp: Stamper = lambda _: None, name: str | None = None
 ) -> Iterator[Event]:
-    """One event a line. A line that is no JSON object is kept too, and it alone has an `origin`.
+    """One event a line. A line that is no JSON object is kept too.
 
     A live source receives everything `now`. In an import, a bare message counts as received at its own
     `stamp`, or with none, together with the line before it.
@@ -52,6 +53,12 @@ def read_events(
         yield event
 
 
+def unreadable_line(event: Event) -> str | None:
+    """Where it stood, for an event that `read_events` made of a line that is no JSON object."""
+    origin = orjson.loads(event.origin) if event.origin else {}
+    return f"line {origin['line']} of {origin.get('file') or 'the request'}" if "line" in origin else None
+
+
 def write_frame(event: Event) -> bytes:
     """The line from which `read_events` makes this event again."""
     frame: dict[str, Any] = {
@@ -59,7 +66,10 @@ def write_frame(event: Event) -> bytes:
         "destination": event.destination,
         "headers": orjson.loads(event.headers or "{}"),
         "delivery_key": event.key.hex(),
+        "source": event.source.rpartition(":")[2],
     }
+    if event.origin:
+        frame["origin"] = orjson.loads(event.origin)
     try:
         frame["body"] = None if event.body is None else event.body.decode()
     except UnicodeDecodeError:
@@ -108,11 +118,17 @@ def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bo
     get = headers.get
     identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
     key = delivery_key(source, recorded_at and recorded_at.timestamp(), destination, identity, body=body)
+    origin = None
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)
+        # Equal bodies through two sources are one message, and must stay so.
+        if not live and (first := frame.get("source")) != source and _SOURCE.fullmatch(str(first)):
+            source = f"{source}:{first}"
+        if not live and isinstance(frame.get("origin"), dict):
+            origin = _encode(frame["origin"])
     kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
     received_at = fallback if live else recorded_at or broker_at or fallback
-    return Event(source, kind, key, received_at, body, destination, encoded, broker_at)
+    return Event(source, kind, key, received_at, body, destination, encoded, broker_at, origin)
 
 
 def _broker_time(headers: dict[str, Any], recorded_at: datetime | None) -> datetime | None:

@@ -44,7 +44,7 @@ where (namespace, consumer) = ($1, $2) and progress_at > $3 and progress_at <= $
 """
 _GAPS = """
 select started_at, ended_at, source, reason, healed from gaps
-where coalesce(ended_at, 'infinity') >= $1 and started_at <= $2 and (live = $3 or source = 'monitor')
+where coalesce(ended_at, 'infinity') >= $1 and started_at <= $2
 order by started_at, source
 """
 _DROPS = """
@@ -199,7 +199,7 @@ async def _doubts(
     period = (page[0].received_at, end)
     episodes = {each.episode_id for each in page}
     return _Doubts(
-        [_Gap(*row) for row in await db.fetch(_GAPS, *period, queue.live)],
+        [_Gap(*row) for row in await db.fetch(_GAPS, *period)],
         [(row[0], row[1], row[2]) for row in await db.fetch(_DROPS, *period, queue.namespace)],
         await load_casts(db, episodes),
         {row[0] for row in await db.fetch(_RECORDING, *period, queue.namespace)} if "" in episodes else set(),

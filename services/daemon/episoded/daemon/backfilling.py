@@ -1,7 +1,7 @@
 """`episoded backfill`: opens the databases, and tells what became of their rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from episoded.capture.databases import monitor_tables, panda_reader
@@ -13,22 +13,11 @@ from episoded.daemon.progress import progress_bars, say
 from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
-from episoded.schemas.values import parse_duration
 from episoded.store import log
 from episoded.store.events import storable
 
 _UNKNOWN = "select unnest($1::text[]) except select execution_id from episodes except select episode_id from episodes"
 _OF_RUN = "select execution_id from episodes where $1 in (episode_id, run_id) order by first_at desc limit 1"
-
-
-def parse_since(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.now(UTC) - parse_duration(text)
-    try:
-        moment = datetime.fromisoformat(text)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise InputError(f'--since "{text}" is no time; write 2026-08-02, 2026-08-02T20:00Z or 7d') from None
 
 
 async def backfill(store: Store, since: datetime | None, names: list[str] | None) -> None:

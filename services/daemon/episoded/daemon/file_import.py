@@ -8,11 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-import orjson
-
 from episoded.capture.importing import Import, importing, in_batches
 from episoded.capture.reader import Reader
-from episoded.capture.recordings import read_events
+from episoded.capture.recordings import read_events, unreadable_line
 from episoded.daemon.progress import Advance, progress_bars, say
 from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
@@ -45,6 +43,7 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
             progress=lambda at, end: projecting(at - before, end - before),
         ) as told:
             for path in paths:
+                await told.use_profile(profile)
                 await _import_file(told, path, reader, reading)
     rejects, episodes = (await store.pool.fetch(_OUTCOME, before))[0]
     summary = f"read {told.read:,} events: {told.added:,} new, in {episodes:,} episode{'s' * (episodes != 1)}"
@@ -58,10 +57,9 @@ async def _import_file(told: Import, path: Path, reader: Reader, advance: Advanc
         for batch in _batches(file, path, reader):
             await told.append(batch)
             advance(file.tell() if size else 0, size)
-            for event in filter(lambda event: event.origin, batch):
+            for line in filter(None, map(unreadable_line, batch)):
                 if (unreadable := unreadable + 1) <= _MOST_NAMED:
-                    line = orjson.loads(event.origin or "")["line"]
-                    say(f"{path}: line {line} is cut off, or is not a JSON object; it is kept as a reject")
+                    say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
     if told.read == read_before:
         say(f"{path} is empty")
 
@@ -70,7 +68,7 @@ def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = Fals
     events = read_events(file, "import", datetime.now(UTC), reader.stamp, path.name)
     for number, batch in enumerate(in_batches(_up_to_readable(events) if first_only else events)):
         # The log never forgets, so the wrong file altogether is better refused than kept.
-        if number == 0 and all(event.origin for event in batch):
+        if number == 0 and all(map(unreadable_line, batch)):
             raise InputError("it holds no JSON objects; give JSON Lines or a JSON array, plain or gzipped")
         yield batch
 
@@ -78,7 +76,7 @@ def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = Fals
 def _up_to_readable(events: Iterator[Event]) -> Iterator[Event]:
     for event in events:
         yield event
-        if not event.origin:
+        if not unreadable_line(event):
             return
 
 

@@ -24,7 +24,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 _OLDEST_MESSAGE = """
 select min(received_at) from (
     select * from episoded_log.events where position > $1 and position <= $2 order by position limit 100
-) first where kind = 'message' and source <> all($3::text[])
+) first where kind = 'message' and split_part(source, ':', 1) <> all($3::text[])
 """
 
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import orjson
 
 # These sources tell of the past: live watermarks do not apply to them, and they end with a SETTLE.
-PAST_SOURCES = frozenset({"import", "backfill"})
+# An exported event comes back with its first source after a colon, as in "import:kafka".
+PAST_SOURCES = ("import", "backfill")
 
 
 class Kind(StrEnum):
@@ -39,7 +40,7 @@ class Event(NamedTuple):
 
     @property
     def live(self) -> bool:
-        return self.source not in PAST_SOURCES
+        return not self.source.startswith(PAST_SOURCES)
 
     def fields(self) -> Any:
         """The body of an event that was made by `note`."""

@@ -29,7 +29,6 @@ create table gaps (
     ended_at   timestamptz,
     reason     text not null,
     healed     boolean not null,
-    live       boolean not null,
     position   bigint not null,
     primary key (source, started_at)
 );
@@ -76,6 +75,13 @@ create table sightings (
     channel    text,
     count      integer not null,
     primary key (message_id, channel)
+);
+
+-- The events after the first that brought a message.
+create table resightings (
+    message  bigint,
+    position bigint,
+    primary key (message, position)
 );
 
 -- Further hashes by which receipts may name a message: of its own id, and of other bytes of it.
@@ -182,11 +188,12 @@ create table receipts (
 );
 create index on receipts (message);
 
+-- Each record of a send, with its cause if it gives one.
 create table causes (
     effect   bytea,
     cause    bytea,
-    position bigint not null,
-    primary key (effect, cause)
+    position bigint,
+    primary key (effect, position)
 );
 
 -- Starts, heartbeats and exits. Receipts and sends count as 'seen', one row a second.

@@ -162,7 +162,7 @@ union all
 -- The end may have been announced while we were blind.
 select episode_id, namespace, 'run_stalled', null, null, last_received_at + patience, live from episodes e
 where status = 'stale' and not exists (
-    select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_received_at and g.live = e.live
+    select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_received_at
                          and g.started_at < e.last_received_at + e.patience and not g.healed);
 
 create view faults as

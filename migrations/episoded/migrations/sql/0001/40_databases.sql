@@ -9,6 +9,13 @@ create table mirrored (
 );
 create index on mirrored (owner);
 
+-- Every version, so that `archive` can take a row away whole.
+create table row_versions (
+    position bigint primary key,
+    key      bytea not null
+);
+create index on row_versions (key);
+
 -- The period that an owner's rows tell of, and when it was last heard from.
 create table extents (
     owner    text primary key,
@@ -64,15 +71,6 @@ create table results (
     ended_at   timestamptz
 );
 create index on messages (episode_id) where file_worker is not null;
-
--- The later sightings by which a message was rewritten.
-create table resightings (
-    message  bigint,
-    position bigint,
-    primary key (message, position)
-);
-
-create index on lives (last_seen_at) where witness = 'monitor' and exited_at is null;
 
 create table log_lines (
     id        bigint primary key,

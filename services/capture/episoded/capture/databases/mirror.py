@@ -174,8 +174,10 @@ async def _admit(db: Connection, versions: list[_Told]) -> list[tuple[_Told, _To
     """For each row with a later version: that version, the batch's first, and whether the row is new to us."""
     latest: dict[bytes, tuple[datetime, bytes, _Told]] = {}
     first: dict[bytes, _Told] = {}
+    keys = {told.event.position: told.row.identity() for told in versions}
+    await db.copy_records_to_table("row_versions", records=keys.items())
     for told in versions:
-        key, version = told.row.identity(), (told.event.received_at, rows.digest_of(told.event.body))
+        key, version = keys[told.event.position], (told.event.received_at, rows.digest_of(told.event.body))
         first.setdefault(key, told)
         if key not in latest or version > latest[key][:2]:
             latest[key] = (*version, told)

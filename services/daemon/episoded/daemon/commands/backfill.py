@@ -15,8 +15,9 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Read past executions from the monitor and PanDA databases. Running it again adds only what is new."""
-    from episoded.daemon.backfilling import backfill, parse_since
+    from episoded.daemon.backfilling import backfill
+    from episoded.daemon.moments import parse_moment
     from episoded.daemon.wiring import with_store
 
-    start = None if since is None else parse_since(since)
+    start = None if since is None else parse_moment(since, "--since")
     with_store(lambda store: backfill(store, start, execution or None))

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from episoded.daemon.options import ConfigFile, Format, FormatOption
+
+if TYPE_CHECKING:
+    from episoded.daemon.wiring import Store
+
+
+def command(
+    before: Annotated[
+        str, typer.Option(help="Episodes that were over by then: 2026-08-02, 2026-08-02T20:00Z or 90d.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the files.")] = Path(
+        "archive"
+    ),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the episodes.")] = False,
+    format: FormatOption = Format.TABLE,
+    _config: ConfigFile = None,
+) -> None:
+    """Move whole old episodes into verified, compressed files. `import` brings them back."""
+    from episoded.capture.archiving import Execution, archive, older_than
+    from episoded.daemon.moments import parse_moment
+    from episoded.daemon.output import print_rows
+    from episoded.daemon.progress import progress_bars, say
+    from episoded.daemon.wiring import with_store
+
+    moment = parse_moment(before, "--before")
+    files: dict[str, str] = {}
+
+    async def move(store: "Store") -> list[Execution]:
+        await store.projector.catch_up()
+        executions = await older_than(store.pool, moment)
+        if executions and not dry_run:
+            with progress_bars() as add_bar:
+                advance = add_bar("writing")
+
+                def written(execution: Execution, path: Path) -> None:
+                    files[execution.execution_id] = str(path)
+                    advance(len(files), len(executions))
+
+                removed = await archive(store.pool, executions, output, written)
+                await store.projector.rebuild(add_bar("rebuilding"), only_if_outdated=True)
+            say(f"moved {removed:,} events to {output}")
+        return executions
+
+    rows = [(episode, files.get(each.execution_id)) for each in with_store(move) for episode in each.episodes]
+    print_rows(["episode_id", "file"], rows, format, empty="no episode was over by then")
