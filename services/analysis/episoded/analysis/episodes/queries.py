@@ -11,7 +11,7 @@ select e.profile, e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.m
        array(select outcome from endings n where n.execution = x.execution order by read_at, outcome),
        x.ended_at, x.parameters,
        coalesce('message' = any(x.unread), false) or exists (
-           select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_at and g.live = e.live
+           select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_at
                                     and g.started_at < e.last_received_at + e.patience and not g.healed),
        exists (select from obligations o where o.episode_id = e.episode_id and o.verdict in ('unconsumed', 'failed')),
        exists (select from alerts a
