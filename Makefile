@@ -11,6 +11,8 @@ UV ?= .tools/uv
 SYNC = UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --no-python-downloads \
 	$(if $(wildcard .venv/bin/python),,--python $(FOUND_PYTHON))
 BIN := .venv/bin
+# Message types belong in the profile. The demo plays a workflow, and `slice` is also a kind of file.
+WORKFLOW_WORDS := --profile swf --min-active-owners 1 --exclude '**/simulated/**' --ignore-value slice --scan-id lint
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport VIRTUAL_ENV
@@ -20,7 +22,7 @@ unexport VIRTUAL_ENV
 help:
 	@echo "make demo    run the daemon on the embedded database, with a workflow flowing into it"
 	@echo "make test    run the tests; the summary names each one that was skipped, and why"
-	@echo "make lint    ruff, mypy and import-linter; then lint-js, which is tsc and Biome"
+	@echo "make lint    ruff, mypy, import-linter, the duplication scan, tsc and Biome; then lint-js, which is tsc and Biome"
 	@echo "make bench   run the benchmarks, or those named in BENCH="
 	@echo "make chaos   run the slow tests, then the fault injector"
 	@echo "make setup   only install, into .venv"
@@ -37,6 +39,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/episoded duplication --project-root services $(WORKFLOW_WORDS) --check
 	@$(MAKE) --no-print-directory lint-js
 
 # Only this check needs Node: the lane view is served as it is written.

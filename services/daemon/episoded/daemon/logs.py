@@ -7,7 +7,7 @@ import structlog
 from structlog.typing import Processor
 
 # They log every retry at length. Our sources report the same trouble once, in a line.
-_TALKATIVE = ("aiokafka", "faststream", "stompman", "alembic", "asyncpg", "uvicorn", "httpx", "apprise")
+_TALKATIVE = ("aiokafka", "alembic", "asyncpg", "uvicorn", "httpx", "apprise")
 
 
 def configure_logs(level: str, terminal: bool) -> None:
