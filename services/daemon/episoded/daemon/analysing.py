@@ -59,8 +59,8 @@ class ManyPaths(TyperCommand):
 
 
 def _is_path(word: str) -> bool:
-    # Any other word is the episode.
-    return "/" in word or Path(word[:255]).exists()
+    # A word with a digit that names nothing on disk is the episode.
+    return "/" in word or Path(word[:255]).exists() or not any(map(str.isdigit, word))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from episoded.analysis.episodes.summary import Fault, Life, Summary
+from episoded.schemas.profile import ANY
 
 
 class Consumer(Enum):
@@ -20,13 +21,16 @@ class Loss(NamedTuple):
 
 
 def losses(episode: Summary, consumer: Consumer) -> list[Loss]:
-    explained = (_explain(episode, fault) for fault in episode.faults if fault.verdict == "unconsumed")
+    faults = episode.faults_of("unconsumed")
+    lives = {kind: episode.lives_of(kind) for kind in {fault.consumer for fault in faults}}
+    explained = (_explain(episode, fault, lives[fault.consumer]) for fault in faults)
     return [loss for loss in explained if loss.consumer is consumer]
 
 
-def _explain(episode: Summary, fault: Fault) -> Loss:
-    senders = {quote.sender for quote in fault.quotes}
-    lives = [life for life in episode.lives_of(fault.consumer) if {life.agent} != senders]
+def _explain(episode: Summary, fault: Fault, lives: list[Life]) -> Loss:
+    if fault.consumer == ANY:
+        senders = {quote.sender for quote in fault.quotes}
+        lives = [life for life in lives if {life.agent} != senders]
     born = [life for life in lives if life.since and life.since <= fault.first_at]
     if up := [life for life in born if _was_up(episode, life, fault)]:
         return Loss(fault, Consumer.UP, up[0])

@@ -24,6 +24,7 @@ def _best(candidates: Sequence[T], score: Callable[[T], float]) -> list[T]:
 class Casting:
     def __init__(self, dossier: Dossier, project: Project) -> None:
         self._project, self._keys = project, dossier.keys
+        self._workflow = dossier.summary.workflow
         self._kinds = {life.agent: life.kind for life in dossier.summary.lives}
         self.sends = {flow: self._sends_of(flow) for flow in dossier.summary.flows}
         self._files: dict[str | None, set[str]] = defaultdict(set)
@@ -34,13 +35,13 @@ class Casting:
         return self._keys.get(flow.position, frozenset())
 
     def _sends_of(self, flow: Flow) -> list[Send]:
-        """Of the lines that send its type, those whose fields are most like the real message's."""
-        seen, kind = self.keys_of(flow), self._kinds.get(flow.sender or "")
+        """Of the lines that send its type, those whose fields are most like the real message's; names break a tie."""
+        seen, hints = self.keys_of(flow), (self._kinds.get(flow.sender or ""), self._workflow)
 
         def likeness(send: Send) -> float:
             written = set(send.payload.fields)
-            is_named = kind is not None and _names(kind, send.location.file, send.location.function)
-            return len(written & seen) / max(1, len(written | seen)) + is_named / 100
+            names = sum(_names(name, send.location.file, send.location.function) for name in hints if name)
+            return len(written & seen) / max(1, len(written | seen)) + names / 100
 
         return _best(
             self._project.senders_of(flow.msg_type, flow.destination) if flow.msg_type else [], likeness
@@ -90,4 +91,4 @@ class Casting:
 
 def _names(kind: str, *names: str) -> bool:
     wanted = set(words(kind))
-    return any(wanted <= set(words(name.replace("/", "_").replace(".", "_"))) for name in names)
+    return bool(wanted) and any(wanted <= set(words(name)) for name in names)

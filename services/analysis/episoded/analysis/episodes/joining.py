@@ -66,7 +66,7 @@ def _locate(draft: Observation, casting: Casting) -> Observation:
         draft,
         evidence=(*draft.evidence, *lines),
         locations=first(at for _, at in named),
-        entities=draft.entities | {f"in:{at.file}:{at.function}" for _, at in named},
+        entities=draft.entities | {f"in:{at.file}:{at.function}" for _, at in named if draft.consumer},
     )
 
 

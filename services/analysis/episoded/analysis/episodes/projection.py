@@ -1,8 +1,10 @@
 """Keeps the findings of every settled episode. They change only at a watermark, or when an import ends."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import cast
 
 import structlog
@@ -22,8 +24,8 @@ from episoded.store.events import Event, Kind
 from episoded.store.projection import Batch
 
 logger = structlog.get_logger()
-# Few enough that the rules never keep the transaction idle for long.
 _PAGE = 250
+_KEEP_ALIVE_SECONDS = 1.0
 _SETTLED = "e.status not in ('running', 'draining')"
 _MARK = f"""
 insert into reviews as r (episode_id) select n.id from unnest($1::text[]) n (id)
@@ -116,7 +118,7 @@ async def _review(db: Connection, episodes: list[str], changes: Changes) -> None
     try:
         async with db.transaction():
             summaries = await read_summaries(db, episodes, changes.profiles)
-            if found := [row for summary in summaries.values() for row in _rows(summary)]:
+            if found := await _worked_out(db, summaries.values()):
                 await db.copy_records_to_table("findings", records=found)
     except UNAVAILABLE:
         raise
@@ -126,6 +128,14 @@ async def _review(db: Connection, episodes: list[str], changes: Changes) -> None
             return
         for half in (episodes[: len(episodes) // 2], episodes[len(episodes) // 2 :]):
             await _review(db, half, changes)
+
+
+async def _worked_out(db: Connection, episodes: Iterable[Summary]) -> list[tuple[object, ...]]:
+    """In a thread, so that capture goes on; and the server ends a transaction that it hears nothing from."""
+    work = asyncio.ensure_future(asyncio.to_thread(list, chain.from_iterable(map(_rows, episodes))))
+    while not (await asyncio.wait([work], timeout=_KEEP_ALIVE_SECONDS))[0]:
+        await db.execute("select")
+    return work.result()
 
 
 def _rows(episode: Summary) -> Iterator[tuple[object, ...]]:

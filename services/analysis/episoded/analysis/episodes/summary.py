@@ -47,7 +47,7 @@ class LoggedError(NamedTuple):
     followed_by: list[LogLine]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Life:
     """One process of an agent. With no `born_at`, nobody told of its start."""
 

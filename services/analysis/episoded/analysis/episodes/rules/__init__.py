@@ -1,12 +1,16 @@
 """The rules on episodes. A new one is a function in one of these modules, and a test."""
 
+from dataclasses import replace
+
 import structlog
 
+from episoded.analysis.episodes.evidence import grouped
 from episoded.analysis.episodes.rules import agents, jobs, messages, run, tasks, timing
 from episoded.analysis.episodes.summary import Summary
-from episoded.analysis.findings import Evaluation, Rule, RuleBook
+from episoded.analysis.findings import Evaluation, Match, Rule, RuleBook
 
 logger = structlog.get_logger()
+_MOST_OF_A_RULE = 25
 RULES: RuleBook[Summary] = RuleBook(agents.book, messages.book, timing.book, run.book, tasks.book, jobs.book)
 
 
@@ -16,4 +20,19 @@ def evaluate(episode: Summary) -> Evaluation:
     def tell(rule: Rule) -> None:
         logger.exception("a rule raised", rule=rule.id, episode=episode.episode_id)
 
-    return RULES.evaluate(episode, tell)
+    evaluation = RULES.evaluate(episode, tell)
+    if len(evaluation.matches) <= _MOST_OF_A_RULE:
+        return evaluation
+    by_rule = grouped(evaluation.matches, lambda match: match.rule.id)
+    return replace(
+        evaluation, matches=tuple(match for same in by_rule.values() for match in _first_few(same))
+    )
+
+
+def _first_few(matches: list[Match]) -> list[Match]:
+    kept = matches[:_MOST_OF_A_RULE]
+    if left_out := len(matches) - len(kept):
+        rule, draft = kept[-1].rule, kept[-1].draft
+        note = f" Findings of this rule that are left out: {left_out:,}."
+        kept[-1] = Match(rule, replace(draft, description=draft.description + note))
+    return kept

@@ -44,12 +44,12 @@ def _told_of(episode: Summary) -> list[Life]:
 )
 def agent_left_early(episode: Summary) -> Iterator[Observation]:
     lives = _told_of(episode)
-    missed = [loss.life for loss in losses(episode, Consumer.GONE)] + idle_submitters(episode)
+    missed = {loss.life for loss in losses(episode, Consumer.GONE)}.union(idle_submitters(episode))
     stalled = episode.status == "stale"
     left = [
         (life.gone_at, life)
         for life in lives
-        if life.gone_at and (life.crash or (stalled and life.is_runner) or any(life is one for one in missed))
+        if life.gone_at and (life.crash or (stalled and life.is_runner) or life in missed)
     ]
     for kind, same in grouped(sorted(left, key=lambda pair: pair[0]), lambda pair: pair[1].kind).items():
         (gone_at, earliest), shown = same[0], [life for _, life in same[:SHOWN]]
