@@ -17,7 +17,7 @@ _MARGIN = timedelta(seconds=5)
 _MOST_TRIES = 10
 _UNHEALED = """
 select source, started_at, ended_at, reason from bus_gaps
-where live and not healed and ended_at <= $1 order by ended_at desc limit 100
+where not healed and ended_at <= $1 order by ended_at desc limit 100
 """
 _HEAD = "select coalesce(max(position), 0) from episoded_log.events"
 # The monitor's listener has outages too. A file that was made meanwhile, and is in no message, betrays one.

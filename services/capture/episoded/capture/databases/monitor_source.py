@@ -21,6 +21,8 @@ from episoded.store.events import Kind, note
 _LONGEST_OPEN = timedelta(days=1)
 # Longer than the newest messages are held back.
 _MARGIN = timedelta(seconds=2)
+# A long table of executions is looked through less often, unless the bus tells of a new one.
+_LISTED_A_SECOND, _SLOWEST_LISTING_SECONDS = 1_000, 30
 _WANTED = """
 select array(select execution_id from episodes where live and due_at is not null
              union select execution_id from awaited_rows join episodes using (episode_id)),
@@ -49,12 +51,17 @@ class MonitorSource(PollingSource):
         self._watches: dict[str, _Watch] = {}
         self._listed: dict[str, int] | None = None
         self._fingerprint: asyncpg.Record | None = None
+        self._list_at = 0.0
+        self._under_way: set[str] = set()
         self._exits: Seen = {}
         self._healer = Healer(self.remote, self.ask, self.intake.append)
 
     async def read(self, everything: bool) -> None:
         under_way, awaited, alive = (await self.ask(_WANTED, now() - _MARGIN))[0]
-        await self._notice_executions()
+        news = not self._under_way.issuperset(under_way)
+        if everything or news or time.monotonic() >= self._list_at:
+            await self._notice_executions()
+        self._under_way = set(under_way)
         for execution_id in under_way:
             if execution_id in (self._listed or ()):
                 self._watches.setdefault(execution_id, _Watch(Reading(execution_id)))
@@ -101,6 +108,7 @@ class MonitorSource(PollingSource):
         end, namespace = (name if name in columns else "null" for name in ("end_time", "namespace"))
         digest = f"hashtextextended(concat_ws(' ', execution_id, start_time, status, {end}), 0)"
         fingerprint = (await self.remote.fetch(f"select count(*), sum({digest}) from {rows.EXECUTIONS}"))[0]
+        self._list_at = time.monotonic() + min(fingerprint[0] / _LISTED_A_SECOND, _SLOWEST_LISTING_SECONDS)
         if fingerprint == self._fingerprint:
             return
         listed = await self.remote.fetch(

@@ -10,6 +10,7 @@ from episoded.capture.databases.panda_facts import COMPONENTS, FINAL_TASK, run_i
 from episoded.capture.databases.remote import Remote, Seen, Table, Take
 from episoded.capture.databases.rows import Row
 from episoded.capture.payloads import Payload
+from episoded.capture.tenures import BEGINNING
 from episoded.schemas.profile import Campaign, Profile
 
 TASKS = Table(
@@ -81,15 +82,23 @@ async def tasks_by_run(remote: Remote, runs: Sequence[Run], profile: Profile) ->
     return list(filter(belongs, candidates))
 
 
-async def tasks_of_campaign(remote: Remote, campaign: Campaign, since: datetime | None = None) -> list[Row]:
-    conditions = {
-        "campaign = ": campaign.campaign,
-        "taskname like ": campaign.task_name and _escaped(campaign.task_name).replace("*", "%"),
-        "modificationtime >= ": since and _naive(since),
-    }
-    given = {condition: value for condition, value in conditions.items() if value}
-    where = " and ".join(f"{condition}${number}" for number, condition in enumerate(given, start=1))
-    return await _tasks(remote, where, *given.values())
+async def tasks_of_campaign(
+    remote: Remote, campaign: Campaign, since: datetime | None = None, or_after_id: int | None = None
+) -> list[Row]:
+    """No index leads to a campaign, so a search that is repeated asks only for what is newer."""
+    conditions = ["(modificationtime >= $1::timestamp or jeditaskid > $2::bigint)"]
+    arguments: list[object] = [_naive(since or BEGINNING), or_after_id]
+    pattern = campaign.task_name and _escaped(campaign.task_name).replace("*", "%")
+    for condition, value in (("campaign =", campaign.campaign), ("taskname like", pattern)):
+        if value:
+            arguments.append(value)
+            conditions.append(f"{condition} ${len(arguments)}")
+    return await _tasks(remote, " and ".join(conditions), *arguments)
+
+
+async def newest_task(remote: Remote) -> int:
+    newest: int = (await remote.fetch(f"select coalesce(max(jeditaskid), -1) from {TASKS.name}"))[0][0]
+    return newest
 
 
 async def _tasks(remote: Remote, where: str, *arguments: object) -> list[Row]:

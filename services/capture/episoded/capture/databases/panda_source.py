@@ -8,7 +8,7 @@ from episoded.capture.databases.panda_reader import Run, is_open
 from episoded.capture.databases.polling import LINGER_SECONDS, Pace, PollingSource
 from episoded.capture.databases.remote import Refused, Seen
 from episoded.capture.databases.rows import Row
-from episoded.schemas.profile import Profile
+from episoded.schemas.profile import Campaign, Profile
 from episoded.store.database import Pool
 
 _RECENT = "select * from episodes where live and (due_at is not null or last_received_at >= $1)"
@@ -47,6 +47,7 @@ class PandaSource(PollingSource):
         self._found: dict[str, Row] = {}
         self._sought: tuple[list[Run], list[str]] = ([], [])
         self._search = Pace()
+        self._searched_through: dict[Campaign, int] = {}
         self._search_troubles: list[str] = []
 
     async def read(self, everything: bool) -> None:
@@ -69,11 +70,7 @@ class PandaSource(PollingSource):
         began, self._search_troubles = time.monotonic(), []
         tasks = await panda_reader.tasks_by_id(self.remote, ids)
         tasks += await panda_reader.tasks_by_run(self.remote, runs, self._profile)
-        for campaign in self._profile.campaign:
-            try:
-                tasks += await panda_reader.tasks_of_campaign(self.remote, campaign)
-            except Refused as error:
-                self._search_troubles.append(f"campaign {campaign.name}: {error}")
+        tasks += await self._find_campaigns() if self._profile.campaign else []
         found = {task.key: task for task in tasks}
         changed = [task for key, task in found.items() if task != self._found.get(key)]
         for task in changed:
@@ -81,6 +78,19 @@ class PandaSource(PollingSource):
             watch.task, watch.pace = task, Pace()
         self._search.note(changed or (runs, ids) != self._sought, time.monotonic() - began)
         self._found, self._sought = found, (runs, ids)
+
+    async def _find_campaigns(self) -> list[Row]:
+        newest, tasks, searched = await panda_reader.newest_task(self.remote), [], {}
+        for campaign in self._profile.campaign:
+            searched_through = self._searched_through.get(campaign)
+            since = None if searched_through is None else self.since
+            try:
+                tasks += await panda_reader.tasks_of_campaign(self.remote, campaign, since, searched_through)
+                searched[campaign] = newest
+            except Refused as error:
+                self._search_troubles.append(f"campaign {campaign.name}: {error}")
+        self._searched_through |= searched
+        return tasks
 
     async def _read(self, watch: _Watch) -> None:
         began, changed, watch.trouble = time.monotonic(), 0, None
