@@ -23,7 +23,7 @@ from episoded.schemas.profile import load_profile
 from episoded.store.embedded import ensure_running
 from episoded.store.following import Follower
 from episoded.store.projector import Checkpoint
-from episoded.store.watchdog import drop_dead_connections
+from episoded.store.watchdog import watch_connections
 from episoded.view.routes import View
 
 logger = structlog.get_logger()
@@ -72,7 +72,7 @@ async def serve(
         return
 
     chores: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
-    chores.append(drop_dead_connections(pool, store.url))
+    chores.append(watch_connections(pool, store.url))
     if Role.PROJECTOR in roles:
         chores += [follower.run(), metrics.sample_latency(), keep_measuring_size(pool)]
     if store.data_dir:
