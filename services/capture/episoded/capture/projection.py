@@ -7,10 +7,10 @@ from episoded.capture import identity, lives, placement, receipts, totals
 from episoded.capture.clock import Clock, advance
 from episoded.capture.databases.joining import Joined, join
 from episoded.capture.databases.mirror import mirror
-from episoded.capture.decode import Decoded, Message, Reported
+from episoded.capture.decode import Message, Reported
+from episoded.capture.decoder import Decoder
 from episoded.capture.episode import Episode, load_episodes, save_episodes
-from episoded.capture.gaps import Gap, read_gap, save_gaps
-from episoded.capture.payloads import Unreadable
+from episoded.capture.gaps import Gap, save_gaps
 from episoded.capture.profiles import Profiles
 from episoded.capture.reports import save_reports
 from episoded.store.database import Connection, columns
@@ -52,6 +52,10 @@ class EpisodeProjection:
 
     def __init__(self) -> None:
         self._profiles = Profiles()
+        self._decoder = Decoder(self._profiles)
+
+    async def prepare(self, batches: list[list[Event]]) -> None:
+        await self._decoder.prepare(batches)
 
     async def start_over(self, db: Connection) -> None:
         await self._profiles.start_over(db)
@@ -60,7 +64,7 @@ class EpisodeProjection:
         events, profiles = batch.events, self._profiles
         await profiles.refresh(db)
         clock = await advance(db, events)
-        decoded, gaps = self._decode(events)
+        decoded, gaps = await self._decoder.take(events)
         mirrored = await mirror(db, [event for event in events if event.kind == Kind.ROW], profiles, decoded)
         if decoded.rejects:
             await db.execute(_SAVE_REJECTS, *columns(decoded.rejects.items()))
@@ -121,16 +125,3 @@ class EpisodeProjection:
         )
         due_at: datetime | None = await db.fetchval(_NEXT_DUE)
         return due_at
-
-    def _decode(self, events: list[Event]) -> tuple[Decoded, list[Gap]]:
-        decoded, gaps = Decoded(), []
-        readers = self._profiles.in_force(False), self._profiles.in_force(True)
-        for event in events:
-            try:
-                if event.kind == Kind.MESSAGE:
-                    decoded.add(event, readers[event.live])
-                elif event.kind == Kind.GAP:
-                    gaps.append(read_gap(event))
-            except Unreadable as error:
-                decoded.reject(event, str(error))
-        return decoded, gaps

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast, runtime_checkable
 
 from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
@@ -39,6 +39,12 @@ class Projection(Protocol):
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         """Returns the next instant for which it needs a watermark."""
+
+
+@runtime_checkable
+class Prepares(Protocol):
+    async def prepare(self, batches: list[list[Event]]) -> None:
+        """May do pure work on the batches that are likely to come next. It must yield every few milliseconds."""
 
 
 def cut_into_batches(events: list[Event], replaying: bool) -> Iterator[Batch]:

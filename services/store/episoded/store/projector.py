@@ -12,6 +12,7 @@ from episoded.schemas.errors import InputError
 from episoded.store import log
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
+from episoded.store.pages import Pages
 from episoded.store.projection import Projection, cut_into_batches
 
 logger = structlog.get_logger()
@@ -57,6 +58,7 @@ async def read_checkpoint(db: Connection | Pool) -> Checkpoint:
 class Projector:
     def __init__(self, pool: Pool, projections: Sequence[Projection], most: int = log.BATCH_EVENTS) -> None:
         self._pool, self._projections, self._most = pool, projections, most
+        self._pages = Pages(pool, projections, most)
         self.version = sum(projection.version for projection in projections)
 
     async def check_version(self) -> None:
@@ -76,7 +78,7 @@ class Projector:
             return await read_checkpoint(self._pool)
         if seen.position >= seen.head:
             return seen
-        events = await log.read(self._pool, seen.position, seen.head, self._most)
+        events = await self._pages.read(seen.position, seen.head)
         async with self._locked() as (db, locked):
             # A crash of the server may have taken the checkpoint back to before the page that we hold.
             if locked.version != self.version or locked.position < seen.position:
@@ -109,7 +111,8 @@ class Projector:
             for projection in self._projections:
                 await projection.start_over(db)
             position, due_at = 0, None
-            while events := await log.read(db, position, locked.position, self._most):
+            pages = Pages(self._pool, self._projections, self._most)
+            while events := await pages.read(position, locked.position):
                 due_at = await self._apply(db, events, replaying=True)
                 position = events[-1].position
                 progress(position, locked.position)
