@@ -72,6 +72,8 @@ create table results (
 );
 create index on messages (episode_id) where file_worker is not null;
 
+create index on lives (last_seen_at) where witness = 'monitor' and exited_at is null;
+
 create table log_lines (
     id        bigint primary key,
     agent     text not null,

@@ -97,7 +97,7 @@ class MonitorSource(PollingSource):
             )
         except Refused as error:
             raise Refused(f"reading {reading.execution_id} from {self.remote.address}: {error}") from None
-        watch.pace.note(changed, time.monotonic() - began)
+        watch.pace.note(changed or 0, time.monotonic() - began)
         patience = _LONGEST_OPEN.total_seconds() if outline and outline.open else LINGER_SECONDS
         if outline is None or watch.pace.quiet_seconds > patience:
             del self._watches[reading.execution_id]

@@ -76,7 +76,7 @@ class PandaSource(PollingSource):
         for task in changed:
             watch = self._watches.setdefault(task.key, _Watch(task))
             watch.task, watch.pace = task, Pace()
-        self._search.note(changed or (runs, ids) != self._sought, time.monotonic() - began)
+        self._search.note(len(changed) or (runs, ids) != self._sought, time.monotonic() - began)
         self._found, self._sought = found, (runs, ids)
 
     async def _find_campaigns(self) -> list[Row]:

@@ -20,6 +20,7 @@ from episoded.store.database import Pool
 LOOK_BACK = timedelta(hours=1)
 LINGER_SECONDS = 1800
 _SLOWEST_SECONDS = 30
+_MANY_ROWS = 100
 _SURVEY_SECONDS = 10
 _POLLED_AT = "polled at"
 
@@ -39,12 +40,12 @@ class Pace:
     def quiet_seconds(self) -> float:
         return time.monotonic() - self.changed_at
 
-    def note(self, changed: object, cost: float = 0) -> None:
-        """`cost` is how long the read took. One that found nothing is put off for four times as long."""
+    def note(self, changed: int, cost: float) -> None:
+        """`cost` is how long the read took. Unless it went on new rows, the database gets thrice that to rest."""
         if changed:
             self.changed_at = time.monotonic()
-        pause = max(min(self.quiet_seconds / 10, _SLOWEST_SECONDS), 0 if changed else 4 * cost)
-        self._due_at = 0 if changed else time.monotonic() + pause
+        rest = 3 * cost if changed < _MANY_ROWS else 0
+        self._due_at = time.monotonic() + max(min(self.quiet_seconds / 10, _SLOWEST_SECONDS), rest)
 
 
 class PollingSource(ABC):
