@@ -19,18 +19,24 @@ from episoded.capture.importing import importing, in_batches
 from episoded.capture.recordings import read_events
 from episoded.daemon.wiring import projections
 from episoded.schemas.profile import load_profile
-from episoded.store.database import Connection
-from episoded.store.events import Event
+from episoded.store.database import Connection, Pool
+from episoded.store.events import Event, Kind, note
 from episoded.store.projection import Batch
 from episoded.store.projector import Projector
 from tests.support.recordings import frames
 from tests.support.scenes import Scene
+from tests.support.story import Story
 
 TARGET_SECONDS = 10
 
 
 class TimedFindings(FindingsProjection):
     seconds = 0.0
+
+    def projector(self, pool: Pool) -> Projector:
+        return Projector(
+            pool, [self if isinstance(part, FindingsProjection) else part for part in projections()]
+        )
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         start = time.perf_counter()
@@ -76,9 +82,8 @@ def as_events(bench: Rig, lines: Iterator[Frame]) -> list[Event]:
 async def measure(bench: Rig, what: str, events: Iterable[Event], analyse: bool) -> None:
     async with bench.store() as store:
         timed = TimedFindings()
-        parts = [timed if isinstance(part, FindingsProjection) else part for part in projections()]
         start = time.perf_counter()
-        async with importing(store.pool, Projector(store.pool, parts), load_profile("swf")) as told:
+        async with importing(store.pool, timed.projector(store.pool), load_profile("swf")) as told:
             for batch in in_batches(events):
                 await told.append(batch)
         rest = time.perf_counter() - start - timed.seconds
@@ -97,8 +102,24 @@ async def measure(bench: Rig, what: str, events: Iterable[Event], analyse: bool)
             )
 
 
+async def measure_busy(bench: Rig, events: list[Event]) -> None:
+    """A running episode, live, in batches of 100 that each end with a watermark."""
+    async with bench.store() as store:
+        timed, story = TimedFindings(), await Story(store.pool).begin()
+        story.projector = timed.projector(store.pool)
+        starts, began = range(0, len(events), 100), time.perf_counter()
+        for start in starts:
+            batch = [event._replace(source="kafka") for event in events[start : start + 100]]
+            await story.tell(*batch, note("kafka", Kind.WATERMARK, batch[-1].received_at))
+        rest = time.perf_counter() - began - timed.seconds
+        print(
+            f"a busy batch: {1000 * timed.seconds / len(starts):.1f} ms, {timed.seconds / rest:.2f} x the rest of it"
+        )
+
+
 async def measure_all(bench: Rig, messages: int) -> None:
     episodes, jobs = messages // 400, messages // 2
+    await measure_busy(bench, as_events(bench, traffic(1_500, one_episode=True)))
     await measure(bench, f"{episodes:,} small episodes", as_events(bench, small_episodes(episodes)), False)
     await measure(
         bench, f"one episode of {messages:,} messages", as_events(bench, lossy_episode(messages)), True

@@ -1,5 +1,6 @@
 """When findings are worked out, and what must never come of it."""
 
+import random
 import threading
 
 import asyncpg
@@ -7,9 +8,10 @@ import pytest
 
 from episoded.analysis.episodes import projection, queries
 from episoded.analysis.episodes.rules import messages
+from episoded.store.database import open_pool
 from episoded.store.projector import read_checkpoint
 from tests.support.scenes import Scene, findings_of, play
-from tests.support.story import at, gap, snapshot, watermark
+from tests.support.story import Story, at, gap, snapshot, watermark
 
 
 def lossy():
@@ -143,3 +145,31 @@ async def test_a_rule_gives_25_findings_at_most_and_says_what_it_left_out(story)
     await play(story, s.end())
     descriptions = await story.column("select description from findings")
     assert (len(descriptions), sum("left out: 15." in text for text in descriptions)) == (25, 1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_findings_depend_neither_on_arrival_nor_on_batches(story, new_database, seed):
+    rng, s = random.Random(seed), lossy()
+    s.record(-5, "agent_started")
+    s.record(50, "agent_exited", signal="SIGKILL")
+    s.file(20, 35)
+    s.execution("completed", read_at=101)
+    s.execution("terminated", read_at=102)
+    s.task("failed")
+    s.job("failed", "bad input", inputs=[s.filename(95)])
+    s.job("cancelled")
+    (expected,) = await play(story, s)
+    assert len(expected) > 5
+    async with open_pool(new_database()) as pool:
+        shuffled = await Story(pool).begin()
+        events = s.events + [watermark(rng.uniform(0, 1000)) for _ in range(6)]
+        rng.shuffle(events)
+        while events:
+            await shuffled.tell(*(events.pop() for _ in range(min(len(events), rng.choice([1, 4])))))
+        await shuffled.tell(watermark(10 * 86400))
+        before = await snapshot(pool)
+        await shuffled.projector.rebuild()
+        assert await snapshot(pool) == before
+        assert (await snapshot(pool, ["links"]))["findings"] == (await snapshot(story.pool, ["links"]))[
+            "findings"
+        ]

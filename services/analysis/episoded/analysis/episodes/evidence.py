@@ -1,7 +1,6 @@
 """What a rule on episodes yields, and how it quotes the record."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
@@ -13,7 +12,6 @@ from episoded.analysis.findings import Draft
 from episoded.analysis.findings.text import counted, one_line
 from episoded.schemas.profile import ANY
 
-T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
 SHOWN = 5
 _LONGEST_QUOTE = 300
@@ -51,13 +49,6 @@ class Observation(Draft):
 def first(items: Iterable[Key], most: int = QUOTED) -> tuple[Key, ...]:
     """The first few that differ."""
     return tuple(islice(dict.fromkeys(items), most))
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def listed(names: Iterable[str]) -> str:

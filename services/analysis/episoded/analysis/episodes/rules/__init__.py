@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import structlog
 
-from episoded.analysis.episodes.evidence import grouped
 from episoded.analysis.episodes.rules import agents, jobs, messages, run, tasks, timing
 from episoded.analysis.episodes.summary import Summary
 from episoded.analysis.findings import Evaluation, Match, Rule, RuleBook
+from episoded.analysis.findings.grouping import grouped
 
 logger = structlog.get_logger()
 _MOST_OF_A_RULE = 25

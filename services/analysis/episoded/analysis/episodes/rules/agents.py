@@ -10,7 +10,6 @@ from episoded.analysis.episodes.evidence import (
     Observation,
     exit_lines,
     first,
-    grouped,
     how_it_left,
     listed,
     log_line,
@@ -20,6 +19,7 @@ from episoded.analysis.episodes.evidence import (
 from episoded.analysis.episodes.rules.tasks import idle_submitters
 from episoded.analysis.episodes.summary import Life, Summary
 from episoded.analysis.findings import CannotEvaluateError, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Summary] = RuleBook()

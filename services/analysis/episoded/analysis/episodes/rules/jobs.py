@@ -7,7 +7,6 @@ from episoded.analysis.episodes.evidence import (
     Observation,
     clipped,
     first,
-    grouped,
     job_lines,
     jobs_of,
     listed,
@@ -17,6 +16,7 @@ from episoded.analysis.episodes.evidence import (
 from episoded.analysis.episodes.rules.tasks import failed_tasks, require_tasks
 from episoded.analysis.episodes.summary import Jobs, Summary
 from episoded.analysis.findings import RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.findings.text import counted
 from episoded.schemas.findings import Category, FixSize, Severity
 

@@ -12,7 +12,6 @@ from episoded.analysis.episodes.evidence import (
     exit_lines,
     first,
     flow_line,
-    grouped,
     listed,
     log_line,
     message_lines,
@@ -24,6 +23,7 @@ from episoded.analysis.episodes.evidence import (
 )
 from episoded.analysis.episodes.summary import Fault, LoggedError, LogLine, Summary
 from episoded.analysis.findings import RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.findings.text import counted
 from episoded.schemas.findings import Category, FixSize, Severity
 

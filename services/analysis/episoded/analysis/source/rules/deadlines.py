@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.findings.text import counted
 from episoded.analysis.source.code.literals import numbers
 from episoded.analysis.source.code.program import Function
@@ -18,7 +19,7 @@ from episoded.analysis.source.code.syntax import (
 )
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, is_wait, time_limit
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, function_entity, grouped
+from episoded.analysis.source.rules.drafting import draft, function_entity
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()

@@ -1,9 +1,7 @@
 """What the rules on source share: drafts that quote code and logs."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from episoded.analysis.findings import Draft
 from episoded.analysis.source.code.syntax import is_negative, last_name, walk_all
@@ -11,8 +9,6 @@ from episoded.analysis.source.facts.state import Access
 from episoded.analysis.source.project import Project
 from episoded.schemas.findings import Severity
 
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 _LINES_QUOTED, _LOG_LINES_QUOTED, _NAMES_LISTED = 20, 6, 6
 
 
@@ -46,13 +42,6 @@ def draft(
         else None,
         severity=severity,
     )
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def listed(names: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import end, is_negative, stems, words
 from episoded.analysis.source.facts.state import FILE, Access
@@ -13,7 +14,6 @@ from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import (
     draft,
     function_entity,
-    grouped,
     is_tested,
     key_entity,
     listed,

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from episoded.analysis.findings import CannotEvaluateError, Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.syntax import words
 from episoded.analysis.source.facts.bus import Send, may_meet
 from episoded.analysis.source.facts.handlers import Handler
 from episoded.analysis.source.facts.mappings import KeyUse, payload_of
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, grouped, listed
+from episoded.analysis.source.rules.drafting import draft, listed
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.literals import numbers, shown
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import argument, end, start, stems, walk_all
@@ -11,14 +12,7 @@ from episoded.analysis.source.facts.boundaries import Boundary, command_words
 from episoded.analysis.source.facts.log_calls import LogCall
 from episoded.analysis.source.facts.timeline import Step
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import (
-    draft,
-    function_entity,
-    grouped,
-    key_entity,
-    listed,
-    when_missing,
-)
+from episoded.analysis.source.rules.drafting import draft, function_entity, key_entity, listed, when_missing
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()

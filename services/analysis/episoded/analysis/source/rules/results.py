@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.literals import HOLE, shown
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import (
@@ -23,7 +24,7 @@ from episoded.analysis.source.code.syntax import (
 from episoded.analysis.source.facts.boundaries import command_words
 from episoded.analysis.source.facts.log_calls import LogCall
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, function_entity, grouped, listed
+from episoded.analysis.source.rules.drafting import draft, function_entity, listed
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.files import LARGEST_FILE, decode_text
 from episoded.analysis.source.code.literals import exact_text
 from episoded.analysis.source.code.syntax import (
@@ -22,7 +23,7 @@ from episoded.analysis.source.code.values import Value, is_none
 from episoded.analysis.source.facts.mappings import payload_of
 from episoded.analysis.source.facts.state import FILE, STATE
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, function_entity, grouped, when_missing
+from episoded.analysis.source.rules.drafting import draft, function_entity, when_missing
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
