@@ -89,6 +89,11 @@ def test_a_rebuild_by_another_profile_judges_history_anew(database_url, tmp_path
         (["episodes"], {"EPISODED_PORT": "many"}, "port: Input should be a valid integer"),
         (["episodes", "--config", "absent.toml"], {}, "cannot read absent.toml"),
         (["episodes"], {"EPISODED_DATABASE_URL": "postgresql://me:hush@127.0.0.1:1/x"}, "127.0.0.1:1"),
+        (
+            ["episodes"],
+            {"EPISODED_DATABASE_URL": "postgresql://127.0.0.1:1/x?password=a@hush"},
+            "cannot connect",
+        ),
         (["serve", "--host", "0.0.0.0"], {}, "set EPISODED_TOKEN"),
         (["serve"], {"EPISODED_PROFILE": "absent"}, 'no profile "absent"'),
     ],

@@ -48,7 +48,10 @@ _SESSION = {
 def without_secrets(url: str) -> str:
     """A URL that is safe to print."""
     scheme, _, rest = url.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if rest else "(not a URL)"
+    # With a ? before the last @, either may be part of a password.
+    if not rest or "@" in rest.partition("?")[2]:
+        return "the configured address"
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
 
 
 @asynccontextmanager

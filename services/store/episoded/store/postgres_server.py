@@ -110,8 +110,8 @@ class Server:
         if major is None:
             self._create(programs, account)
         if account and self.cluster.stat().st_uid != account.uid:  # root has restored it from a copy
-            for path in (*self.cluster.rglob("*"), self.cluster):
-                os.chown(path, *account, follow_symlinks=False)
+            for entry in (*self.cluster.rglob("*"), self.cluster):
+                os.chown(entry, *account, follow_symlinks=False)
         self._forget_last_run()
         with _handed_over(self.cluster, account) as (path, descriptor):
             settings = {
@@ -125,7 +125,16 @@ class Server:
             }
             options = [f"--{name}={value}" for name, value in settings.items()]
             # Through a shell that leaves at once, so that the server is no child of any one user.
-            detached = ["/bin/sh", "-c", '"$@" &', "sh", programs / "postgres", "-D", path, *options]
+            detached: list[str | Path] = [
+                "/bin/sh",
+                "-c",
+                '"$@" &',
+                "sh",
+                programs / "postgres",
+                "-D",
+                path,
+                *options,
+            ]
             self._run(detached, account, descriptor)
 
     def _create(self, programs: Path, account: Account | None) -> None:

@@ -69,7 +69,7 @@ class Remote:
     def __init__(self, name: str, url: str, tables: Sequence[Table], timeout: float) -> None:
         self.name = name
         # With an @ after a ?, there is no telling where a password ends.
-        self.address = f"the {name} database" if "@" in url.partition("?")[2] else without_secrets(url)
+        self.address = without_secrets(url)
         self._url, self._tables, self._timeout = url, tables, timeout
         self._connection: Connection | None = None
         self._columns: dict[str, list[str]] = {}
