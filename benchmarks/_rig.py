@@ -12,6 +12,7 @@ from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store, open_store
 from episoded.store.database import Pool
 from episoded.store.embedded import embedded_postgres
+from tests.support.daemon import forget_settings
 from tests.support.database import create_database, drop_database
 
 
@@ -34,6 +35,7 @@ class Rig:
 
 @contextmanager
 def rig() -> Iterator[Rig]:
+    forget_settings()
     with tempfile.TemporaryDirectory() as folder, embedded_postgres(Path(folder, "postgres")) as server:
         yield Rig(Path(folder), server)
 

@@ -1,6 +1,5 @@
 """What findings cost: their share of an import, and the analysis of a very large episode. All data is synthetic."""
 
-import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -128,8 +127,6 @@ async def measure_all(bench: Rig, messages: int) -> None:
 
 
 def main() -> None:
-    # It would outrank the URL of the benchmark's own database.
-    os.environ.pop("EPISODED_DATABASE_URL", None)
     with rig() as bench:
         uvloop.run(measure_all(bench, int(sys.argv[1]) if sys.argv[1:] else 200_000))
 

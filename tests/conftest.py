@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 pytest_plugins = [
@@ -12,7 +10,6 @@ pytest_plugins = [
 
 @pytest.fixture(autouse=True, scope="session")
 def _no_settings_from_the_shell():
-    """A developer's own variables may name real servers."""
-    for name in list(os.environ):
-        if name.startswith(("EPISODED_", "ACTIVEMQ_", "SWF_")) and not name.startswith("EPISODED_TEST_"):
-            del os.environ[name]
+    from tests.support.daemon import forget_settings  # not before pytest has loaded it as a plugin
+
+    forget_settings()

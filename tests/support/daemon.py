@@ -15,6 +15,14 @@ import pytest
 PROGRAM = [sys.executable, "-m", "episoded.daemon"]
 
 
+def forget_settings():
+    """A developer's own variables and episoded.toml may name real servers."""
+    for name in list(os.environ):
+        if name.startswith(("EPISODED_", "ACTIVEMQ_", "SWF_")) and not name.startswith("EPISODED_TEST_"):
+            del os.environ[name]
+    os.environ["EPISODED_CONFIG"] = os.devnull
+
+
 def episoded(*arguments, url=None, env=None, check=True, **options):
     """Runs one command to its end."""
     variables = os.environ | ({"EPISODED_DATABASE_URL": url} if url else {}) | (env or {})
