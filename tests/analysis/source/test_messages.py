@@ -159,3 +159,44 @@ def test_kafka_style_calls_and_decorated_subscribers_are_seen(tmp_path):
 def test_an_entry_reaches_handlers_over_the_bus(tmp_path):
     project = read_project([shop(tmp_path)], entry="shop:main")
     assert "Packer.pack" in {function.name for function in project.scope}
+
+
+QUIET_BUS = """
+import library
+
+def take(message):
+    print(message)
+
+def main(conn, transport, consumer, settings):
+    conn.subscribe("other", take)
+    conn.send("other", {{}})
+    conn.send("jobs.new", {{}})
+    {listening}
+"""
+
+
+def unread(root, listening, **files):
+    report = report_on(write_project(root, {"app.py": QUIET_BUS.format(listening=listening), **files}))
+    return [f.severity for f in report.analysis.findings if f.title == "Nothing reads jobs.new"]
+
+
+@pytest.mark.parametrize(
+    ("listening", "severities"),
+    [
+        ('library.wrap_subscribe(transport, "jobs.new", take)', []),
+        ('library.wrap_subscribe(transport, "jobs.old", take)', ["medium"]),
+        ('transport.subscribe_broadcast("jobs.new", take)', []),
+        ('transport.unsubscribe("jobs.new")', ["medium"]),
+        ("consumer.subscribe(pattern=settings.pattern)", []),
+        (r'consumer.subscribe(pattern=r"^jobs\..+")', []),
+        (r'consumer.subscribe(pattern=r"^mail\..+")', ["medium"]),
+        ('library.listen("jobs.new", take)', ["low"]),
+    ],
+)
+def test_a_subscription_counts_however_the_library_spells_it(tmp_path, listening, severities):
+    assert unread(tmp_path, listening) == severities
+
+
+def test_a_destination_on_which_many_senders_agree_is_taken_to_be_read_elsewhere(tmp_path):
+    sender = 'def go(conn):\n    conn.send("jobs.new", {})'
+    assert unread(tmp_path, "pass", **{"one.py": sender, "two.py": sender}) == ["low"]

@@ -16,6 +16,7 @@ from episoded.analysis.source.code.syntax import (
     keyword,
     last_name,
     receiver,
+    words,
 )
 from episoded.analysis.source.code.values import Frames, Value, is_dictionary, is_none
 from episoded.analysis.source.conventions import Conventions
@@ -24,7 +25,9 @@ from episoded.schemas.findings import Location
 
 _DESTINATION = ("destination", "topic", "topics", "queue", "routing_key", "channel", "subject")
 _BODY = ("body", "value", "message", "payload", "msg", "data")
-_BUS_OBJECT = re.compile("conn|bus|broker|producer|consumer|publisher|channel|stomp|kafka|mq|client", re.I)
+_BUS_OBJECT = re.compile(
+    "conn|bus|broker|producer|consumer|publisher|channel|stomp|kafka|mq|client|transport", re.I
+)
 _WRAPPERS_FOLLOWED = 3
 
 
@@ -144,24 +147,53 @@ def _climbed(code: Code, value: Value) -> list[str]:
 
 
 def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscription]:
-    named = [call for call in code.calls if last_name(call) in conventions.subscribers]
+    named = [call for call in code.calls if _subscribes(code, conventions, call)]
     wrappers = {code.owner[call] for call in named}
     found: dict[tuple[object, ...], Subscription] = {}
     for call in named:
-        given = argument(call, 0, *_DESTINATION)
-        if given is None or not (keyword(call, *_DESTINATION) or _is_on_a_bus(code, call, given)):
-            continue
-        if _calls_a_wrapper(code, call, wrappers):
+        given = _subscribed_to(code, call)
+        if given is None or _calls_a_wrapper(code, call, wrappers):
             continue
         for value in (v for node in [given, *_more_topics(call)] for v in code.values.elements(node)):
             if isinstance(value.node, ast.arg) and not code.callers.get(code.owner[value.node]):
                 continue
             node = value.given_at or (value.node if value.node in code.owner else call)
             receivers = _receivers(code, conventions, call, node)
-            for destination in map(shown, texts_of(code.values, value)):
+            for text in texts_of(code.values, value):
+                destination = _as_wildcard(text) if keyword(call, "pattern") else shown(text)
                 subscription = Subscription(destination, code.location(node), node, receivers)
                 found.setdefault((node, destination, receivers), subscription)
     return list(found.values())
+
+
+def _subscribes(code: Code, conventions: Conventions, call: ast.Call) -> bool:
+    """Libraries vary the word, as in `wrap_subscribe`. The project's own functions are followed instead."""
+    name = last_name(call)
+    return name in conventions.subscribers or ("subscribe" in words(name) and not code.target(call))
+
+
+def _subscribed_to(code: Code, call: ast.Call) -> ast.expr | None:
+    if named := keyword(call, *_DESTINATION, "pattern"):
+        return named
+    match call.args:
+        # A helper takes the connection first, and the callback after the destination.
+        case [first, second, _, *_] if _is_connection(code, first):
+            return second
+        case [first, *_] if _is_on_a_bus(code, call, first):
+            return first
+    return None
+
+
+def _is_connection(code: Code, node: ast.expr) -> bool:
+    name = last_name(node).lower()
+    is_text = name.endswith(_DESTINATION) or any(text != HOLE for text in texts(code.values, node))
+    return bool(_BUS_OBJECT.search(name)) and not is_text
+
+
+def _as_wildcard(expression: str) -> str:
+    """The fixed start of a regular expression, and then anything."""
+    fixed = re.match(r"\^?((?:[\w-]|\\\.)(?![?*{]))*", expression)
+    return ("" if "|" in expression or not fixed else re.sub(r"[\\^]", "", fixed[0])) + "*"
 
 
 def _more_topics(call: ast.Call) -> list[ast.expr]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from episoded.analysis.findings import CannotEvaluateError, Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
-from episoded.analysis.source.code.syntax import words
+from episoded.analysis.source.code.literals import texts
+from episoded.analysis.source.code.syntax import arguments, words
 from episoded.analysis.source.facts.bus import Send, may_meet
 from episoded.analysis.source.facts.handlers import Handler
 from episoded.analysis.source.facts.mappings import KeyUse, payload_of
@@ -15,6 +16,8 @@ from episoded.analysis.source.rules.drafting import draft, listed
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
+# A name on which so many files agree is no slip: its reader is in another project.
+_FILES_THAT_AGREE = 3
 
 
 @book.rule(
@@ -76,6 +79,7 @@ def destination_without_listener(project: Project) -> Iterator[Draft]:
     if unknown := [one for one in project.subscriptions if one.destination == "*"]:
         raise CannotEvaluateError(f"the destination at {project.code.place(unknown[0].node)} is not known")
     outside = _families_served_elsewhere(project)
+    with_callbacks = _names_given_with_a_callback(project)
     styles = {one.destination.startswith("/") for one in project.subscriptions}
     sending = (send for send in project.sends if project.in_scope(send.call) and "*" not in send.destination)
     for destination, same in grouped(sending, lambda send: send.destination).items():
@@ -88,7 +92,9 @@ def destination_without_listener(project: Project) -> Iterator[Draft]:
         kinds = [send.message_type for send in same if send.message_type]
         # A broadcast needs no audience, and a broker on which nothing here listens has its readers elsewhere.
         is_doubtful = destination.startswith("/topic/") or destination.startswith("/") not in styles
-        is_wanted = any(project.handlers_of(kind) for kind in kinds)
+        is_doubtful |= destination in with_callbacks
+        is_doubtful |= len({send.location.file for send in same}) >= _FILES_THAT_AGREE
+        is_wanted = destination not in with_callbacks and any(project.handlers_of(kind) for kind in kinds)
         yield draft(
             project,
             f"Nothing reads {destination}",
@@ -97,6 +103,19 @@ def destination_without_listener(project: Project) -> Iterator[Draft]:
             about=[f"destination:{destination}"],
             severity=Severity.LOW if is_doubtful and not is_wanted else None,
         )
+
+
+def _names_given_with_a_callback(project: Project) -> set[str]:
+    """`library.listen("jobs", self.take)` is most likely a subscription, whatever the call is named."""
+    code = project.code
+    calls = (call for call in code.calls if not code.target(call) and call not in project.sends_at)
+    return {
+        text
+        for given in map(arguments, calls)
+        if len(given) > 1 and any(map(code.local.functions, given))
+        for node in given
+        for text in texts(code.local, node)
+    }
 
 
 def _require_both_ends(project: Project) -> None:
