@@ -61,6 +61,7 @@ _HARMLESS |= {
 _EFFECT = re.compile(
     "_?(send|publish|produce|write|dump|save|post|put|patch|upload|commit|run|check_call|copy)(_|$)"
 )
+_EXPECTED_ERROR = re.compile("Exists|Duplicate|Interrupt|Cancelled")
 _HOUSEKEEPING = stems("clean cleanup close heartbeat notify")
 
 
@@ -96,8 +97,8 @@ def exit_code_ignored(project: Project) -> Iterator[Draft]:
 def _drops_exit_code(project: Project, call: ast.Call) -> bool:
     check = keyword(call, "check")
     is_unchecked = (check is None or is_constant(check, False)) and not has_unpacking(call)
-    is_dropped = isinstance(project.code.parent[call], ast.Expr)
-    return is_dropped and is_unchecked and project.code.external(call) in _RETURNS_A_CODE
+    is_command = is_unchecked and project.code.external(call) in _RETURNS_A_CODE
+    return is_command and _dropped_value(project, project.code.parent[call]) is call
 
 
 def _matters(project: Project, call: ast.Call) -> bool:
@@ -138,7 +139,7 @@ def _false_claims(project: Project, function: Function) -> Iterator[tuple[ast.AS
     """Where the failure is dropped, the work, and the line that claims its success."""
     code = project.code
     for node in function.nodes:
-        value = _dropped_value(node, function)
+        value = _dropped_value(project, node)
         value = value.value if isinstance(value, ast.Await) else value
         if isinstance(value, ast.Call) and value not in project.log_calls and (callee := code.target(value)):
             claims = [log for log in _logs_after(project, node) if _speaks_of(log, callee.short_name)]
@@ -152,18 +153,30 @@ def _false_claims(project: Project, function: Function) -> Iterator[tuple[ast.AS
                     names = " ".join(map(last_name, effects))
                     if _speaks_of(log, names) or (is_mute and _speaks_of(log, function.short_name)):
                         yield handler, effects[0], log
+        elif isinstance(node, ast.With) and (effects := _suppressed_effects(project, node)):
+            for log in _logs_after(project, node)[:1]:
+                if _speaks_of(log, " ".join(map(last_name, effects))):
+                    yield node, effects[0], log
         elif isinstance(node, ast.If) and _skips_work(project, node):
             for log in _logs_after(project, node)[:1]:
                 if _speaks_of(log, function.short_name):
                     yield node, _effects(project, node.body)[0], log
 
 
-def _dropped_value(node: ast.AST, function: Function) -> ast.expr | None:
+def _dropped_value(project: Project, node: ast.AST) -> ast.expr | None:
+    """A value that is thrown away, or kept in a variable that is at most logged for debugging."""
+    code = project.code
+
+    def is_traced(use: ast.AST) -> bool:
+        statement = next((up for up, _ in code.enclosing(use) if isinstance(up, ast.stmt)), None)
+        log = project.log_calls.get(statement.value) if isinstance(statement, ast.Expr) else None
+        return log is not None and log.level == "debug"
+
     match node:
         case ast.Expr():
             return node.value
-        case ast.Assign(targets=[ast.Name(id=name)]) if name not in function.uses and function.outer:
-            return node.value
+        case ast.Assign(targets=[ast.Name(id=name)]) if code.owner[node].outer:
+            return node.value if all(map(is_traced, code.owner[node].uses.get(name, []))) else None
     return None
 
 
@@ -223,7 +236,7 @@ def _swallowing_handler(project: Project, attempt: ast.Try) -> ast.ExceptHandler
     for handler in attempt.handlers:
         inside = walk_all(handler.body)
         stops = any(isinstance(n, ast.Raise) or (isinstance(n, ast.Expr) and is_exit(n)) for n in inside)
-        is_expected = re.search("Exists|Duplicate|Interrupt|Cancelled", ast.dump(handler.type or ast.Pass()))
+        is_expected = _EXPECTED_ERROR.search(ast.dump(handler.type or ast.Pass()))
         # A handler that does the work another way is a fallback, unless that is only tried on a condition.
         recovers = any(
             project.code.branch_around(call) is handler for call in _effects(project, handler.body)
@@ -231,6 +244,14 @@ def _swallowing_handler(project: Project, attempt: ast.Try) -> ast.ExceptHandler
         if not stops and not is_expected and not recovers:
             return handler
     return None
+
+
+def _suppressed_effects(project: Project, block: ast.With) -> list[ast.Call]:
+    managers = [item.context_expr for item in block.items]
+    hides = any(
+        last_name(one) == "suppress" and not _EXPECTED_ERROR.search(ast.dump(one)) for one in managers
+    )
+    return _effects(project, block.body) if hides else []
 
 
 def _hidden_failure(project: Project, function: Function, depth: int = 2) -> ast.AST | None:
@@ -246,6 +267,9 @@ def _hidden_failure(project: Project, function: Function, depth: int = 2) -> ast
             if not later or any(map(is_exit, handler.body)):
                 return handler
     effects = _effects(project, function.node.body)
+    for block in function.node.body:
+        if isinstance(block, ast.With) and effects and _suppressed_effects(project, block) == effects:
+            return block
     for returned in function.returns:
         guard = code.parent[returned]
         gives_up = returned.value is None or is_constant(returned.value, None, False)
