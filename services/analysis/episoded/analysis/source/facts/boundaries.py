@@ -29,6 +29,7 @@ RUNS_A_COMMAND = {
     "subprocess.check_output",
     "os.system",
 }
+TIMED_BLOCKS = {"asyncio.timeout", "async_timeout.timeout", "anyio.fail_after", "trio.fail_after"}
 _LIBRARY_SPAWNERS = {
     "subprocess.Popen": "process",
     "multiprocessing.Process": "process",
@@ -101,6 +102,8 @@ def time_limit(code: Code, node: ast.AST) -> ast.expr | None:
             (name for name in function.parameters if re.fullmatch("timeout(_s|_sec\\w*)?", name)), None
         )
         return function.argument(node, name) if name else keyword(node, "timeout")
+    if code.external(node) in TIMED_BLOCKS:
+        return argument(node, 0, "delay", "seconds")
     position = {"join": 0, "wait": 0, "result": 0, "wait_for": 1}.get(last_name(node), len(node.args))
     return argument(node, position, "timeout")
 

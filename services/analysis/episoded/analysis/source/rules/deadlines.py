@@ -15,9 +15,10 @@ from episoded.analysis.source.code.syntax import (
     is_constant,
     keyword,
     last_name,
+    walk_all,
     words,
 )
-from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, is_wait, time_limit
+from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, TIMED_BLOCKS, is_wait, time_limit
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity
 from episoded.schemas.findings import Category, FixSize, Severity
@@ -104,11 +105,21 @@ def _bounded_waits(project: Project) -> Iterator[tuple[ast.AST, tuple[Function, 
     for boundary in project.boundaries.all:
         yield from ((wait, boundary.children) for wait in (*boundary.waits, boundary.call))
     for call in code.calls:
+        if code.external(call) in TIMED_BLOCKS:
+            yield call, _awaited_under(project, call)
         if time_limit(code, call) is None:
             continue
         callee = code.target(call)
         if code.external(call) in RUNS_A_COMMAND or is_wait(code, call) or callee:
             yield call, project.boundaries.children(call)
+
+
+def _awaited_under(project: Project, limit: ast.Call) -> tuple[Function, ...]:
+    code = project.code
+    block = code.parent[code.parent[limit]]
+    inside = walk_all(block.body) if isinstance(block, ast.AsyncWith) else []
+    awaited = (code.target(node.value) for node in inside if isinstance(node, ast.Await))
+    return tuple(filter(None, awaited))
 
 
 def _allowances(project: Project, child: Function, wait: ast.AST) -> Iterator[tuple[float, ast.AST]]:
