@@ -7,12 +7,19 @@ from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.literals import numbers, shown
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import argument, end, start, stems, walk_all
+from episoded.analysis.source.code.syntax import argument, end, is_constant, last_name, start, stems, walk_all
 from episoded.analysis.source.facts.boundaries import Boundary, command_words
 from episoded.analysis.source.facts.log_calls import LogCall
 from episoded.analysis.source.facts.timeline import Step
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, function_entity, key_entity, listed, when_missing
+from episoded.analysis.source.rules.drafting import (
+    draft,
+    function_entity,
+    is_tested,
+    key_entity,
+    listed,
+    when_missing,
+)
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
@@ -47,6 +54,62 @@ def read_before_background_write(project: Project) -> Iterator[Draft]:
             about=[key_entity(read.access), function_entity(project, read.node)],
             proof=when_missing(project, read.node),
         )
+    for boundary in project.boundaries.all:
+        if project.in_scope(boundary.call):
+            yield from _attribute_races(project, boundary)
+
+
+def _attribute_races(project: Project, boundary: Boundary) -> Iterator[Draft]:
+    """A method starts another of the same object, and at once uses an attribute that only that one fills."""
+    code = project.code
+    function, owner = code.owner[boundary.started], code.class_around(boundary.call)
+    if boundary.kind == "process" or owner is None:
+        return
+    works_on_self = any(map(_is_own_attribute, ast.walk(boundary.call)))
+    writes = {
+        node.attr: node
+        for child in boundary.children
+        for node in child.nodes
+        if works_on_self and isinstance(node, ast.Attribute) and _is_own_attribute(node)
+        if isinstance(node.ctx, ast.Store) and code.class_around(node) is owner
+    }
+    pauses = [step.anchor for step in project.timelines.of(function) if step.kind in ("wait", "unknown")]
+    pauses += [node for node in function.nodes if isinstance(node, ast.Await)]
+    for read in sorted(function.nodes, key=end):
+        if not isinstance(read, ast.Attribute) or not _is_own_attribute(read) or read.attr not in writes:
+            continue
+        if end(read) <= end(boundary.started) or not code.can_follow(boundary.started, read):
+            continue
+        write = writes.pop(read.attr)
+        waited = any(end(boundary.started) <= end(pause) and start(pause) < end(read) for pause in pauses)
+        is_careful = (
+            waited or is_tested(project, read) or code.is_inside(read, ast.While, ast.For, ast.Lambda)
+        )
+        if isinstance(read.ctx, ast.Load) and not is_careful and _is_empty_until(project, write):
+            yield draft(
+                project,
+                f"{read.attr} is read before the background work writes it",
+                f"{function.name} starts work in which {code.owner[write].name} sets self.{read.attr}, "
+                "and reads it with no wait in between.",
+                [read, boundary.call, write],
+                about=[f"key:{read.attr}", function_entity(project, read)],
+            )
+
+
+def _is_own_attribute(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "self"
+
+
+def _is_empty_until(project: Project, write: ast.Attribute) -> bool:
+    """Whether all other code in the file sets the attribute to None, if at all."""
+    code = project.code
+    function = code.owner[write]
+    return all(
+        code.owner[node] is function or is_constant(getattr(code.parent[node], "value", None), None)
+        for node in ast.walk(function.file.tree)
+        if isinstance(node, ast.Attribute | ast.Name) and isinstance(node.ctx, ast.Store)
+        if last_name(node) == write.attr and (isinstance(node, ast.Attribute) or not code.owner[node].outer)
+    )
 
 
 def early_reads(project: Project, function: Function) -> Iterator[tuple[Step, Step, Step]]:
