@@ -88,3 +88,25 @@ async def test_a_process_frozen_within_a_statement_does_not_keep_the_append_lock
         # Between preparing a statement and running it, the server does not count a session as idle.
         await frozen.prepare("select")
         await asyncio.gather(site.send_jobs([0]), site.shows_jobs(1, TAKEOVER_SECONDS))
+
+
+@pytest.mark.slow
+async def test_a_long_rebalance_under_load_comes_to_an_end(site):
+    """A newcomer starts one, and it waits for the session of the killed process to run out."""
+    _, killed = await site.serve(2, session_seconds=15)
+    sent = 0
+
+    async def send():
+        nonlocal sent
+        await site.send_jobs(range(sent, sent + 30))
+        sent += 30
+
+    await send()
+    await site.shows_jobs(sent)
+    killed.stop(signal.SIGKILL)
+    restarting = asyncio.create_task(asyncio.to_thread(killed.start))
+    while not restarting.done():
+        await send()
+    await restarting
+    await send()
+    await site.shows_jobs(sent, timeout=25)

@@ -166,6 +166,9 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _publish_offsets(self) -> None:
         """Only for Kafka's own tools, which read lag from the group's offsets."""
+        if self._rebalancing:
+            # It would queue behind the join and be refused as stale, upon which aiokafka joins anew, for ever.
+            return
         assigned = self._consumer.assignment()
         own = self._progress.own
         offsets = {each: mark.offset for each, mark in own.items() if each in assigned and mark.offset >= 0}
