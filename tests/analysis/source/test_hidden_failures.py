@@ -57,3 +57,17 @@ def main():
 def test_a_hidden_failure_is_found_and_its_mended_twin_is_clean(tmp_path, rule, text, old, new):
     assert rules_of(report_on(write_app(tmp_path / "bug", text))) == [rule]
     assert rules_of(report_on(write_app(tmp_path / "twin", mended(text, old, new)))) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "afterwards", "severity"),
+    [
+        ('["convert", out]', "if not out.is_file():\n        return", "low"),
+        ('["convert", out]', "if not other.is_file():\n        return", "medium"),
+        ('["/bin/rm", "-r", out]', "pass", "low"),
+        ('["/bin/cp", other, out]', "pass", "medium"),
+    ],
+)
+def test_a_command_that_tidies_or_whose_output_is_checked_is_low(tmp_path, command, afterwards, severity):
+    text = f"def main(out, other):\n    subprocess.run({command})\n    {afterwards}"
+    assert [found.severity for found in report_on(write_app(tmp_path, text)).analysis.findings] == [severity]

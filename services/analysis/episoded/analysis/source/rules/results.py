@@ -107,7 +107,24 @@ def _matters(project: Project, call: ast.Call) -> bool:
     is_tidying = code.is_inside(call, ast.ExceptHandler) or stems(code.owner[call].short_name) & _HOUSEKEEPING
     is_known = any(HOLE not in word for word in command) and not keyword(call, "check")
     claims = any(log.claims_success for log in _logs_after(project, call))
-    return not is_tidying and _HARMLESS.isdisjoint(command) and (is_known or claims)
+    programs = [word.rpartition("/")[2] for word in command if "bin/" in word]
+    is_harmless = not _HARMLESS.isdisjoint([*command, *programs])
+    return (
+        not is_tidying and not is_harmless and (is_known or claims) and not _output_is_checked(project, call)
+    )
+
+
+def _output_is_checked(project: Project, call: ast.Call) -> bool:
+    """Soon after, the caller gives up unless a file that the command was given is there."""
+    code = project.code
+    block, index = code.block(call)
+    given = {last_name(node) for node in walk_all(call.args)} - {"", "self", "str", "Path"}
+    for guard in block[index + 1 : index + 4]:
+        if isinstance(guard, ast.If) and is_negative(guard.test) and leaves(guard.body):
+            asked = set(map(last_name, ast.walk(guard.test)))
+            if asked & given and asked & {"exists", "is_file", "isfile"}:
+                return True
+    return False
 
 
 @book.rule(
