@@ -1,12 +1,15 @@
 """Each rule, through a real store: an episode in which it fires, and one that differs by a hair."""
 
+import json
+
 import pytest
 
 from episoded.analysis.episodes.rules import RULES
+from episoded.capture.databases import rows
 from episoded.schemas.findings import Category
 from episoded.store.database import open_pool
 from tests.support.database import create_database, drop_database, run
-from tests.support.scenes import TOPIC, Scene, play
+from tests.support.scenes import TOPIC, Scene, play, stamp
 from tests.support.story import Story, profile_with
 
 CASES = {}
@@ -405,3 +408,21 @@ async def test_a_profile_that_names_no_senders_accuses_no_listener(story):
     s.registered("sorter", listens=["/queue/nowhere", TOPIC])
     s.end()
     assert await play(story, s, profile=profile_with("[findings]")) == [{}]
+
+
+async def test_a_task_that_succeeded_may_have_had_its_jobs_purged(story):
+    scenes = Scene().end(), Scene().end()
+    scenes[0].task("done")
+    scenes[1].task("broken")
+    found = await play(story, *scenes)
+    assert [one["task-without-jobs"]["severity"] for one in found] == ["low", "medium"]
+
+
+async def test_an_end_that_only_the_monitor_could_have_heard_may_have_been_missed(story):
+    copied, recorded = Scene(), Scene()
+    content = json.loads(copied.events.pop().body)
+    copied.row(rows.MESSAGES, "first", message_content=content, sent_at=stamp(0))
+    copied.execution()
+    recorded.execution()
+    found = await play(story, copied, recorded)
+    assert [one["run-never-ended"]["severity"] for one in found] == ["low", "medium"]

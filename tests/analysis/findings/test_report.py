@@ -92,3 +92,8 @@ def test_a_long_table_is_cut_and_says_so():
     markdown = render_markdown(report_of(steps=[table]))
     assert "200 of 1,000 rows" in markdown
     assert "no findings" in markdown
+
+
+def test_a_leading_number_is_escaped_only_where_it_would_start_a_list():
+    texts = ["2026-12-25", "0.2 s", "1. one", "2)", "- item"]
+    assert list(map(markdown_text, texts)) == ["2026-12-25", "0.2 s", r"1\. one", r"2\)", r"\- item"]

@@ -153,5 +153,7 @@ def print_findings(report: "Report", output_format: Format) -> None:
         | {"rule": detail.rule, "where": "".join(f"{at.file}:{at.line}" for at in detail.locations[:1])}
         for finding, detail in zip(report.analysis.findings, report.details.findings, strict=True)
     ]
-    names = list(rows[0]) if rows and output_format is Format.JSON else _COLUMNS
+    names = list(rows[0]) if rows and output_format is Format.JSON else list(_COLUMNS)
+    if output_format is Format.TABLE and not any(row["where"] for row in rows):
+        names.remove("where")
     print_rows(names, [[row[name] for name in names] for row in rows], output_format, empty="No findings.")

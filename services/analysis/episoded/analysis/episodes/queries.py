@@ -1,18 +1,21 @@
 """The aggregates that make up a summary. Each takes a list of episodes, and its rows begin with one of them."""
 
 from episoded.capture.databases.panda_facts import Way
+from episoded.capture.decode import Witness
 
 QUOTED = 20
 MOST_GROUPS = 500
 
-HEADS = """
+HEADS = f"""
 select e.profile, e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.message_count, e.first_at, e.last_at,
        e.end_at, e.paused_at, e.resumed_at, x.status,
        array(select outcome from endings n where n.execution = x.execution order by read_at, outcome),
        x.ended_at, x.parameters,
        coalesce('message' = any(x.unread), false) or exists (
            select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_at
+                                    and (g.live = e.live) is not false
                                     and g.started_at < e.last_received_at + e.patience and not g.healed),
+       not exists (select from messages m where m.episode_id = e.episode_id and m.witness <> {Witness.COPY:d}),
        exists (select from obligations o where o.episode_id = e.episode_id and o.verdict in ('unconsumed', 'failed')),
        exists (select from alerts a
                where a.episode_id = e.episode_id and a.kind = 'agent_lost' and a.resolved_at is null),

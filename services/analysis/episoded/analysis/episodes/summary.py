@@ -197,6 +197,8 @@ class Summary:
     parameters: dict[str, Any] | None
     was_blind: bool
     """Whether messages after the last one may have gone unseen."""
+    only_copies: bool
+    """Whether its messages are known only from the monitor, whose listener can miss some."""
     has_faults: bool
     has_crashes: bool
     has_tasks: bool

@@ -109,6 +109,16 @@ def run_never_ended(episode: Summary) -> Iterator[Observation]:
     if episode.was_blind:
         raise CannotEvaluateError("its end may have been announced while capture was blind")
     ends, runners = listed(episode.profile.episodes.ends), _runners(episode)
+    if episode.status == "completed" and episode.only_copies:
+        yield Observation(
+            f"The run is completed, but the monitor holds no {ends}",
+            f"Either no {ends} was sent, or the monitor's listener missed it. The bus was not recorded.",
+            (*last_message_lines(episode.flows), *_status_lines(episode)),
+            severity=Severity.LOW,
+            began_at=episode.last_at,
+            participants=runners,
+        )
+        return
     yield Observation(
         "The run never ended"
         if is_stale

@@ -1,6 +1,7 @@
 """Rules on the tasks that agents submit to a batch system."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from episoded.analysis.episodes.evidence import SHOWN, Observation, exit_lines, first, listed, task_line
 from episoded.analysis.episodes.summary import Life, Summary, Task
@@ -9,6 +10,7 @@ from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Summary] = RuleBook()
 _FAILED = ("failed", "broken", "exhausted", "aborted")
+_SUCCEEDED = ("done", "finished")
 
 
 def require_tasks(episode: Summary) -> list[Task]:
@@ -94,8 +96,13 @@ def task_failed(episode: Summary) -> Iterator[Observation]:
 )
 def task_without_jobs(episode: Summary) -> Iterator[Observation]:
     tasks = [t for t in require_tasks(episode) if not t.has_jobs and (t.ended_at or episode.is_settled)]
-    if tasks:
+    if any(task.status not in _SUCCEEDED for task in tasks):
         yield _about_tasks(tasks, "had no jobs", "The batch system knows the task, and no job of it.")
+    elif tasks:
+        doubt = (
+            "The task succeeded, so its jobs may only have been purged, or be in a table that was not read."
+        )
+        yield replace(_about_tasks(tasks, "had no jobs on record", doubt), severity=Severity.LOW)
 
 
 @book.rule(
