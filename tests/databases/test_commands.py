@@ -59,6 +59,10 @@ async def test_a_backfill_takes_only_what_is_asked_for_and_names_what_is_wrong(s
     assert await story.rows("table episodes") == []
     with pytest.raises(InputError, match='no execution, run or campaign "10282"'):
         await backfill(names=["10282"])
+    with pytest.raises(InputError, match=r'campaign "x{120}…"'):
+        await backfill(names=["x" * 5000])
+    with pytest.raises(InputError, match=r'no episode or run "x{120}…"'):
+        await show(story.pool, "x" * 5000, Format.TABLE, None)
     with pytest.raises(InputError, match="EPISODED_MONITOR_URL"):
         await backfill(monitor_url=None, panda_url=None)
     with pytest.raises(InputError, match="panda: the panda URL must be a database's"):
@@ -66,6 +70,20 @@ async def test_a_backfill_takes_only_what_is_asked_for_and_names_what_is_wrong(s
     assert await story.rows("select episode_id, status from episodes") == [(EXECUTION, "completed")]
     with pytest.raises(InputError, match="--since"):
         parse_moment("yesterday", "--since")
+
+
+async def test_an_execution_that_cannot_be_read_holds_up_no_other(story, audited, backfill):
+    await audited.execute(f"""
+        update swf_workflow_executions set parameter_values = '{{"a": {"[" * 200}{"]" * 200}}}';
+        alter table swf_workflow_executions alter executed_by type text;
+        insert into swf_workflow_executions (execution_id, status, start_time, executed_by)
+        values ('earlier', 'completed', '2026-01-01', repeat('x', 5000000))""")
+    with pytest.raises(InputError, match=r"monitor: reading earlier: .* the limit is 4 MiB"):
+        await backfill()
+
+    ((count, parameters),) = await story.rows("select message_count, parameters from episodes")
+    assert count == 22
+    assert "levels deep" in parameters["unreadable"]
 
 
 async def test_show_tells_where_the_time_went(story, audited, backfill, capsys):
@@ -83,11 +101,26 @@ async def test_show_tells_where_the_time_went(story, audited, backfill, capsys):
     assert [row["elapsed"] for row in timeline] == sorted(row["elapsed"] for row in timeline)
 
 
+async def test_show_puts_a_receipt_before_its_answer_and_marks_what_was_lost(story, theirs, backfill, capsys):
+    await theirs.load("d")
+    await backfill()
+    await show(story.pool, "100018", Format.JSON, None)
+    timeline = json.loads(capsys.readouterr().out)
+
+    def steps(number):
+        about = (row for row in timeline if (row["detail"] or "").startswith(f"swf.100018.{number:06}.stf"))
+        return [f"{row['event']} {row['msg_type']}" for row in about]
+
+    assert steps(5) == ["sent stf_gen", "handled stf_gen", "sent stf_ready", "unconsumed stf_ready"]
+    assert sum(row["event"] == "unconsumed" for row in timeline) == 7
+
+
 async def test_the_daemon_polls_the_monitor_while_panda_is_down(story, theirs, database_url, serve, tmp_path):
     urls = {
         "EPISODED_MONITOR_URL": theirs.url,
         "EPISODED_PANDA_URL": f"postgresql://me:hunter2@/p?host={tmp_path}",
     }
+    await theirs.execute("alter table swf_systemagent drop pid")
     daemon = serve(database_url, env=urls | {"EPISODED_POLL_SECONDS": "0.1"})
     await theirs.load("d")
     await until(lambda: story.rows("select from alerts where state = 'open' having sum(message_count) = 7"))
@@ -96,7 +129,9 @@ async def test_the_daemon_polls_the_monitor_while_panda_is_down(story, theirs, d
         row["item"]: row
         for row in json.loads(episoded("status", "--format", "json", url=database_url).stdout)
     }
-    assert (status["source monitor"]["state"], status["source panda"]["state"]) == ("connected", "down")
+    assert (status["source monitor"]["state"], status["source panda"]["state"]) == ("incomplete", "down")
+    assert status["source monitor"]["detail"] == "no column pid in swf_systemagent; the rest is read"
+    assert "source monitor: incomplete" in status["capture"]["detail"]
     stuck = json.loads(episoded("files", "--stuck", "--format", "json", url=database_url).stdout)
     assert [row["stage"] for row in stuck] == ["ready"] * 3 + ["generated"] * 4
     assert daemon.stop() == 0

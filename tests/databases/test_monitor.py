@@ -202,6 +202,21 @@ async def test_credentials_never_reach_the_log_and_a_cleaned_copy_is_still_one_m
         {"passwordForDb": "hunter2"},
         {"auth": ["me", "hunter2"]},
         [{"aws_secret_access_key": "hunter2"}],
+        ["run", "--password", "hunter2"],
+        "argv: ['run', '--password', 'hunter2']",
+        [{"name": "DB_PASSWORD", "value": "hunter2"}],
+        {"ssh_key": "hunter2"},
+        {"dbPass": "hunter2"},
+        {"https://me:hunter2@host": "up"},
+        "https://example.org/?key=hunter2&auth=hunter2&jwt=hunter2",
+        "me:hunter2@db:5432/swf",
+        "curl -s -u me:hunter2 https://example.org",
+        "using Token hunter2aaaaaaaaaaaaaaaaaaaa",
+        "user=me pass=hunter2",
+        "PGPASSWORD   = hunter2",
+        r'"{\"password\": \"a hunter2\"}"',
+        "Cookie: theme=dark; sessionid=hunter2",
+        "https://chat.example.org/hooks/hunter2aaaaaaaaaaaaaaaaaaa",
     ],
 )
 def test_a_credential_is_taken_out_however_it_is_written(value):
@@ -210,6 +225,17 @@ def test_a_credential_is_taken_out_however_it_is_written(value):
 
 def test_what_only_resembles_a_credential_stays():
     plain = {"passes": 3, "bypass": "x", "token_file": "/a", "use_token": True, "url": "https://h:8443/a@b"}
+    plain["more"] = [
+        *(
+            "--token-file",
+            "/a",
+            "--verbose",
+            "eic/sw:26.07@sha256:ab",
+            "sw:26.07@sha256:ab",
+            "mailto:me@host",
+        ),
+        *("the token expired", "group.daq:swf.1.run", "second pass: done", {"name": "tries", "value": 3}),
+    ]
     assert redact(plain) == plain
 
 

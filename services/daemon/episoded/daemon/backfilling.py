@@ -15,6 +15,7 @@ from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store import log
 from episoded.store.events import storable
+from episoded.store.lookup import shortened
 
 _UNKNOWN = "select unnest($1::text[]) except select execution_id from episodes except select episode_id from episodes"
 _OF_RUN = "select execution_id from episodes where $1 in (episode_id, run_id) order by first_at desc limit 1"
@@ -73,7 +74,8 @@ async def backfill(store: Store, since: datetime | None, names: list[str] | None
         raise InputError(f"{'; '.join(faults)}; a backfill that is run again goes on from here")
     unknown = [row[0] for row in await store.pool.fetch(_UNKNOWN, job.only)]
     if unknown := [name for name in unknown if not (profile.campaign_of(name) and job.tasks)]:
-        raise InputError(f'found no execution, run or campaign "{unknown[0]}"; check the name, and --since')
+        name = shortened(unknown[0])
+        raise InputError(f'found no execution, run or campaign "{name}"; check the name, and --since')
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from episoded.episodes where episode_id = $1
 """
 # An inferred consumption begins at its first follow-up, so its waiting includes the work before that.
 _TAKEN = """
-select c.*, m.msg_type, m.filename, greatest(c.consumed_at - m.sent_at, '0') as waiting,
+select c.*, m.msg_type, m.filename, m.sent_at, greatest(c.consumed_at - m.sent_at, '0') as waiting,
        c.finished_at - c.consumed_at as handling
 from episoded.consumptions c join episoded.messages m using (position)
 where c.episode_id = $1 and m.episode_id = $1
@@ -22,32 +22,39 @@ _TIMELINE = f"""
 select at, at - (select started_at from episoded.episodes where episode_id = $1) as elapsed,
        participant_id, event, msg_type, detail, waiting, handling {{more}}
 from (
-    select sent_at, sender, 'sent', msg_type, filename, null::interval, null::interval, null, message_id
+    select sent_at, sender, 'sent', msg_type, filename, null::interval, null::interval, null, message_id, sent_at
     from episoded.messages where episode_id = $1
     union all
     select consumed_at, consumer, outcome, msg_type, nullif(concat_ws(': ', filename, error), ''), waiting, handling,
-           null, message_id
+           null, message_id, sent_at
     from ({_TAKEN}) taken
     union all
-    select at, participant_id, event, null, detail, null, null, null, null
+    select m.sent_at, null, v.verdict, m.msg_type,
+           concat_ws(' ', m.filename, 'by', coalesce(nullif(v.consumer, '*'), 'anyone')),
+           null, null, null, m.message_id, m.sent_at
+    from episoded.verdicts v join episoded.messages m using (position)
+    where v.episode_id = $1 and m.episode_id = $1 and v.verdict = 'unconsumed'
+    union all
+    select at, participant_id, event, null, detail, null, null, null, null, at
     from episoded.participants, lateral (values
         (born_at, 'appeared', hostname),
         (exited_at, 'exited', concat_ws(', ', exit_evidence, signal, 'code ' || exit_code, exit_reason))
     ) life (at, event, detail) where episode_id = $1 and task_id is null
     union all
-    select at, null, 'task ' || event, null, concat_ws(' ', task_id, detail), null, null, site, null
+    select at, null, 'task ' || event, null, concat_ws(' ', task_id, detail), null, null, site, null, at
     from episoded.tasks, lateral (values (created_at, 'created', name), (ended_at, status, error))
          step (at, event, detail) where episode_id = $1
     union all
-    select at, participant_id, 'job ' || event, null, detail, waiting, handling, site, null
+    select at, participant_id, 'job ' || event, null, detail, waiting, handling, site, null, at
     from episoded.jobs, lateral (values
         (created_at, 'queued', site, null::interval, null::interval),
         (started_at, 'started', host, started_at - created_at, null),
         (ended_at, status, error, null, ended_at - started_at)
     ) step (at, event, detail, waiting, handling) where episode_id = $1
-) happened (at, participant_id, event, msg_type, detail, waiting, handling, site, message_id)
+) happened (at, participant_id, event, msg_type, detail, waiting, handling, site, message_id, cause_at)
 where at is not null
-order by at, event <> 'appeared', event = 'exited', event <> 'sent', participant_id, event, message_id limit $2
+order by at, event <> 'appeared', event = 'exited', cause_at, event <> 'sent', participant_id, event, message_id, detail
+limit $2
 """
 _MEDIAN = "percentile_cont(0.5) within group (order by {})"
 _AGENTS = f"""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pydantic import ByteSize
 
+from episoded.capture.databases.rows import MONITOR, PANDA
 from episoded.daemon.health import Health
 
 _PATIENCE_SECONDS = 60
@@ -42,6 +43,9 @@ def _sources(health: Health) -> Iterator[Line]:
     for source, state, detail, lag, seen_at in health.sources:
         if state in ("silent", "stopped"):
             detail = f"last heard {_ago(health, seen_at)}" if seen_at else "never heard from"
+        elif state == "connected" and source in (MONITOR, PANDA) and detail:
+            # These have nothing to say unless something cannot be read.
+            state, detail = "incomplete", f"{detail}; the rest is read"
         yield Line(f"source {source}", state, None, detail, state == "connected", lag)
     if not health.sources:
         yield Line("sources", "none", None, "nothing is being recorded; `episoded serve` starts that", False)

@@ -11,6 +11,12 @@ select episode_id from episoded.episodes where episode_id = $1 or run_id = $1
 order by episode_id = $1 desc, started_at desc limit 6
 """
 _RECENT = "select episode_id, run_id from episoded.episodes order by started_at desc limit 2000"
+_LONGEST_ECHO = 120
+
+
+def shortened(name: str) -> str:
+    """Fit to be quoted in an error."""
+    return name if len(name) <= _LONGEST_ECHO else f"{name[:_LONGEST_ECHO]}…"
 
 
 async def find_episode(db: Connection | Pool, name: str) -> str:
@@ -21,6 +27,7 @@ async def find_episode(db: Connection | Pool, name: str) -> str:
         return found[0]
     if found:
         raise InputError(f"run {name} is in several episodes; name one of {', '.join(found)}")
+    name = shortened(name)
     known = [text for row in await db.fetch(_RECENT) for text in row if text]
     near = [text for text in known if name in text][:3] or get_close_matches(name, known)
     advice = f"did you mean {', '.join(near)}?" if near else "`episoded episodes` lists them"

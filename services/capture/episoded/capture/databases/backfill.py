@@ -8,7 +8,7 @@ from episoded.capture.databases import monitor_tables, panda_reader, rows
 from episoded.capture.databases.monitor_reader import Reading, read_execution, read_outline
 from episoded.capture.databases.panda_facts import Way, run_in_name
 from episoded.capture.databases.panda_reader import Run
-from episoded.capture.databases.remote import Remote, Take
+from episoded.capture.databases.remote import Refused, Remote, Take
 from episoded.capture.databases.writer import Writer
 from episoded.capture.importing import Import
 from episoded.capture.profiles import LIVE, put_in_force
@@ -20,6 +20,7 @@ from episoded.store.following import is_followed
 from episoded.store.projector import Progress
 
 _RUNS_AT_ONCE = 50
+_MOST_REFUSALS = 3
 _EXECUTIONS = f"""
 select execution_id from {rows.EXECUTIONS}
 where ($1::text[] is null or execution_id = any($1)) and ($2::timestamptz is null or start_time >= $2)
@@ -58,17 +59,29 @@ class Backfill:
     async def from_monitor(self, remote: Remote, progress: Progress) -> None:
         chosen = [row[0] for row in await remote.fetch(_EXECUTIONS, self.only, self.since)]
         followed = await self._followed()
+        refused_in_a_row = 0
         for done, execution_id in enumerate(chosen):
             progress(done, len(chosen))
-            reading = Reading(execution_id)
-            if outline := await read_outline(remote, reading):
-                recent = abs(now() - outline.last_at) < self.profile.episodes.stale_after
-                if live := execution_id in followed or (outline.open and recent):
-                    self.under_way.add(execution_id)
-                    await self._ensure_live_profile()
-                await read_execution(remote, reading, outline, self._take(rows.MONITOR, live), polling=False)
-                self.executions += 1
-                self.troubles += reading.troubles
+            try:
+                await self._read_execution(remote, execution_id, execution_id in followed)
+                refused_in_a_row = 0
+            except Refused as error:
+                # A rerun would stop at the same execution, and never reach the later ones.
+                refused_in_a_row += 1
+                if refused_in_a_row == _MOST_REFUSALS:
+                    raise
+                self.troubles.append(f"reading {execution_id}: {error}")
+
+    async def _read_execution(self, remote: Remote, execution_id: str, followed: bool) -> None:
+        reading = Reading(execution_id)
+        if outline := await read_outline(remote, reading):
+            recent = abs(now() - outline.last_at) < self.profile.episodes.stale_after
+            if live := followed or (outline.open and recent):
+                self.under_way.add(execution_id)
+                await self._ensure_live_profile()
+            await read_execution(remote, reading, outline, self._take(rows.MONITOR, live), polling=False)
+            self.executions += 1
+            self.troubles += reading.troubles
 
     async def from_panda(self, remote: Remote, progress: Progress) -> None:
         """For the episodes that are projected by now, whichever source they came from."""

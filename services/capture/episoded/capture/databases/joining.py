@@ -49,6 +49,7 @@ with placed as (
                 when c.execution_id <> '' then episode_of(c.execution_id, null, null, c.at)
                 when c.namespace <> '' then episode_of(null, c.namespace, c.run_id, c.at)
                 else (select episode_id from tenures where execution_id = '' and run_id = c.run_id and since <= c.at
+                        and episode_id <> ''
                       order by since desc, episode_id limit 1) end as becomes
             from claims c where c.task_id = t.task_id
         ) ways where becomes is not null order by way, at, becomes limit 1

@@ -5,20 +5,31 @@ from functools import lru_cache
 from typing import Any
 
 HIDDEN = "[redacted]"
-_WORDS = r"pass(?:word|wd|phrase|code)|secret|token|credential|(?:api|access|private|secret|auth)[_ -]?key"
-_SECRET_KEY = re.compile(rf"{_WORDS}|authorization|(?:^|[_.-])(?:pass|pwd|auth|cookie)$")
+_KEYS = "api|access|private|secret|auth|ssh|signing|encryption|master|session|client|account"
+_WORDS = rf"pass(?:word|wd|phrase|code)|secret|token|credential|jwt|(?:{_KEYS})[_ -]?key"
+_SECRET_KEY = re.compile(rf"{_WORDS}|authorization|(?:^|[_.-])(?:pass|pwd|auth|cookies?)$")
 _ONLY_POINTS_TO_ONE = re.compile(r"[_.-](?:file|path|dir|env|url)$")
-_WORTH_A_LOOK = re.compile(r"://|pass|secret|token|credential|key|pwd|sig|bearer|authorization")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_OPTION = re.compile(r"--[\w-]{1,60}")
+_WORTH_A_LOOK = re.compile(r"://|@|pass|secret|token|credential|key|pwd|sig|bearer|auth|jwt|cookie|curl")
 _IN_TEXT = [
     # A password may itself hold an @ or a /; a port followed by a path is no password.
     re.compile(r"(://)(?:[^\s/@:]{0,200}:(?!\d+/)[^\s\"']{1,500}|[^\s/\"']{1,500})(?=@)"),
+    re.compile(r"((?<![\w.:/-])(?!mailto:)[\w.-]{1,100}:)[^\s/@\"']{1,200}(?=@(?!sha256:)\w)"),
+    re.compile(r"(\bcurl [^\n]{0,500}?(?:-u|--user) [\"']?[^\s:]{1,100}:)[^\s\"']+"),
+    # The address of a chat webhook is its own password.
+    re.compile(r"(://hooks\.slack\.com/services/|://[^\s/]{1,200}/hooks/(?=\w{20}))[\w/-]+"),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=:,]+"),
     re.compile(
-        r"(authorization[\"']?\s?[:=]\s?[\"']?(?:(?:bearer|token|basic) )?|\bbearer )[^\s\"',;]+", re.I
+        r"(authorization\\?[\"']?\s?[:=]\s?\\?[\"']?(?:(?:bearer|token|basic) )?|\bbearer "
+        r"|\btoken (?=[\w.-]{20})(?=[\w.-]{0,40}\d))[^\s\"',;]+",
+        re.IGNORECASE,
     ),
+    re.compile(r"(\bcookie[\"']?: ?[\"']?)[^\r\n\"']+", re.IGNORECASE),
     re.compile(
-        rf"((?:{_WORDS}|pwd|_pass|signature|[?&]sig)[\"']? ?[=:] ?|--[\w-]{{0,30}}(?:{_WORDS}) )"
-        r"(?:\"[^\"]*\"|'[^']*'|[^\s&,;\"']+)",
+        rf"((?:{_WORDS}|pwd|_pass|\bpass(?==)|signature|[?&](?:sig|key|auth))\\?[\"']? {{0,20}}[=:] {{0,20}}"
+        rf"|--[\w-]{{0,30}}(?:{_WORDS})(?: |[\"'], ?))"
+        r"(?:\\?\"[^\"]*\"|'[^']*'|[^\s&,;\"']+)",
         re.IGNORECASE,
     ),
 ]
@@ -31,15 +42,28 @@ def redact(value: Any) -> Any:
                 value = pattern.sub(rf"\1{HIDDEN}", value)
         return value
     if type(value) is dict:
+        # As in {"name": "DB_PASSWORD", "value": ...}.
+        label = (value.get("name") or value.get("key")) if "value" in value else None
         return {
-            key: HIDDEN if _names_a_secret(key) and item and item is not True else redact(item)
+            redact(key) if ":" in key else key: (
+                _under(label if key == "value" and type(label) is str else key, item)
+            )
             for key, item in value.items()
         }
     if type(value) is list:
-        return [redact(item) for item in value]
+        # As in ["--password", ...].
+        return [
+            _under(before, item) if type(before) is str and _OPTION.fullmatch(before) else redact(item)
+            for before, item in zip([None, *value], value, strict=False)
+        ]
     return value
 
 
+def _under(name: str, value: Any) -> Any:
+    return HIDDEN if value and value is not True and _names_a_secret(name) else redact(value)
+
+
 @lru_cache(4096)
-def _names_a_secret(key: str) -> bool:
-    return bool(_SECRET_KEY.search(key.lower())) and not _ONLY_POINTS_TO_ONE.search(key.lower())
+def _names_a_secret(name: str) -> bool:
+    spellings = (name.lower(), _CAMEL_HUMP.sub("_", name).lower())
+    return any(map(_SECRET_KEY.search, spellings)) and not _ONLY_POINTS_TO_ONE.search(spellings[1])

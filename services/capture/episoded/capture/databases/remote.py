@@ -40,6 +40,13 @@ select key, digest, {shaped}::text
 from (select r, {key} as key, {digest} as digest from ({query}) r) hashed
 where digest not in (select unnest(${known}::bigint[]))
 """
+# JSON that is too large or too deep gives way to the reason, so that it does not cost the rest of its row.
+_FLATTENED = """
+select (select jsonb_object_agg(key, case when jsonb_typeof(value) in ('object', 'array')
+                                          then jsonb_build_object('unreadable', ${reason}::text) else value end)
+        from jsonb_each(to_jsonb(r)))::text
+from ({query}) r
+"""
 
 
 class Unreachable(Exception):
@@ -110,6 +117,12 @@ class Remote:
 
     async def fetch_objects(self, query: str, *arguments: object) -> list[Payload]:
         found = await self.fetch(f"select to_jsonb(r)::text from ({query}) r", *arguments)
+        try:
+            return [parse(row[0].encode())[0] for row in found]
+        except Unreadable as error:
+            found = await self.fetch(
+                _FLATTENED.format(query=query, reason=len(arguments) + 1), *arguments, str(error)
+            )
         try:
             return [parse(row[0].encode())[0] for row in found]
         except Unreadable as error:
