@@ -40,6 +40,7 @@ def test_a_campaign_opens_folded_and_a_fault_unfolds_its_way(screen, site):
     screen.open(f"{site}/episodes/{CAMPAIGN}")
     assert screen.names()[2:] == ["Task 1000 · 3 sites", "Task 1001 · 3 sites"]
     assert len(screen.hits("flag", kind="failed")) == 3
+    expect(screen.page.locator(".status")).to_contain_text("600 lanes summed")
     screen.press("n")
     screen.shows_card("Job", "failed", "SITE_")
     expect(screen.page.locator(".row.selected")).to_be_in_viewport()
@@ -138,7 +139,7 @@ def test_a_crowded_picture_says_that_it_is_aggregated_and_a_bar_zooms_in(screen,
     screen.page.on("request", lambda request: asked.append(request.url))
     screen.open(f"{site}/episodes/{G}")
     expect(screen.page.locator(".status")).to_contain_text(
-        re.compile(r"merged into bars; 1 connector in \d+")
+        re.compile(r"merged into bars; \d+ of 600 connectors")
     )
     bars = screen.hits("bar")
     assert sum(bar["count"] for bar in bars) + len(screen.hits("mark")) == 2707

@@ -142,7 +142,8 @@ class Broadcast:
                 chunks += [event] if total != known else []
             if chunks:
                 yield b"".join(chunks)
-            await wait_for(changed, _CLOCK_SECONDS)
+            # A reading that was shared may have begun just before the news.
+            await wait_for(changed, _PACE_SECONDS if total < (feed.total or 0) else _CLOCK_SECONDS)
 
     async def _marks_past(self, episode_id: str, after: int, known: int | None) -> tuple[int, int, bytes]:
         async def read() -> tuple[int, int, bytes]:

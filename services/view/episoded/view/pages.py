@@ -4,8 +4,11 @@ import hashlib
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from urllib.parse import quote_plus
 
 from fastapi import APIRouter, HTTPException, Request, Response
+
+from episoded.view.timeline import Part
 
 STATIC = files("episoded.view") / "static"
 STYLES = ("base.css", "episode.css", "cards.css")
@@ -48,7 +51,12 @@ def page_routes() -> APIRouter:
     async def episode(request: Request, id: str) -> Response:
         # A slash in the id is a step of the path only where the browser did not escape it.
         steps = id.count("/") - request.scope["raw_path"].lower().count(b"%2f")
-        return _page("../" * (1 + max(steps, 0)))
+        # The database can read the episode while the browser loads the scripts.
+        early = "".join(
+            f'<link rel="preload" as="fetch" crossorigin href="api/timeline/{part}?episode={quote_plus(id)}">'
+            for part in (Part.LANES, Part.SPANS, Part.MARKS)
+        )
+        return _page("../" * (1 + max(steps, 0)), early)
 
     @router.get("/static/{name:path}")
     async def static(request: Request, name: str) -> Response:
@@ -64,14 +72,14 @@ def page_routes() -> APIRouter:
     return router
 
 
-def _page(root: str) -> Response:
+def _page(root: str, early: str = "") -> Response:
     # Named at once, the modules load side by side rather than one import after another.
     modules = "".join(
         f'<link rel="modulepreload" href="static/{name}">' for name in static_files() if name.endswith(".js")
     )
     styles = "".join(f'<link rel="stylesheet" href="static/{name}">' for name in STYLES)
     head = (
-        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{styles}{modules}'
+        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{early}{styles}{modules}'
         '<script type="module" src="static/main.js"></script>'
     )
     return Response(fill_page(head), headers=_HEADERS, media_type="text/html")

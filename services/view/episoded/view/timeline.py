@@ -57,7 +57,7 @@ from episoded.participants where episode_id = $1 group by 1, 2, 3, 4, 5"""
 # The handling of messages comes with the links.
 _SPANS = f"""
 select phase, outcome, array_agg(participant_id) as participant_id, {_times("started_at")}, {_times("ended_at")}
-from episoded.spans where episode_id = $1 and phase <> 'handling' group by 1, 2"""
+from episoded.spans where episode_id = $1 and phase <> 'handling' group by 1, 2 order by 1"""
 
 _VERDICTS = """
 select verdict, consumer, alert_id, array_agg(position) as position

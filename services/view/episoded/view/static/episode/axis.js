@@ -89,7 +89,7 @@ export function drawOverview(canvas, view, width) {
   for (let i = 0; i < faults.length; ) {
     const x = scale.x(faults[i].t);
     flagGlyph(pen, faults[i].kind, x, 7, 5);
-    i = Math.max(i + 1, firstPast(faults, scale.time(x + 10), timeOf));
+    i = Math.max(i + 1, firstPast(faults, scale.time(x + 12), timeOf));
   }
   if (view.cut !== null) box(pen, colours.accent, scale.x(view.cut) - 1, 0, 2, OVERVIEW_HEIGHT);
 }

@@ -260,9 +260,14 @@ async function finding({ view, source }, id) {
   };
 }
 
+/** @param {Row} row */
+export function gapId(row) {
+  return `${row.source} ${row.started_at}`;
+}
+
 /** @type {Maker} */
 async function gap({ view }, id) {
-  const row = view.model.head.gaps.find((/** @type {Row} */ one) => `${one.source} ${one.started_at}` === id);
+  const row = view.model.head.gaps.find((/** @type {Row} */ one) => gapId(one) === id);
   const meaning = "Capture saw nothing from this source meanwhile, so nobody is blamed for silence here.";
   return (
     row && { kind: "Capture gap", title: row.source, body: [remark(meaning), fields(row), rawJson(row)] }

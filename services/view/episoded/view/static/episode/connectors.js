@@ -1,7 +1,7 @@
 // Lines from messages to those who took them, and to those who should have.
 
 import { cross, dot, lines } from "./glyphs.js";
-import { firstPast, timeOf } from "./lanes.js";
+import { firstPast, Lane, timeOf } from "./lanes.js";
 
 /** @import { Mark, Tile } from "./lanes.js" */
 /** @import { Scene } from "./scene.js" */
@@ -9,6 +9,7 @@ import { firstPast, timeOf } from "./lanes.js";
 /** More than these would be a grey wash, and slow. */
 const MOST = 300;
 const SAMPLE = 100;
+const LARGEST_POOL = 8;
 const GOLDEN = 0x9e3779b1;
 export const DASHES = [4, 3];
 
@@ -30,34 +31,34 @@ function clipped({ width, height }, [x0, y0, x1, y1]) {
     : null;
 }
 
-/** The links that touch the picture. @param {Scene} scene */
+/**
+ * How many links touch the picture, and which to draw: all of them, or of too many, those with both lanes in it.
+ * @param {Scene} scene
+ */
 export function linksInSight({ slots, scale: { from, to }, model }) {
-  const inSight = new Set(slots.map((slot) => slot.item));
-  /** @type {Tile[]} */
-  const found = [];
-  /** @type {Tile["lane"] | null} */
-  let lane = null;
-  let laneInSight = false;
-  for (const tile of model.links) {
-    const mark = /** @type {Mark} */ (tile.mark);
-    if ((mark.t < from && tile.start < from) || (mark.t > to && tile.start > to)) continue;
-    // Links come lane by lane.
-    if (tile.lane !== lane) {
-      lane = tile.lane;
-      laneInSight = inSight.has(lane);
-    }
-    if (laneInSight || inSight.has(mark.lane)) found.push(tile);
+  const inSight = new Uint8Array(model.lanes.size);
+  for (const { item } of slots) if (item instanceof Lane) inSight[item.index] = 1;
+  /** @type {Tile[][]} */
+  const [touching, within] = [[], []];
+  const { links, reach } = model;
+  let count = 0;
+  for (let i = 0, at = 0; i < links.length; i++, at += 4) {
+    if (reach[at + 1] < from || reach[at] > to) continue;
+    const ends = inSight[reach[at + 2]] + inSight[reach[at + 3]];
+    if (ends && ++count <= MOST) touching.push(links[i]);
+    if (ends === 2) within.push(links[i]);
   }
-  return found;
+  return { count, links: count > MOST ? within : touching };
 }
 
 /**
- * Of too many it draws a sample, which still shows a backlog by its slant. Returns how many each line stands for.
+ * Of too many it draws a sample, which still shows a backlog by its slant. Returns how many it drew.
  * @param {Scene} scene @param {Tile[]} links @param {boolean} strong
+ * @param {number} [among] How many there are, with those left out already.
  */
-export function drawConnectors(scene, links, strong) {
+export function drawConnectors(scene, links, strong, among = links.length) {
   const { pen, scale, colours } = scene;
-  const bits = links.length > MOST ? Math.ceil(Math.log2(links.length / SAMPLE)) : 0;
+  const bits = among > MOST ? Math.max(0, Math.ceil(Math.log2(links.length / SAMPLE))) : 0;
   // Chosen by a hash of the position, so that the sample holds still while the window moves.
   const found = bits
     ? links.filter(({ mark }) => !(Math.imul(mark?.position ?? 0, GOLDEN) >>> (32 - bits)))
@@ -75,7 +76,7 @@ export function drawConnectors(scene, links, strong) {
     if (!strong) scene.hits.push({ what: "connector", at, tile, mark });
   }
   pen.globalAlpha = 1;
-  return 2 ** bits;
+  return Math.min(MOST, found.length);
 }
 
 /** A dotted line from each unconsumed message, to a cross on the lane that should have taken it. @param {Scene} scene */
@@ -84,9 +85,15 @@ export function drawMisses(scene) {
   const last = firstPast(model.faults, scale.to, timeOf);
   const first = firstPast(model.faults, scale.from, timeOf);
   if (last - first > MOST / 2) return;
+  /** @type {Map<string | null, Tile["lane"][]>} */
+  const ofKind = new Map();
   for (const flag of model.faults.slice(first, last)) {
     if (flag.kind !== "unconsumed" || !flag.mark) continue;
-    const candidates = model.agents.lanes.filter((lane) => lane.kind === flag.consumer);
+    const candidates =
+      ofKind.get(flag.consumer) ?? model.agents.lanes.filter((lane) => lane.kind === flag.consumer);
+    ofKind.set(flag.consumer, candidates);
+    // In a large pool, no one member stands out as the one that missed it.
+    if (candidates.length > LARGEST_POOL) continue;
     const lane = candidates.findLast((one) => one.born <= flag.t) ?? candidates[0];
     const [x, y] = [scale.x(flag.t), scene.y(lane ?? flag.lane)];
     const at = lane && clipped(scene, [x, scene.y(flag.lane), x, y]);

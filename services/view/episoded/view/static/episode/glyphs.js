@@ -96,6 +96,9 @@ export function gapShade(pen, left, right, height) {
   pen.restore();
 }
 
+/** Each flag is drawn once, and copied from then on. @type {Map<string, HTMLCanvasElement>} */
+const sprites = new Map();
+
 /** Corners, as x and y by turns, and the sign inside. @type {Record<string, [number[], string]>} */
 const SHAPES = {
   unconsumed: [[0, -1.25, 1.15, 0.85, -1.15, 0.85], "!"],
@@ -109,6 +112,18 @@ const SHAPES = {
 
 /** @param {Pen} pen @param {string} kind @param {number} x @param {number} y @param {number} [size] */
 export function flagGlyph(pen, kind, x, y, size = 8) {
+  const [key, half] = [`${kind} ${size} ${palette().theme} ${devicePixelRatio}`, size + 4];
+  let sprite = sprites.get(key);
+  if (!sprite) {
+    sprite = document.createElement("canvas");
+    drawFlag(freshPen(sprite, 2 * half, 2 * half), kind, half, half, size);
+    sprites.set(key, sprite);
+  }
+  pen.drawImage(sprite, Math.round(x - half), Math.round(y - half), 2 * half, 2 * half);
+}
+
+/** @param {Pen} pen @param {string} kind @param {number} x @param {number} y @param {number} size */
+function drawFlag(pen, kind, x, y, size) {
   const { colours } = palette();
   const [corners, sign] = SHAPES[kind] ?? [null, kind === "late" ? "L" : "?"];
   const colour =
@@ -127,8 +142,6 @@ export function flagGlyph(pen, kind, x, y, size = 8) {
   pen.font = `bold ${size + (corners ? 4 : 1)}px ${FONT}`;
   pen.textAlign = "center";
   pen.fillText(sign, x, y + (kind === "unconsumed" ? 1.5 : 0.5));
-  pen.textAlign = "left";
-  pen.font = `11px ${FONT}`;
 }
 
 /** @param {Pen} pen @param {{ phase: string, outcome: string | null }} tile @param {number} x @param {number} y The middle. @param {number} width @param {number} height */

@@ -79,6 +79,7 @@ export function useKeys(plot, served, findFile) {
     // Space presses the button that the keyboard has reached, but not one that was merely clicked.
     if (event.key === " " && target.matches("button, summary") && target !== clicked) return;
     const name = nameOf(event);
+    if ("↑↓".includes(name) && target.closest("aside")) return;
     const binding = bindings.find(([keys]) => keys.includes(name));
     if (!binding) return;
     event.preventDefault();

@@ -37,9 +37,16 @@ export function firstPast(items, t, time) {
   return low;
 }
 
-/** @param {ArrayLike<number>} times Sorted. @param {number} t */
+/** The same for sorted times, on its own because it is the hottest loop. @param {Float64Array} times @param {number} t */
 export function countBy(times, t) {
-  return firstPast(times, t, Number);
+  let low = 0;
+  let high = times.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (times[middle] > t) high = middle;
+    else low = middle + 1;
+  }
+  return low;
 }
 
 /** @param {{ t: number }} item */
@@ -52,8 +59,8 @@ export function startOf(tile) {
   return tile.start;
 }
 
-/** Most of a campaign's lanes have nothing in most of their lists. @type {any[]} */
-export const NONE = /** @type {any} */ (Object.freeze([]));
+/** Most of a campaign's lanes have nothing in most of their lists, and share this one. Never add to it. @type {any[]} */
+export const NONE = [];
 
 export class Lane {
   /** @type {Mark[]} */ marks = NONE;
@@ -67,8 +74,10 @@ export class Lane {
   /** No tile of the lane is longer, which bounds the search for those in a window. */
   longest = 0;
 
-  /** @param {string} id Empty for messages that name no sender. @param {string} role @param {Group} group */
-  constructor(id, role, group) {
+  /** @param {string} id Empty for messages that name no sender. @param {string} role @param {Group} group
+   * @param {number} index In order of appearance. */
+  constructor(id, role, group, index) {
+    this.index = index;
     this.id = id;
     this.role = role;
     this.group = group;
@@ -127,29 +136,42 @@ export class Group {
 
 /** Many lanes as sorted times, from which any count at any instant is a search away. */
 export class Totals {
+  /** @type {Float64Array[] | undefined} */ #alive;
+
   /** @param {Lane[]} lanes */
   constructor(lanes) {
-    /** @type {number[][]} */
-    const [marks, born, exited, queued, unqueued, begun, ended] = [[], [], [], [], [], [], []];
+    this.lanes = lanes;
     /** @type {Flag[]} */
     this.flags = [];
+    let [markCount, spanCount] = [0, 0];
     for (const lane of lanes) {
-      born.push(lane.born);
-      exited.push(lane.exited);
-      for (const mark of lane.marks) marks.push(mark.t);
-      for (const flag of lane.flags) this.flags.push(flag);
-      for (const tile of lane.spans) {
-        (tile.phase === "queued" ? queued : begun).push(tile.start);
-        (tile.phase === "queued" ? unqueued : ended).push(tile.end);
+      markCount += lane.marks.length;
+      spanCount += lane.spans.length;
+    }
+    // Queued spans fill these from the front, and the others from the back.
+    const [marks, starts, ends] = [markCount, spanCount, spanCount].map((count) => new Float64Array(count));
+    let queued = 0;
+    for (const lane of lanes) {
+      for (let i = 0; i < lane.marks.length; i++) marks[--markCount] = lane.marks[i].t;
+      for (let i = 0; i < lane.flags.length; i++) this.flags.push(lane.flags[i]);
+      for (let i = 0; i < lane.spans.length; i++) {
+        const tile = lane.spans[i];
+        const at = tile.phase === "queued" ? queued++ : --spanCount;
+        starts[at] = tile.start;
+        ends[at] = tile.end;
       }
     }
-    /** @param {number[]} times */
-    const sorted = (times) => new Float64Array(times).sort();
     this.flags.sort((a, b) => a.t - b.t);
-    this.marks = sorted(marks);
-    this.alive = [sorted(born), sorted(exited)];
-    this.queued = [sorted(queued), sorted(unqueued)];
-    this.running = [sorted(begun), sorted(ended)];
+    this.marks = marks.sort();
+    this.queued = [starts, ends].map((times) => times.subarray(0, queued).sort());
+    this.running = [starts, ends].map((times) => times.subarray(queued).sort());
+  }
+
+  get alive() {
+    this.#alive ??= /** @type {const} */ (["born", "exited"]).map((edge) =>
+      Float64Array.from(this.lanes, (lane) => lane[edge]).sort(),
+    );
+    return this.#alive;
   }
 
   /** @param {"alive" | "queued" | "running"} state @param {number} t */

@@ -26,6 +26,7 @@ export function followLive(model, source, changed) {
   function lose() {
     hangUp();
     showTrouble(LOST);
+    model.lostAt ??= Date.now();
     timer = setTimeout(connect, RETRY_MS * (1 + Math.random()));
   }
 
@@ -70,8 +71,8 @@ export function followLive(model, source, changed) {
     });
     on("marks", (marks) => {
       showTrouble(null);
+      model.lostAt = null;
       marksInTurn = marksInTurn.then(async () => {
-        if (marks.through < model.position && stream !== mine) return;
         if (marks.groups.length) model.takeMarks(marks, false);
         // A message may join or leave an episode long after its position was passed.
         if (marks.through >= model.position && marks.total !== model.marks.size) {

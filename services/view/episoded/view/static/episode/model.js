@@ -15,7 +15,8 @@ function ms(microseconds, absent) {
 
 /** @template T @param {T[]} list @param {T} item */
 function added(list, item) {
-  if (list === NONE) return [item];
+  // A push would reserve room for many more, in each of a campaign's lanes.
+  if (list.length < 2) return list.length ? [list[0], item] : [item];
   list.push(item);
   return list;
 }
@@ -26,6 +27,7 @@ export class Model {
   position = 0;
   /** The daemon's clock less this browser's. */
   skew = 0;
+  /** While the daemon is out of reach, the present stops here. @type {number | null} */ lostAt = null;
   /** The latest time in any mark or span. */
   last = -Infinity;
   /** Whether it was first shown with only a few agents. @type {boolean | undefined} */
@@ -37,6 +39,8 @@ export class Model {
   /** In order of appearance, which fixes their colours. @type {Map<string, { index: number, count: number }>} */
   types = new Map();
   /** @type {Tile[]} */ links = [];
+  /** Each link's first and last time and two lanes, packed, because every frame runs through them all. */
+  reach = new Float64Array();
   /** In order of time. @type {Flag[]} */ faults = [];
   /** @type {Record<string, any>} */ parts = { lanes: [], spans: [], links: [], verdicts: [] };
   /** The parts held. @type {Record<string, string>} */ digests = {};
@@ -57,7 +61,7 @@ export class Model {
   get extent() {
     const start = parseTime(this.head.episode.started_at, 0);
     const end = Math.max(this.last, parseTime(this.head.episode.last_activity_at, start));
-    return [start, Math.max(end, start + 1000, this.running ? Date.now() + this.skew : end)];
+    return [start, Math.max(end, start + 1000, this.running ? (this.lostAt ?? Date.now()) + this.skew : end)];
   }
 
   /** @param {string} name @param {any} content @param {string} digest */
@@ -116,7 +120,8 @@ export class Model {
   #lane(id, about) {
     let lane = this.lanes.get(id);
     if (!lane) {
-      lane = new Lane(id, about.role, about.role === "worker" ? this.#workersOf(about) : this.agents);
+      about.group ??= about.role === "worker" ? this.#workersOf(about) : this.agents;
+      lane = new Lane(id, about.role, about.group, this.lanes.size);
       lane.group.add(lane);
       this.lanes.set(id, lane);
     }
@@ -177,7 +182,7 @@ export class Model {
         }
       }
     }
-    for (const lane of this.lanes.values()) if (lane.spans.length > 1) lane.spans.sort(byStart);
+    for (const lane of this.lanes.values()) sortTiles(lane.spans);
   }
 
   /** @param {Row[]} groups */
@@ -209,7 +214,12 @@ export class Model {
         this.last = Math.max(this.last, end);
       }
     }
-    for (const lane of this.lanes.values()) if (lane.handling.length > 1) lane.handling.sort(byStart);
+    for (const lane of this.lanes.values()) sortTiles(lane.handling);
+    this.reach = new Float64Array(4 * this.links.length);
+    this.links.forEach(({ mark, lane, start }, i) => {
+      const { t, lane: sender } = /** @type {Mark} */ (mark);
+      this.reach.set([Math.min(t, start), Math.max(t, start), sender.index, lane.index], 4 * i);
+    });
   }
 
   #flag() {
@@ -245,7 +255,8 @@ export class Model {
   }
 }
 
-/** @param {Tile} a @param {Tile} b */
-function byStart(a, b) {
-  return a.start - b.start || a.end - b.end;
+/** @param {Tile[]} tiles */
+function sortTiles(tiles) {
+  if (tiles.length < 2 || (tiles.length === 2 && tiles[0].start < tiles[1].start)) return;
+  tiles.sort((a, b) => a.start - b.start || a.end - b.end);
 }

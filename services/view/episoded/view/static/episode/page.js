@@ -19,15 +19,18 @@ const RETRY_MS = 2000;
 
 /** What the first picture needs. @param {Source} source */
 async function load(source) {
-  const [head, lanes, spans, marks] = await Promise.all(
-    ["head", "lanes", "spans", "marks"].map((name) => source.part(name)),
-  );
+  const coming = ["head", "lanes", "spans", "marks"].map((name) => source.part(name));
+  // One failure is enough to tell of.
+  Promise.allSettled(coming);
+  const head = await coming[0];
   // The address may give a run number.
   source.episode = head.content.episode.episode_id;
   const model = new Model(head.content);
-  for (const [name, part] of Object.entries({ head, lanes, spans }))
-    model.take(name, part.content, part.digest);
-  model.takeMarks(marks.content, true);
+  for (const [i, name] of ["head", "lanes", "spans"].entries()) {
+    const { content, digest } = await coming[i];
+    model.take(name, content, digest);
+  }
+  model.takeMarks((await coming[3]).content, true);
   return model;
 }
 

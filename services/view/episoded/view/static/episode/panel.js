@@ -1,8 +1,8 @@
 // Beside the plot: the card of whatever is selected, or else a summary of the episode.
 
 import { counted, fill, h } from "../dom.js";
-import { zoneName } from "../time.js";
-import { alertLink, CARDS, findingLink } from "./cards.js";
+import { clock, parseTime, zoneName } from "../time.js";
+import { alertLink, CARDS, findingLink, gapId } from "./cards.js";
 import { fields, link, listSection, payloadFields, rawJson, remark, section } from "./fields.js";
 import { typeColour } from "./glyphs.js";
 import { Files } from "./paths.js";
@@ -93,10 +93,13 @@ export class Panel {
   #summarise() {
     const { view } = this;
     const { head, types } = view.model;
-    this.#refill(this.#alerts, [head.alerts, head.findings], () => [
+    this.#refill(this.#alerts, [head.alerts, head.findings, head.gaps], () => [
       listSection("Alerts", head.alerts, (/** @type {Row} */ alert) => alertLink(view, alert)) ??
         section("Alerts", remark("None.")),
       listSection("Findings", head.findings, (/** @type {Row} */ finding) => findingLink(view, finding)),
+      listSection("Capture gaps", head.gaps, (/** @type {Row} */ gap) =>
+        link(view, "gap", gapId(gap), `${gap.source}, from ${clock(parseTime(gap.started_at, 0), 1000)}`),
+      ),
     ]);
     this.#refill(this.#types, [...types], () => [
       listSection("Messages", [...types], ([name, type]) => {

@@ -83,8 +83,14 @@ export class Plot extends EventTarget {
     setText(this.#length, duration(scene.end - view.model.extent[0]));
     setText(this.#date, `${day(scene.scale.from)} ${zoneName()}`);
     const merged = scene.merged > 0 && `${counted(scene.merged, "message")} merged into bars`;
-    const sampled = scene.sampling > 1 && `1 connector in ${counted(scene.sampling)} drawn`;
-    const omissions = [merged, sampled].filter(Boolean);
+    const { drawn, all } = scene.connectors;
+    const sampled = drawn < all && `${counted(drawn)} of ${counted(all)} connectors drawn`;
+    const folded = scene.slots.reduce(
+      (sum, { item, folded }) => sum + (folded && "lanes" in item ? item.lanes.length : 0),
+      0,
+    );
+    const summed = folded > 0 && `${counted(folded, "lane")} summed in folded groups`;
+    const omissions = [summed, merged, sampled].filter(Boolean);
     const loading = !("links" in view.model.digests && "verdicts" in view.model.digests);
     const zoomedOut = omissions.length ? `At this zoom: ${omissions.join("; ")}` : "";
     setText(this.status, loading ? "Loading verdicts and connectors…" : zoomedOut);

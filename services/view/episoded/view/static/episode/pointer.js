@@ -3,6 +3,7 @@
 import { counted, h } from "../dom.js";
 import { clock, duration } from "../time.js";
 import { overviewScale } from "./axis.js";
+import { gapId } from "./cards.js";
 import { Lane } from "./lanes.js";
 import { selectionOf } from "./view.js";
 
@@ -75,7 +76,7 @@ function open({ view, scene }, { x, y }) {
   else if (hit?.flag) view.select(selectionOf(hit.flag));
   else if (mark) view.select({ kind: "message", id: String(mark.position) });
   else if (hit?.tile) view.select({ kind: "lane", id: hit.tile.lane.id });
-  else if (hit?.what === "gap") view.select({ kind: "gap", id: `${hit.row?.source} ${hit.row?.started_at}` });
+  else if (hit?.row && hit.what === "gap") view.select({ kind: "gap", id: gapId(hit.row) });
   else if (hit?.row) view.select({ kind: "task", id: hit.row.task_id });
   else if (item instanceof Lane && scene && Math.abs(y - scene.y(item)) < 4)
     view.select({ kind: "lane", id: item.id });

@@ -140,29 +140,32 @@ export function drawGroup(scene, slot, group) {
  * @param {number} top @param {number} height @param {Scene["colours"]} colours
  */
 export function drawTotals(pen, scale, totals, end, top, height, colours) {
-  const [step, bottom] = [3, top + height];
-  const columns = [];
-  let [mostWork, mostMarks] = [1, 1];
-  for (let x = 0; x < scale.width; x += step) {
-    const [from, to] = [scale.time(x), scale.time(x + step)];
-    if (from > end) break;
-    // Work that is shorter than a column still shows in it.
-    const running =
-      totals.count("running", from) ||
-      Math.min(1, countBy(totals.running[0], to) - countBy(totals.running[0], from));
-    const queued = totals.count("queued", from);
-    const marks = countBy(totals.marks, to) - countBy(totals.marks, from);
-    columns.push({ x, running, queued, marks });
-    [mostWork, mostMarks] = [Math.max(mostWork, running + queued), Math.max(mostMarks, marks)];
-  }
-  /** @param {string} colour @param {number} x @param {number} width @param {number} share */
-  const column = (colour, x, width, share) => {
-    const tall = Math.ceil(share * height);
-    if (tall) box(pen, colour, x, bottom - tall, width, tall);
+  const step = 4;
+  const columns = Math.min(Math.ceil(scale.width / step), Math.ceil(scale.x(end) / step));
+  const edges = Array.from({ length: Math.max(0, columns) + 1 }, (_, i) => scale.time(i * step));
+  const [sent, queued, unqueued, begun, ended] = [totals.marks, ...totals.queued, ...totals.running].map(
+    (times) => edges.map((t) => countBy(times, t)),
+  );
+  const starts = edges.slice(1);
+  const marks = starts.map((_, i) => sent[i + 1] - sent[i]);
+  // Work that is shorter than a column still shows in it.
+  const running = starts.map((_, i) => begun[i] - ended[i] || Math.min(1, begun[i + 1] - begun[i]));
+  const work = running.map((count, i) => count + queued[i] - unqueued[i]);
+  const [mostWork, mostMarks] = [Math.max(1, ...work), Math.max(1, ...marks)];
+  /** @param {string} colour @param {number} width @param {number[]} shares */
+  const chart = (colour, width, shares) => {
+    pen.fillStyle = colour;
+    shares.forEach((share, i) => {
+      const tall = Math.ceil(share * height);
+      if (tall) pen.fillRect(i * step, top + height - tall, width, tall);
+    });
   };
-  for (const { x, running, queued, marks } of columns) {
-    if (queued) column(colours.queued, x, step, (queued + running) / mostWork);
-    column(colours.running, x, step, running / mostWork);
-    if (marks) column(colours.accent, x, step - 1, 0.15 + (0.85 * marks) / mostMarks);
-  }
+  const shareOf = (/** @type {number} */ count) => count / mostWork;
+  chart(colours.queued, step, work.map(shareOf));
+  chart(colours.running, step, running.map(shareOf));
+  chart(
+    colours.accent,
+    step - 1,
+    marks.map((count) => count && 0.15 + (0.85 * count) / mostMarks),
+  );
 }

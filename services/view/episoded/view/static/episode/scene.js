@@ -26,8 +26,7 @@ import { drawFlags, drawGroup, drawLife, drawMarks, drawTiles } from "./rows.js"
 export class Scene {
   /** In the order drawn. @type {Hit[]} */ hits = [];
   /** How many messages are in bars rather than on their own. */ merged = 0;
-  /** One connector in this many is drawn. */ sampling = 1;
-  /** @type {Tile[]} */ #links = [];
+  connectors = { drawn: 0, all: 0 };
 
   /** @param {Pen} pen @param {View} view @param {number} width @param {number} height @param {number} top How far it is scrolled. */
   constructor(pen, view, width, height, top) {
@@ -66,8 +65,8 @@ export class Scene {
       slot.item instanceof Lane ? [{ slot, lane: slot.item }] : [],
     );
     for (const { slot, lane } of lanes) drawTiles(this, slot, lane);
-    this.#links = linksInSight(this);
-    this.sampling = drawConnectors(this, this.#links, false);
+    const { count, links } = linksInSight(this);
+    this.connectors = { drawn: drawConnectors(this, links, false, count), all: count };
     drawMisses(this);
     for (const { slot, lane } of lanes) drawMarks(this, slot, lane);
     this.#light(lanes);
@@ -123,8 +122,7 @@ export class Scene {
         );
       }
     }
-    const lit = this.#links.filter(({ mark }) => mark && light.marks.has(mark));
-    drawConnectors(this, lit, true);
+    drawConnectors(this, view.chosenLinks, true);
     for (const { slot, lane } of lanes) {
       let previous = -Infinity;
       for (const mark of lane.marks) {
@@ -141,8 +139,7 @@ export class Scene {
     const [mark, lane] = [view.selectedMark, view.selectedLane];
     pen.strokeStyle = colours.accent;
     if (mark) {
-      const own = this.#links.filter((link) => link.mark === mark);
-      drawConnectors(this, own, true);
+      drawConnectors(this, view.chosenLinks, true);
       pen.strokeStyle = colours.accent;
       pen.lineWidth = 2;
       pen.beginPath();

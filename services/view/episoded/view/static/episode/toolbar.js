@@ -71,7 +71,7 @@ export function toolbar(plot, openHelp) {
   plot.addEventListener("drawn", () => {
     const [{ faults, running, digests }, index] = [view.model, view.faultIndex];
     setText(play, view.playing ? "❚❚ Pause" : "► Play");
-    if (document.activeElement !== speed) speed.value = String(view.speed);
+    if (speed.value !== String(view.speed)) speed.value = String(view.speed);
     uncut.hidden = view.cut === null;
     messages.hidden = stretch.hidden = !view.possibleStretch;
     stretch.setAttribute("aria-pressed", String(view.stretched));
@@ -111,7 +111,7 @@ export function legend() {
     /** @param {string} phase @returns {[string, (pen: Pen) => void]} */
     const tile = (phase) => [phase, (pen) => tileGlyph(pen, { phase, outcome: null }, 1, 9, 18, 10)];
     /** @param {string} kind @param {string} [words] @returns {[string, (pen: Pen) => void]} */
-    const flag = (kind, words = kind) => [words, (pen) => flagGlyph(pen, kind, 10, 9.5, 7)];
+    const flag = (kind, words = kind) => [words, (pen) => flagGlyph(pen, kind, 10, 9, 7)];
     /** @type {[string, (pen: Pen) => void][]} */
     const entries = [
       ["message", (pen) => dot(pen, types[0], 10, 9, 4)],

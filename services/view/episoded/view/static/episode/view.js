@@ -6,7 +6,7 @@ import { firstPast, Lane, timeOf } from "./lanes.js";
 import { Layout } from "./layout.js";
 import { busyPeriod, Scale, stretchFor, unwarp, warp } from "./scale.js";
 
-/** @import { Flag, Group, Mark } from "./lanes.js" */
+/** @import { Flag, Group, Mark, Tile } from "./lanes.js" */
 /** @import { Model } from "./model.js" */
 /** @typedef {{ kind: string, id: string }} Selection */
 /** @typedef {{ marks: Set<Mark>, lanes: Set<Lane> }} Light What stands out while the rest fades. */
@@ -16,7 +16,7 @@ const SHORTEST_MS = 2;
 
 /** @param {number | null | undefined} t */
 function iso(t) {
-  return t == null ? null : new Date(Math.round(t)).toISOString();
+  return t == null ? null : new Date(Math.ceil(t)).toISOString();
 }
 
 /** @param {Flag} flag @returns {Selection} */
@@ -37,6 +37,7 @@ export class View extends EventTarget {
   /** @type {Map<string, boolean>} */ folds = new Map();
   /** @type {{ key: string, layout: Layout } | null} */ #laidOut = null;
   /** @type {{ revision: number, period: number[] | null } | null} */ #busy = null;
+  /** @type {{ links: Tile[], subject: unknown, found: Tile[] } | null} */ #chosen = null;
   /** Its place among the faults, where several share one message or lane. */ #faultIndex = -1;
 
   /** @param {Model} model */
@@ -219,6 +220,18 @@ export class View extends EventTarget {
     return this.selection?.kind === "message" ? this.model.marks.get(Number(this.selection.id)) : undefined;
   }
 
+  /** Those of the selected message, or of the messages that are lit. */
+  get chosenLinks() {
+    const { links } = this.model;
+    const [light, selected] = [this.light, this.selectedMark];
+    const subject = light ?? selected;
+    if (this.#chosen?.links !== links || this.#chosen.subject !== subject) {
+      const found = links.filter(({ mark }) => mark && (light ? light.marks.has(mark) : mark === selected));
+      this.#chosen = { links, subject, found };
+    }
+    return this.#chosen.found;
+  }
+
   get selectedLane() {
     return this.selection?.kind === "lane" ? this.model.lanes.get(this.selection.id) : undefined;
   }
@@ -286,7 +299,7 @@ export class View extends EventTarget {
     const lanes = [...(this.light?.lanes ?? (this.selectedLane ? [this.selectedLane] : []))];
     const times = [
       ...[...marks].map(timeOf),
-      ...this.model.links.flatMap((link) => (link.mark && marks.has(link.mark) ? link.end : [])),
+      ...this.chosenLinks.map((link) => link.end),
       ...lanes.flatMap((lane) => [Math.max(start, lane.born), Math.min(end, lane.exited)]),
     ].sort((a, b) => a - b);
     if (times.length) this.frame(times[0], times[times.length - 1]);
