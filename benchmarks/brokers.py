@@ -77,9 +77,8 @@ async def latency(bench: Rig, kafka: Kafka, bodies: list[str]) -> None:
             daemon.stop()
     centiles = statistics.quantiles([1000 * (b - a) for a, b in zip(published, visible, strict=True)], n=100)
     outcome = "met" if centiles[98] < 250 else "NOT met"
-    print(
-        f"publish to visible at {LATENCY_RATE:,}/s: p50 {centiles[49]:.0f} ms, p99 {centiles[98]:.0f} ms (target 250: {outcome})"
-    )
+    delays = f"p50 {centiles[49]:.0f} ms, p99 {centiles[98]:.0f} ms"
+    print(f"publish to visible at {LATENCY_RATE:,}/s: {delays} (target 250: {outcome})")
 
 
 async def over_stomp(bench: Rig, bodies: list[str]) -> None:

@@ -68,6 +68,7 @@ async def test_ids_too_long_for_an_index_stay_apart(story):
     long = "".join(random.Random(1).choices("😀😁😂🤣😃😄😅😆😉😊", k=5000))
     names = ("sender", "namespace", "execution_id", "run_id", "message_id")
     await story.tell(*(message(0, long, **dict.fromkeys(names, long + end)) for end in "ab"))
+    await story.tell(record(0, "task_submitted", long, task_id=long, **dict.fromkeys(names[1:4], long + "a")))
     assert await story.column("select message_count from episodes") == [1, 1]
 
 

@@ -179,3 +179,34 @@ async def test_another_system_needs_only_another_profile(story):
         ("run_failed", None, None, 0),
         ("run_stalled", None, None, 0),
     }
+
+
+async def test_a_body_with_no_stamp_recurs_in_a_reused_id_whichever_source_brings_it(story):
+    ready = {"msg_type": "ready", "namespace": "alpha", "run_id": "7"}
+    await story.tell(message(0, "run_imminent"), event(1, ready, "stomp"))
+    await story.tell(message(DAY, "run_imminent"), event(DAY + 1, ready))
+    await story.tell(event(DAY + 1, ready, "http"), event(1, ready, "http"))
+    assert await story.column(PLACES) == ["flow-me-1"] * 2 + ["flow-me-1~2"] * 2
+
+
+async def test_naming_another_executions_run_does_not_take_it_away(story):
+    await story.tell(
+        message(0, "run_imminent"), message(1, "run_imminent", execution_id="flow-me-2", run_id="8")
+    )
+    await story.tell(message(2, "note", execution_id="flow-me-2"), of_run(3))
+    assert await story.column(PLACES) == ["flow-me-1", "flow-me-2", "flow-me-2", "flow-me-1"]
+
+
+async def test_a_run_number_that_another_namespace_uses_much_later_still_places_by_itself(story):
+    await story.tell(message(0, "note"), of_run(1, namespace=None))
+    await story.tell(
+        message(9 * DAY, "note", namespace="beta", execution_id="b-2"), of_run(9 * DAY + 1, namespace=None)
+    )
+    assert await story.column(PLACES) == ["flow-me-1", "flow-me-1", "b-2", "b-2"]
+
+
+async def test_a_stamp_from_the_future_gives_way_to_the_time_of_receipt(story):
+    await story.tell(
+        *(event(0, {"timestamp": at(time).isoformat()}, broker_at=None) for time in (5 * 3600, -DAY))
+    )
+    assert await story.column("select sent_at from messages order by position") == [at(0), at(-DAY)]

@@ -128,3 +128,22 @@ def test_a_line_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(json_values, "LONGEST_LINE", 2**20)
     with pytest.raises(InputError, match="line 49 is longer than 1 MiB"):
         events(CLEAN + b"x" * 2**21)
+
+
+async def test_bare_lines_with_no_stamp_belong_to_the_time_around_them(story):
+    bodies = "\n".join(frame["body"] for frame in frames("a"))
+    await story.import_(bodies.encode(), bodies.replace("2026-12-25", "2026-12-26").encode())
+    await story.import_("\n".join(frame["body"] for frame in frames("d")[3:]).encode())
+    assert await story.column("select message_count from episodes order by episode_id") == [48, 48, 87]
+
+
+async def test_frames_that_two_recorders_took_are_one_delivery(story):
+    later = [frame | {"received_at": frame["received_at"][:19] + "Z"} for frame in frames("a")]
+    await story.import_(CLEAN)
+    assert await story.import_(json.dumps(later).encode()) == 0
+
+
+def test_a_frame_too_deep_to_write_out_is_kept_as_an_unreadable_line():
+    deep, *rest = events(b'{"headers": {}, "body": ' + b"[" * 1010 + b"]" * 1010 + b"}\n" + CLEAN)
+    assert deep.origin
+    assert rest == events(CLEAN)

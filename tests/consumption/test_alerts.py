@@ -8,6 +8,7 @@ import pytest
 
 from episoded.capture.profiles import ALL_HISTORY, LIVE, put_in_force
 from episoded.capture.recordings import read_events, write_frame
+from episoded.capture.ticker import announce_sources
 from episoded.consumption.remarks import Ack, as_event
 from episoded.store.events import Kind, note
 from tests.support.recordings import ALL_ALERTS, COUNTS, live_events, recording
@@ -19,15 +20,20 @@ LOST = {("agent_lost", None, "worker", 0)}
 NOTICES = "select change from episoded_log.notices order by position"
 
 
-async def test_the_recordings_played_live_raise_only_their_own_alerts_at_any_moment(story):
-    await story.begin()
-    played = [event for letter in COUNTS for event in live_events(letter)]
-    played.sort(key=lambda event: event.received_at)
+async def play(story, played):
+    """With a watermark every few seconds, and afterwards one for each deadline."""
     for _, together in groupby(played, key=lambda event: event.received_at.timestamp() // 4):
         first, *rest = together
         await story.tell(note("kafka", Kind.WATERMARK, first.received_at), first, *rest)
     while due_at := (await story.projector.step()).due_at:
         await story.tell(note("kafka", Kind.WATERMARK, due_at))
+
+
+async def test_the_recordings_played_live_raise_only_their_own_alerts_at_any_moment(story):
+    await story.begin()
+    played = [event for letter in COUNTS for event in live_events(letter)]
+    played.sort(key=lambda event: event.received_at)
+    await play(story, played)
 
     ever = await story.rows("select episode_id, kind, msg_type, consumer, message_count from alerts")
     assert set(ever) == ALL_ALERTS
@@ -95,6 +101,12 @@ async def test_a_run_whose_end_may_have_fallen_in_a_gap_is_not_accused(story):
         ([(5, "agent_exited", {"exit_code": 0})], set(), "announced"),
         ([(5, "agent_exited", {"signal": "TERM"})], set(), "announced"),
         ([(5, "agent_heartbeat", {})], LOST, "inferred"),
+        (
+            [(5, "agent_heartbeat", {"connected": False}), (5.1, "agent_exited", {"exit_code": 0})],
+            set(),
+            "announced",
+        ),
+        ([(time, "agent_heartbeat", {"connected": False}) for time in (-0.5, 99)], LOST, None),
         ([(30, "agent_heartbeat", {}), (55, "agent_heartbeat", {})], set(), "inferred"),
         ([(30, "agent_heartbeat", {}), (61, "agent_exited", {"signal": "SIGKILL"})], set(), "announced"),
         (
@@ -166,3 +178,48 @@ async def test_an_episode_keeps_its_profile_until_a_rebuild_applies_another(stor
         await story.projector.catch_up()
         assert await story.rows(counts) == [("flow-me-1", 2), ("flow-me-2", 1)]
     assert await story.column(NOTICES) == ["opened"]
+
+
+async def test_a_daemon_that_starts_in_the_middle_of_a_backlog_raises_nothing(story):
+    await story.begin()
+    events = live_events("g")
+    joined = [number for number, event in enumerate(events) if b'"stf_gen"' in event.body][270]
+    await play(story, events[joined:])
+    assert await story.rows("table alerts") == []
+
+
+async def test_the_gap_of_a_source_that_was_removed_ends(story):
+    await story.begin(EXPECTED, ["kafka", "stomp"])
+    await story.tell(gap(-50, None, "stomp"))
+    await announce_sources(story.pool, ["kafka"], at(-1))
+    await story.tell(message(0, "job"), watermark(60), gap(-50, 70, "stomp"), watermark(71))
+    assert await story.open_alerts() == {("unconsumed", "job", "worker", 1)}
+
+
+async def test_a_live_gap_casts_no_doubt_on_an_import(story):
+    await story.tell(gap(0, None))
+    await story.import_(recording("d"), recording("d2"))
+    assert len(await story.open_alerts()) == 3
+
+
+async def test_an_acknowledgement_does_not_cover_a_new_opening(story):
+    await story.begin(EXPECTED)
+    job = message(0, "job")
+    await story.tell(job, watermark(11))
+    (alert_id,) = await story.column("select alert_id from alerts")
+    await story.tell(as_event(Ack(alert_id=alert_id, who="me", why="known", message_count=1), at(12)))
+    await story.tell(receipt(20, job, WORKER), watermark(21), message(22, "job"), watermark(60))
+    assert await story.rows("select state, message_count, acknowledged_at from alerts") == [("open", 1, None)]
+
+
+async def test_a_command_alone_is_no_stalled_run(story):
+    await story.begin()
+    await story.tell(message(0, "stop", sender=None, run_id=None), watermark(400))
+    assert await story.rows("select status, open_alerts from episodes") == [("stale", 0)]
+
+
+async def test_a_crash_long_into_a_pause_is_a_loss(story):
+    await story.begin()
+    await story.tell(record(-1, "agent_started", WORKER), message(0, "pause_run"))
+    await story.tell(record(900, "agent_exited", WORKER, signal="SIGKILL"), watermark(901))
+    assert await story.open_alerts() == LOST

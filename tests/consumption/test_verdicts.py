@@ -83,6 +83,11 @@ CASES = {
         ["consumed"],
     ),
     "an optional consumer that takes no part": (PLAIN, [], []),
+    "an optional consumer that listens from another namespace": (
+        PLAIN,
+        [receipt(1, JOB, WORKER, "received", namespace="beta")],
+        [],
+    ),
     "a required consumer that takes no part": (PLAIN + "required = true", [], ["unconsumed"]),
     "another workflow": (FOLLOWED + 'workflows = ["other"]', [], []),
     "another destination": (FOLLOWED + 'destination = "/topic/other"', [], []),
@@ -211,3 +216,33 @@ async def test_a_follow_up_is_an_inferred_consumption_and_names_its_cause(story)
     assert await story.column("select reason from verdicts") == [
         "inferred: a matching done was seen after 2.0 s"
     ]
+
+
+async def test_a_follow_up_that_names_another_execution_with_this_run_counts(story):
+    await story.begin(profile_with(FOLLOWED))
+    other = message(-1, "run_imminent", execution_id="flow-me-2", run_id="8")
+    await story.tell(other, JOB, done(1, execution_id="flow-me-2"), watermark(60))
+    assert await verdicts(story) == ["consumed"]
+
+
+async def test_a_restarted_agents_receipt_is_not_for_a_twin_of_long_ago(story):
+    await story.begin(profile_with(PLAIN))
+    twin = JOB._replace(key=b"twin", received_at=at(3600))
+    await story.tell(
+        JOB, receipt(1, JOB, WORKER), twin, receipt(3601, JOB, "worker-agent-me-3"), watermark(4000)
+    )
+    assert await verdicts(story) == ["consumed", "consumed"]
+
+
+@pytest.mark.parametrize("shown_by", ["follow-ups", "receipts"])
+async def test_progress_on_messages_that_we_never_saw_stretches_deadlines(story, shown_by):
+    await story.begin(profile_with(FOLLOWED))
+    await story.tell(JOB, watermark(25))
+    for time in (8, 16):
+        unseen = message(-time, "job", name=f"old{time}")
+        await story.tell(
+            done(time, f"old{time}") if shown_by == "follow-ups" else receipt(time, unseen, WORKER)
+        )
+    assert await verdicts(story) == ["pending"]
+    await story.tell(watermark(26))
+    assert await verdicts(story) == ["unconsumed"]

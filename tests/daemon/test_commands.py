@@ -81,6 +81,7 @@ def test_a_rebuild_by_another_profile_judges_history_anew(database_url, tmp_path
     [
         (["import", "absent.jsonl"], {}, "absent.jsonl: No such file"),
         (["import", __file__], {}, "holds no JSON objects"),
+        (["import", recording("d").parents[3] / "examples/orders.jsonl"], {}, "nothing with a msg_type"),
         (["sql", "delete from episoded_state.messages"], {}, "read-only"),
         (["sql", "select 1; commit; select 2"], {}, "multiple commands"),
         (["sql", "select nothing from episodes"], {}, 'column "nothing" does not exist'),
@@ -153,6 +154,7 @@ def test_a_profile_that_extends_replaces_only_the_same_message_and_consumer(tmp_
         ('[[times]]\nfield = "t"\nzone = "Mars/Olympus"', r"times\[0\].zone"),
         ('[agents]\nkinds = ["("]', r"agents.kinds\[0\]: not a regular expression"),
         ('extends = "other"', "extends"),
+        ('[agents]\nkinds = ["\\u0000"]', "NUL"),
         ("name = ", "not valid TOML"),
     ],
 )

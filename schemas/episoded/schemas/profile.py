@@ -1,5 +1,6 @@
 """A profile: all that the engine knows of one system's messages."""
 
+import json
 import re
 from datetime import timedelta
 from importlib.resources import as_file, files
@@ -222,6 +223,12 @@ class Profile(Strict):
             for stage in (rule.stage, rule.parent_stage):
                 if stage is not None and stage not in self.stages:
                     raise ValueError(f'file[{number}]: add its stage "{stage}" to `stages`')
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> "Profile":
+        if "\\u0000" in json.dumps(self.stored()).replace("\\\\", ""):
+            raise ValueError("a value holds a NUL character")
         return self
 
     def message_types(self) -> set[str]:

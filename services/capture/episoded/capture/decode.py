@@ -128,7 +128,7 @@ def read_message(payload: Payload, event: Event, reader: Reader, cloud: Payload 
         msg_type, sender = msg_type or as_name(cloud["type"]), sender or as_name(cloud["source"])
         sent_at = sent_at or parse_time(cloud.get("time"))
         own_ids += tuple(filter(None, map(as_name, (f"{cloud['source']}#{cloud['id']}", cloud["id"]))))
-    if sent_at is None or (broker_at and abs(sent_at - broker_at) > CLOCK_TOLERANCE):
+    if sent_at is None or _is_implausible(sent_at, event):
         sent_at = broker_at or event.received_at
     return Message(
         event.position,
@@ -153,6 +153,13 @@ def read_message(payload: Payload, event: Event, reader: Reader, cloud: Payload 
         payload,
         own_ids,
     )
+
+
+def _is_implausible(stamp: datetime, event: Event) -> bool:
+    if event.broker_at:
+        return abs(stamp - event.broker_at) > CLOCK_TOLERANCE
+    # An old stamp may be a replay, but nothing is received before it is sent.
+    return event.live and stamp - event.received_at > CLOCK_TOLERANCE
 
 
 def id_ref(own_id: str) -> bytes:

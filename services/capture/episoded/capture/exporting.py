@@ -1,11 +1,12 @@
 """The events from which `import` makes an episode again."""
 
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 
 import orjson
 
 from episoded.store.database import Connection
-from episoded.store.events import Event, Kind
+from episoded.store.events import Event, Kind, delivery_key
 from episoded.store.log import EVENT_COLUMNS
 
 # The events that tell of the episodes $1 and of nothing else.
@@ -61,6 +62,11 @@ async def events_and_ownership(db: Connection, episode_ids: list[str]) -> AsyncI
         await db.execute("set local idle_in_transaction_session_timeout = 0")
         async for *columns, own in db.cursor(_EVENTS, episode_ids, prefetch=1000):
             event = Event(*columns)
-            if event.kind == Kind.GAP:
-                event = event._replace(body=orjson.dumps({"source": event.source} | event.fields()))
-            yield event, own
+            yield _as_past(event) if event.kind == Kind.GAP and event.live else event, own
+
+
+def _as_past(gap: Event) -> Event:
+    """With an end, and a key of its own: a live gap does not bear on imports, so it must come in again."""
+    fields = {"source": gap.source} | gap.fields()
+    fields["ended_at"] = fields.get("ended_at") or datetime.now(UTC)
+    return gap._replace(key=delivery_key("past", gap.key), body=orjson.dumps(fields))

@@ -58,18 +58,28 @@ class Placed:
     runs: set[str] = field(default_factory=set)
 
 
-def marks_of(messages: Collection[Message], profiles: Profiles) -> dict[Mark, bool]:
-    """Each mark, and whether it came from a live source."""
-    starts = {live: set(profiles.in_force(live).profile.episodes.starts) for live in (False, True)}
-    first: dict[tuple[str, str, str, int], Message] = {}
+def split_starts(messages: list[Message], profiles: Profiles) -> tuple[list[Message], list[Message]]:
+    """The messages that start an execution, and the others."""
+    types = [set(profiles.in_force(live).profile.episodes.starts) for live in (False, True)]
+    split: tuple[list[Message], list[Message]] = [], []
     for message in messages:
+        split[not (message.msg_type in types[message.live] and message.execution_id)].append(message)
+    return split
+
+
+def marks_of(starts: Collection[Message], others: Collection[Message]) -> dict[Mark, bool]:
+    """Each mark, and whether it came from a live source."""
+    first = {(*_names(message), message.position): message for message in starts}
+    for message in (*starts, *others):
         if message.execution_id:
-            name = (message.execution_id, message.namespace or "", message.run_id or "")
-            if message.msg_type in starts[message.live]:
-                first[*name, message.position] = message
-            if message.sent_at < first.setdefault((*name, 0), message).sent_at:
-                first[*name, 0] = message
+            key = (*_names(message), 0)
+            if message.sent_at < first.setdefault(key, message).sent_at:
+                first[key] = message
     return {Mark(*key, message.sent_at): message.live for key, message in first.items()}
+
+
+def _names(message: Message) -> tuple[str, str, str]:
+    return message.execution_id or "", message.namespace or "", message.run_id or ""
 
 
 async def note_marks(db: Connection, marks: dict[Mark, bool], profiles: Profiles) -> Placed:
@@ -87,7 +97,7 @@ async def note_marks(db: Connection, marks: dict[Mark, bool], profiles: Profiles
     relied_on = await db.fetchval(_SAVE_EPISODES, *columns(described), runs)
     named = {tenure.episode_id for tenure in tenures}
 
-    tenures += run_tenures([mark for mark in around if mark.run_id in runs], executions)
+    tenures += run_tenures(around, runs, executions)
     before = {
         Tenure(*row)
         for row in await db.fetch(f"delete from tenures where {_NAMED} returning *", changed, runs)

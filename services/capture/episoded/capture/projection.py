@@ -10,9 +10,10 @@ from episoded.capture.databases.mirror import mirror
 from episoded.capture.decode import Message, Reported
 from episoded.capture.decoder import Decoder
 from episoded.capture.episode import Episode, load_episodes, save_episodes
-from episoded.capture.gaps import Gap, save_gaps
+from episoded.capture.gaps import Gap, end_abandoned_gaps, save_gaps
 from episoded.capture.profiles import Profiles
 from episoded.capture.reports import save_reports
+from episoded.capture.tenures import Mark
 from episoded.store.database import Connection, columns
 from episoded.store.events import Event, Kind
 from episoded.store.projection import Batch
@@ -36,6 +37,8 @@ class Changes:
     """Messages of earlier batches whose episode or times changed."""
     receipted: set[int]
     """Messages whose receipts changed."""
+    unmatched: list[datetime]
+    """When those receipts were received that have just lacked a message, or ceased to."""
     records: list[Reported]
     gaps: list[Gap]
     episodes: dict[str, Episode]
@@ -69,15 +72,13 @@ class EpisodeProjection:
         if decoded.rejects:
             await db.execute(_SAVE_REJECTS, *columns(decoded.rejects.items()))
         await save_gaps(db, gaps)
+        if events[-1].kind == Kind.SOURCES:
+            gaps += await end_abandoned_gaps(db, events[-1])
 
-        sighted = await identity.sort_sightings(db, decoded.messages)
+        sighted, placed = await self._identify(db, decoded.messages, mirrored.marks)
         messages = list(sighted.messages.values())
-        placed = await placement.note_marks(
-            db, placement.marks_of(messages, profiles) | mirrored.marks, profiles
-        )
-        await placement.place(db, messages)
         # Totals can only be added to, so an episode that loses a message is counted afresh.
-        recounted = placed.left | await identity.save(db, sighted)
+        recounted = placed.left | await sighted.save(db)
         moved = sighted.improved.union(placed.moved)
         joined = await join(db, mirrored, placed, messages, decoded.records, profiles)
         recounted |= joined.shrunk
@@ -85,7 +86,7 @@ class EpisodeProjection:
         refs = [message.digest for message in messages if message.digest] + [
             ref for ref, _ in sighted.aliases
         ]
-        receipted = await receipts.save_receipts(db, decoded.records, refs)
+        receipted, unmatched = await receipts.save_receipts(db, decoded.records, refs)
         await receipts.save_causes(db, decoded.records)
 
         tallies = await totals.tally_messages(db, events[0].position, events[-1].position, moved, recounted)
@@ -115,6 +116,7 @@ class EpisodeProjection:
                 messages,
                 moved,
                 receipted,
+                unmatched,
                 decoded.records,
                 gaps,
                 episodes,
@@ -125,3 +127,16 @@ class EpisodeProjection:
         )
         due_at: datetime | None = await db.fetchval(_NEXT_DUE)
         return due_at
+
+    async def _identify(
+        self, db: Connection, sightings: list[Message], marks: dict[Mark, bool]
+    ) -> tuple[identity.Sorted, placement.Placed]:
+        """Only a new start message begins an episode, and the rest are told apart by their episodes."""
+        sighted = identity.Sorted()
+        starts, others = placement.split_starts(sightings, self._profiles)
+        await sighted.take(db, starts)
+        marks = placement.marks_of(sighted.messages.values(), others) | marks
+        placed = await placement.note_marks(db, marks, self._profiles)
+        await placement.place(db, sightings)
+        await sighted.take(db, others)
+        return sighted, placed

@@ -13,7 +13,7 @@ from episoded.capture.payloads import Payload
 from episoded.capture.times import parse_time
 from episoded.schemas.profile import Cut, FileRule, Profile
 
-LONGEST_NAME = 200
+LONGEST_NAME = 255  # bytes; an index holds 2,704, and some of ours have five names
 CLOCK_TOLERANCE = timedelta(minutes=5)
 Getter = Callable[[Payload], str | None]
 
@@ -21,9 +21,10 @@ Getter = Callable[[Payload], str | None]
 def as_name(value: object) -> str | None:
     """An id as text, whether it was sent as text or as a number, and short enough to index."""
     if type(value) is str:
-        if len(value) <= LONGEST_NAME:
+        raw = value.encode()
+        if len(raw) <= LONGEST_NAME:
             return value or None
-        return f"{value[: LONGEST_NAME - 17]}…{hashlib.sha256(value.encode()).hexdigest()[:16]}"
+        return f"{raw[: LONGEST_NAME - 19].decode(errors='ignore')}…{hashlib.sha256(raw).hexdigest()[:16]}"
     if type(value) is int:
         return str(value)
     if type(value) is float:
@@ -64,7 +65,7 @@ def _first_of(fields: Iterable[str]) -> Getter:
     def get(payload: Payload) -> str | None:
         for field, top in places:
             value = payload.get(field)
-            if type(value) is str and 0 < len(value) <= LONGEST_NAME:
+            if type(value) is str and 0 < len(value) <= LONGEST_NAME and value.isascii():
                 return value
             if value is None and top != field and top in payload:
                 value = look_up(payload, field)

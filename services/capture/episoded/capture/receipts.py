@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import NamedTuple
 
 from episoded.capture.decode import Reported, id_ref
 from episoded.capture.reader import as_name
+from episoded.capture.times import REORDERING
 from episoded.schemas.records import MessageConsumed, MessageSent
 from episoded.store.database import Connection, columns
 from episoded.store.events import Event
 
 _LONGEST_ERROR = 2000
+_LONG_BEFORE = timedelta(minutes=5)
 _MESSAGES = """
 select distinct ref, position, namespace, received_at from refs join messages on position = message
 where ref = any($1::bytea[]) order by received_at, position
@@ -51,6 +53,12 @@ class Receipt(NamedTuple):
         )
 
 
+class _Twin(NamedTuple):
+    position: int
+    namespace: str | None
+    received_at: datetime
+
+
 def _ref(own_id: str | None, digest: str | None, body: str | None = None) -> bytes | None:
     if own_id := as_name(own_id):
         return id_ref(own_id)
@@ -77,8 +85,13 @@ def _read(record: MessageConsumed, event: Event) -> Receipt:
     )
 
 
-async def save_receipts(db: Connection, reports: list[Reported], new_refs: list[bytes]) -> set[int]:
-    """`new_refs` name the batch's messages. Returns the messages whose receipts changed."""
+async def save_receipts(
+    db: Connection, reports: list[Reported], new_refs: list[bytes]
+) -> tuple[set[int], list[datetime]]:
+    """`new_refs` name the batch's messages.
+
+    Returns the messages whose receipts changed, and when the changed ones with no message were received.
+    """
     arrived = [_read(record, event) for record, event in reports if isinstance(record, MessageConsumed)]
     refs = new_refs + [receipt.ref for receipt in arrived]
     rows = await db.fetch("select * from receipts where ref = any($1::bytea[])", refs) if refs else []
@@ -88,20 +101,21 @@ async def save_receipts(db: Connection, reports: list[Reported], new_refs: list[
         earlier = receipts.get(receipt[:2])
         receipts[receipt[:2]] = earlier.merged(receipt) if earlier else receipt
     if not receipts:
-        return set()
+        return set(), []
     named = defaultdict(list)
-    for ref, position, namespace, _ in await db.fetch(_MESSAGES, {ref for ref, _ in receipts}):
-        named[ref].append((position, namespace))
+    for ref, position, namespace, received_at in await db.fetch(_MESSAGES, {ref for ref, _ in receipts}):
+        named[ref].append(_Twin(position, namespace, received_at))
     changed = [receipt for receipt in _pair(receipts.values(), named) if receipt != stored.get(receipt[:2])]
     outdated = [stored[receipt[:2]] for receipt in changed if receipt[:2] in stored]
     if outdated:
         await db.execute(_FORGET, *columns(outdated)[:2])
     if changed:
         await db.copy_records_to_table("receipts", records=changed, columns=Receipt._fields)
-    return {receipt.message for receipt in changed + outdated if receipt.message}
+    unmatched = [receipt.received_at for receipt in changed + outdated if not receipt.message]
+    return {receipt.message for receipt in changed + outdated if receipt.message}, unmatched
 
 
-def _pair(receipts: Iterable[Receipt], named: dict[bytes, list[tuple[int, str | None]]]) -> Iterable[Receipt]:
+def _pair(receipts: Iterable[Receipt], named: dict[bytes, list[_Twin]]) -> Iterable[Receipt]:
     """An agent's receipts pair with twins in order. An id counts within its namespace."""
     by_agent = defaultdict(list)
     for receipt in receipts:
@@ -109,13 +123,27 @@ def _pair(receipts: Iterable[Receipt], named: dict[bytes, list[tuple[int, str | 
     for (ref, _, namespace), own in by_agent.items():
         twins = named.get(ref, [])
         if namespace and own[0].consumed_id:
-            twins = [twin for twin in twins if twin[1] == namespace] or [
-                twin for twin in twins if not twin[1]
-            ]
+            same = [twin for twin in twins if twin.namespace == namespace]
+            twins = same or [twin for twin in twins if not twin.namespace]
         if len(own) > 1:
             own.sort(key=lambda receipt: (receipt.at, receipt.key))
-        for number, receipt in enumerate(own):
-            yield Receipt(*receipt[:-1], twins[min(number, len(twins) - 1)][0] if twins else None)
+        for receipt, message in zip(own, _in_order(own, twins), strict=True):
+            yield Receipt(*receipt[:-1], message)
+
+
+def _in_order(receipts: list[Receipt], twins: list[_Twin]) -> list[int | None]:
+    """While there are twins to spare, one sent long before a receipt is passed over: the agent was not there."""
+    if len(twins) <= 1:
+        return [twins[0].position if twins else None] * len(receipts)
+    spare = sum(twin.received_at <= receipts[-1].received_at + REORDERING for twin in twins) - len(receipts)
+    paired: list[int | None] = []
+    index = 0
+    for receipt in receipts:
+        while spare > 0 and twins[index].received_at < receipt.first_received_at - _LONG_BEFORE:
+            index, spare = index + 1, spare - 1
+        paired.append(twins[min(index, len(twins) - 1)].position)
+        index += 1
+    return paired
 
 
 async def save_causes(db: Connection, reports: list[Reported]) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import itertools
 import json
 import re
 from collections import Counter
@@ -19,6 +20,8 @@ from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encod
 Stamper = Callable[[dict[str, Any]], datetime | None]
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
 _EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK, Kind.PROFILE)
+_Line = tuple[int, bytes, dict[str, Any] | None]
+_LOOKED_AHEAD = 100
 _SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")
 
@@ -29,28 +32,49 @@ def read_events(
     """One event a line. A line that is no JSON object is kept too.
 
     A live source receives everything `now`. In an import, a bare message counts as received at its own
-    `stamp`, or with none, together with the line before it.
+    `stamp`, or with none, together with the line before it; the first lines, with the first that has one.
     """
     live = source not in PAST_SOURCES
-    received_at = now
+    lines: Iterator[_Line] = ((number, text, _parse(text)) for number, text in split_values(stream))
+    told_at = None
+    if not live:
+        told_at, lines = _first_time(lines, stamp)
     repeats: Counter[bytes] = Counter()
-    for number, text in split_values(stream):
-        value = _parse(text)
+    for number, text, value in lines:
         if value is not None and _is_frame(value):
-            event = _from_frame(value, source, received_at, live)
-        else:
-            # Keyed by content, so that the same message laid out another way adds nothing.
-            content = delivery_key(source, body=_canonical(value, text))
-            repeats[content] += 1
-            key = delivery_key(content, repeats[content])
-            event = Event(source, Kind.MESSAGE, key, received_at, text)
-            if value is None:
-                origin = {"file": name and storable(name), "line": number}
-                event = event._replace(origin=orjson.dumps(origin).decode())
-            elif not live:
-                event = event._replace(received_at=stamp(value) or received_at)
-        received_at = event.received_at
-        yield event
+            try:
+                event = _from_frame(value, source, told_at or now, live)
+            except RecursionError:
+                value = None
+            else:
+                told_at = None if live else event.received_at
+                yield event
+                continue
+        if value is not None and not live:
+            told_at = stamp(value) or told_at
+        # By content, so that another layout adds nothing; and by time, as a body with no stamp may recur.
+        content = delivery_key(source, told_at and told_at.timestamp(), body=_canonical(value, text))
+        repeats[content] += 1
+        origin = (
+            None
+            if value is not None
+            else orjson.dumps({"file": name and storable(name), "line": number}).decode()
+        )
+        yield Event(
+            source, Kind.MESSAGE, delivery_key(content, repeats[content]), told_at or now, text, origin=origin
+        )
+
+
+def _first_time(lines: Iterator[_Line], stamp: Stamper) -> tuple[datetime | None, Iterator[_Line]]:
+    """Looks ahead for it, and gives the lines back."""
+    read: list[_Line] = []
+    for line in itertools.islice(lines, _LOOKED_AHEAD):
+        read.append(line)
+        if (value := line[2]) and (
+            at := parse_time(value.get("received_at")) if _is_frame(value) else stamp(value)
+        ):
+            return at, itertools.chain(read, lines)
+    return None, itertools.chain(read, lines)
 
 
 def unreadable_line(event: Event) -> str | None:
@@ -114,10 +138,11 @@ def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bo
     recorded_at = parse_time(frame.get("received_at"))
     broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
     body, encoded = _body(frame), _encode(headers)
-    # Equal bodies that one batch delivered share a time; the broker's ids tell them apart.
+    # Where the broker's id and time are given, they name the delivery, whoever recorded it and when.
     get = headers.get
     identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
-    key = delivery_key(source, recorded_at and recorded_at.timestamp(), destination, identity, body=body)
+    when = None if identity[0] and identity[1] else recorded_at and recorded_at.timestamp()
+    key = delivery_key(source, when, destination, identity, body=body)
     origin = None
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_PRELUDE = timedelta(minutes=10)
 # A run's first owner also takes the messages that came this long before anything named it.
 _EARLIEST_CLAIM = timedelta(hours=1)
+# Mentions of a run this close together are not of a number that a reset monitor has given out again.
+_SAME_USE = timedelta(days=1)
 _SKEW = timedelta(minutes=1)
 
 
@@ -47,7 +49,7 @@ class Tenures:
     ) -> str | None:
         found = self._by_name.get((execution, "", "") if execution else ("", run, namespace or ""))
         index = bisect_right(found[0], at) if found else 0
-        return found[1][index - 1] if found and index else None
+        return (found[1][index - 1] or None) if found and index else None
 
 
 def execution_tenures(marks: Iterable[Mark]) -> list[Tenure]:
@@ -77,22 +79,46 @@ def _starts(marks: list[Mark]) -> list[datetime]:
     return sorted(starts.union(announced))
 
 
-def run_tenures(marks: Iterable[Mark], executions: Tenures) -> list[Tenure]:
-    """A run belongs to the episode that last claimed it. A run of one namespace needs no namespace."""
-    claims: dict[str, dict[str, dict[datetime, str]]] = defaultdict(lambda: defaultdict(dict))
-    for mark in sorted(marks):
-        if mark.run_id and (episode := executions.episode_of(mark.execution_id, None, None, mark.at)):
-            claims[mark.run_id][mark.namespace][mark.at] = episode
+def run_tenures(marks: Iterable[Mark], runs: Collection[str], executions: Tenures) -> list[Tenure]:
+    """A run belongs to the episode that last claimed it. A run that one namespace uses needs no namespace."""
     tenures = []
-    for run, by_namespace in claims.items():
-        if len(named := by_namespace.keys() - {""}) == 1:
-            by_namespace[""] |= by_namespace[named.pop()]
-        for namespace, owners in by_namespace.items():
+    for run, claims in _claims(marks, runs, executions).items():
+        owners: dict[str, dict[datetime, str]] = defaultdict(dict)
+        for mark, episode in claims:
+            owners[mark.namespace][mark.at] = episode
+            if mark.namespace:
+                rivals = {other.namespace for other, _ in claims if abs(other.at - mark.at) < _SAME_USE}
+                owners[""].setdefault(mark.at, "" if rivals - {"", mark.namespace} else episode)
+        for namespace, owned in owners.items():
             previous = None
-            for at, episode in sorted(owners.items()):
+            for at, episode in sorted(owned.items()):
                 if episode != previous:
-                    tenures.append(
-                        Tenure("", run, namespace, at if previous else at - _EARLIEST_CLAIM, episode)
-                    )
+                    since = at - _EARLIEST_CLAIM if previous is None else at
+                    tenures.append(Tenure("", run, namespace, since, episode))
                 previous = episode
     return tenures
+
+
+def _claims(
+    marks: Iterable[Mark], runs: Collection[str], executions: Tenures
+) -> dict[str, list[tuple[Mark, str]]]:
+    """An agent that serves two executions may name one's id with the other's run; that takes no run away."""
+    first_runs: dict[str, str] = {}
+    mentions = defaultdict(list)
+    for mark in sorted(marks, key=lambda mark: (mark.at, mark)):
+        if mark.run_id and (episode := executions.episode_of(mark.execution_id, None, None, mark.at)):
+            first_runs.setdefault(episode, mark.run_id)
+            if mark.run_id in runs:
+                mentions[mark.run_id].append((mark, episode))
+    claims = {}
+    for run, mentioned in mentions.items():
+        owned = [(mark, episode) for mark, episode in mentioned if first_runs[episode] == run]
+        claims[run] = [
+            (mark, episode)
+            for mark, episode in mentioned
+            if first_runs[episode] == run
+            or not any(
+                own.namespace == mark.namespace and abs(own.at - mark.at) < _SAME_USE for own, _ in owned
+            )
+        ]
+    return claims

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta, tzinfo
 
+# Two senders' messages may reach us a little out of order.
+REORDERING = timedelta(seconds=5)
 _EARLIEST, _LATEST = 1970, 2200
 # Seconds since 1970 stay below this until the year 5138; milliseconds passed it in 1973.
 _MOST_SECONDS = 1e11

@@ -19,6 +19,7 @@ _RECEIVERS = """
 select m.episode_id, r.agent, min(r.at), max(coalesce(r.finished_at, r.at))
 from messages m join receipts r on r.message = m.position
 where (m.position = any($1::bigint[]) or m.episode_id = any($2::text[])) and m.episode_id is not null
+  and (r.namespace = m.namespace) is not false
 group by 1, 2
 """
 _SAVE_ACTORS = """

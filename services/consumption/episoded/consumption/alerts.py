@@ -7,9 +7,9 @@ from episoded.store.events import Event
 
 _NOTE_TROUBLES = """
 with wanted as (
-    select distinct episode_id, kind, consumer from troubles where episode_id = any($1::text[])
+    select episode_id, kind, consumer, count(*) from troubles where episode_id = any($1::text[]) group by 1, 2, 3
 ), standing as (
-    select episode_id, kind, consumer from alerts
+    select episode_id, kind, consumer, grounds from alerts
     where episode_id = any($1::text[]) and resolved_at is null and kind in ('agent_lost', 'run_stalled', 'run_failed')
 )
 insert into recounts
@@ -24,7 +24,7 @@ _RECOUNT = """
 with wanted as (
     select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_id, episode_id,
            max(nullif(namespace, '')) as namespace, kind, msg_type, consumer,
-           count(distinct message) as message_count, bool_or(live) as live, min(at) as raised_at
+           count(distinct message) as message_count, bool_or(live) as live, min(at) as raised_at, count(*) as grounds
     from (select episode_id, namespace, kind, msg_type, consumer, message, at, live
           from faults where episode_id = any($1::text[])
           union all
@@ -37,7 +37,10 @@ with wanted as (
     insert into alerts select * from wanted
     on conflict (alert_id) do update
     set message_count = excluded.message_count, live = excluded.live, namespace = excluded.namespace,
-        raised_at = excluded.raised_at, resolved_at = null
+        raised_at = excluded.raised_at, grounds = excluded.grounds, resolved_at = null,
+        renewed = case when alerts.resolved_at is not null
+                         or (excluded.message_count = 0 and excluded.grounds > alerts.grounds)
+                       then $3 else alerts.renewed end
     returning alert_id, live
 ), resolved as (
     update alerts set resolved_at = greatest($2, raised_at)

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from episoded.capture.decode import Message
+from episoded.capture.times import REORDERING
 from episoded.consumption import ledger
-from episoded.consumption.expectations import REORDERING, Stored
+from episoded.consumption.expectations import Stored
 from episoded.consumption.obligation import COLUMNS, Answer, Heard, Obligation
 from episoded.consumption.stage import Stages
 from episoded.store.database import Connection, columns
@@ -55,7 +56,19 @@ select r.message, m.episode_id, m.live, m.namespace, m.msg_type, m.destination, 
 from receipts r join messages m on m.position = r.message
 where r.message = any($1::bigint[]) and (r.namespace = m.namespace) is not false
 """
+_FOLLOW_UPS_LAST = (timedelta(), timedelta(hours=1))
 _CLEAR_INTRUSIONS = "delete from intrusions where message = any($1::bigint[]) returning *"
+
+
+class _FollowUp(NamedTuple):
+    """A row of `answers`."""
+
+    message: int
+    match_key: bytes
+    episode_id: str
+    received_at: datetime
+    namespace: str
+    consumer: str | None
 
 
 class Intrusion(NamedTuple):
@@ -90,7 +103,7 @@ async def weigh(
     fresh, answers = _draw_up(stages, admitted)
     if answers:
         await db.copy_records_to_table("answers", records=answers)
-        answered.update((key, episode) for _, key, episode, _ in answers)
+        answered.update((answer.match_key, answer.episode_id) for answer in answers)
     stored = await _concerned(db, receipted, answered)
 
     weighed = fresh + [copy(each) for each in stored]
@@ -104,6 +117,17 @@ async def weigh(
     await ledger.replace(db, old, changed)
     await ledger.enqueue(db, changed)
     await ledger.reopen_behind(db, withdrawn + old + changed)
+    # A follow-up is progress of its own for as long as its original is unknown.
+    claimed, taken_in = {each.match_key for each in weighed}, {answer.message for answer in answers}
+    unmatched = [
+        answer.received_at for answer in answers if answer.consumer and answer.match_key not in claimed
+    ]
+    matched = [
+        each.progress_at for each in (*fresh, *withdrawn) if each.answer and each.answer not in taken_in
+    ]
+    await ledger.reopen_around(
+        db, unmatched + [at + delay for at in matched if at for delay in _FOLLOW_UPS_LAST]
+    )
 
 
 def _differ(old: Obligation, new: Obligation) -> bool:
@@ -114,14 +138,18 @@ def _differ(old: Obligation, new: Obligation) -> bool:
 
 def _draw_up(
     stages: Stages, messages: Iterable[Message | Stored]
-) -> tuple[list[Obligation], list[tuple[int, bytes, str, datetime]]]:
+) -> tuple[list[Obligation], list[_FollowUp]]:
     obligations: list[Obligation] = []
     answers = []
     for message in messages:
-        expectations, workflow, cast = stages.of(message.episode_id, message.live)
+        expectations, workflow, cast, run_id = stages.of(message.episode_id, message.live)
         obligations += expectations.obligations(message, workflow, cast)
-        for key in expectations.answers(message.msg_type, message.sender, message.fields, cast):
-            answers.append((message.position, key, message.episode_id or "", message.received_at))
+        for key, consumer in expectations.answers(message, workflow, cast).items():
+            episode, at = message.episode_id or "", message.received_at
+            answers.append(_FollowUp(message.position, key, episode, at, message.namespace or "", consumer))
+            # It names one execution and another's run, so its original may lie in either.
+            if run_id and message.run_id and message.run_id != run_id:
+                answers.append(answers[-1]._replace(episode_id="", consumer=None))
     return obligations, answers
 
 
@@ -156,7 +184,7 @@ async def _hear(
     heard = defaultdict(list)
     intrusions: dict[tuple[int, str], Intrusion] = {}
     for message, episode, live, namespace, msg_type, destination, sender, agent, *receipt in rows:
-        expectations, workflow, cast = stages.of(episode, live)
+        expectations, workflow, cast, _ = stages.of(episode, live)
         each = Heard(agent, expectations.kind(agent, cast), *receipt)
         heard[message].append(each)
         acted = each.outcome == "handled" and message in changed and agent != sender

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from episoded.capture.decode import Message
 from episoded.capture.payloads import Payload
 from episoded.capture.reader import Getter, Reader, selector
+from episoded.capture.times import REORDERING
 from episoded.consumption.cast import Cast
 from episoded.consumption.obligation import Obligation
 from episoded.schemas.profile import ANY, Cut, Expectation
 
-# Two senders' messages may reach us a little out of order.
-REORDERING = timedelta(seconds=5)
 _HEAD_START = timedelta(seconds=2)
 
 
@@ -27,6 +26,7 @@ class Stored(NamedTuple):
     received_at: datetime
     episode_id: str | None
     namespace: str | None
+    run_id: str | None
     msg_type: str | None
     sender: str | None
     destination: str | None
@@ -92,14 +92,17 @@ class Expectations:
     def kind(self, agent: str, cast: Cast) -> str:
         return cast.declared.get(agent) or self._reader.kind(agent)
 
-    def answers(self, msg_type: str | None, sender: str | None, fields: Payload, cast: Cast) -> set[bytes]:
-        """The match keys for which this message is a follow-up."""
-        keys = set()
-        for rule in self._followed_by.get(msg_type, ()):
-            consumer = rule.expectation.consumer
-            from_consumer = consumer == ANY or (sender and self.kind(sender, cast) == consumer)
-            if from_consumer and (key := rule.match_key(rule.of_follow_up, fields)):
-                keys.add(key)
+    def answers(self, message: Message | Stored, workflow: str | None, cast: Cast) -> dict[bytes, str | None]:
+        """The match keys for which this message is a follow-up, each with the consumer whose progress it shows."""
+        keys: dict[bytes, str | None] = {}
+        for rule in self._followed_by.get(message.msg_type, ()):
+            consumer, workflows = rule.expectation.consumer, rule.expectation.workflows
+            from_consumer = consumer == ANY or (
+                message.sender and self.kind(message.sender, cast) == consumer
+            )
+            if from_consumer and (key := rule.match_key(rule.of_follow_up, message.fields)):
+                applies = not workflows or workflow in workflows or not message.episode_id
+                keys[key] = consumer if applies else keys.get(key)
         return keys
 
     def file_answers(self, kind: str, name: str, parent: str | None) -> dict[bytes, timedelta]:

@@ -32,7 +32,9 @@ async def answer_with_files(db: Connection, stages: Stages, joined: Joined) -> s
         for key, delay in stages.of(episode, False).expectations.file_answers(kind, name, parent).items()
     ]
     if answers:
-        await db.copy_records_to_table("answers", records=answers)
+        await db.copy_records_to_table(
+            "answers", records=answers, columns=["message", "match_key", "episode_id", "received_at"]
+        )
     return answered | {(key, episode) for _, key, episode, _ in answers}
 
 

@@ -83,6 +83,7 @@ async def _weigh(db: Connection, changes: Changes, first_position: int) -> None:
     filed = await file_rows.answer_with_files(db, stages, changes.joined)
     await evidence.weigh(db, stages, new, [], changes.receipted, filed)
     await ledger.reopen_episodes(db, list(recast))
+    await ledger.reopen_around(db, changes.unmatched)
 
 
 async def _unsettled_by(

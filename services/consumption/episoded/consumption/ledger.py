@@ -44,6 +44,7 @@ _REOPEN_BEHIND = _REOPEN.format(
     where (o.namespace, o.consumer) = (n.namespace, n.consumer) and o.deadline >= n.first
       and o.received_at between n.oldest and n.last"""
 )
+_REOPEN_AROUND = _REOPEN.format(which="where deadline >= $1 and received_at <= $2")
 _RECOUNT = "insert into recounts select unnest($1::text[]) on conflict do nothing"
 
 
@@ -97,3 +98,9 @@ async def reopen_behind(db: Connection, progressed: Iterable[Obligation]) -> Non
         bounds.append((*consumer, min(received), min(progress), max(progress)))
     if bounds:
         await db.execute(_REOPEN_BEHIND, *columns(bounds))
+
+
+async def reopen_around(db: Connection, moments: Collection[datetime]) -> None:
+    """For progress, or the loss of it, on messages that we never saw."""
+    if moments:
+        await db.execute(_REOPEN_AROUND, min(moments), max(moments))

@@ -11,7 +11,7 @@ from episoded.store.database import Connection
 
 _compiled = lru_cache(64)(Expectations)
 _LOAD = """
-select episode_id, profile, workflow, members from episodes left join casts using (episode_id)
+select episode_id, profile, workflow, run_id, members from episodes left join casts using (episode_id)
 where episode_id = any($1::text[])
 """
 
@@ -20,6 +20,7 @@ class Stage(NamedTuple):
     expectations: Expectations
     workflow: str | None
     cast: Cast
+    run_id: str | None = None
 
 
 class Stages:
@@ -32,9 +33,9 @@ class Stages:
 
     async def load(self, db: Connection, episodes: Iterable[str | None]) -> None:
         if missing := set(episodes) - self._placed.keys() - {None}:
-            for episode, profile, workflow, members in await db.fetch(_LOAD, missing):
+            for episode, profile, workflow, run_id, members in await db.fetch(_LOAD, missing):
                 reader = await self._profiles.at(db, profile)
-                self._placed[episode] = Stage(_compiled(reader), workflow, Cast(**members or {}))
+                self._placed[episode] = Stage(_compiled(reader), workflow, Cast(**members or {}), run_id)
 
     def of(self, episode: str | None, live: bool) -> Stage:
         return self._placed.get(episode) or self._unplaced[live]

@@ -1,7 +1,7 @@
 """Works out the deadlines that have fallen due, oldest first, and concludes their verdicts."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from episoded.capture.clock import Clock
@@ -10,8 +10,8 @@ from episoded.capture.decode import Witness
 from episoded.capture.profiles import Profiles
 from episoded.capture.tenures import BEGINNING
 from episoded.consumption import ledger
+from episoded.consumption.backlog import Queue, deadlines_of
 from episoded.consumption.cast import Cast, load_casts
-from episoded.consumption.deadlines import Progress, deadlines
 from episoded.consumption.obligation import COLUMNS, Obligation
 from episoded.schemas.profile import ANY
 from episoded.store.database import Connection
@@ -38,13 +38,10 @@ order by o.received_at
 _REQUEUE = f"""
 insert into queues select $1, $2, $3, $4, greatest(received_at + within, $5) {_PENDING} order by received_at limit 1
 """
-_PROGRESS = """
-select received_at, progress_at from obligations
-where (namespace, consumer) = ($1, $2) and progress_at > $3 and progress_at <= $4 and received_at <= $5
-"""
 _GAPS = """
 select started_at, ended_at, source, reason, healed from gaps
 where coalesce(ended_at, 'infinity') >= $1 and started_at <= $2
+  and ((live = $3) is not false or source = 'monitor')
 order by started_at, source
 """
 _DROPS = """
@@ -55,13 +52,6 @@ _RECORDING = """
 select distinct coalesce(declared_kind, kind) from lives
 where witness = 'record' and namespace in ('', $3) and until >= $1 and born_at <= $2
 """
-
-
-class Queue(NamedTuple):
-    namespace: str
-    consumer: str
-    within: timedelta
-    live: bool
 
 
 class _Gap(NamedTuple):
@@ -153,7 +143,7 @@ async def _sweep_queue(db: Connection, queue: Queue, clock: Clock, profiles: Pro
     horizon = clock.horizon(queue.live)
     while rows := await db.fetch(_OLDEST, *queue, horizon - queue.within):
         page = [Obligation(*row[: len(COLUMNS)]) for row in rows]
-        due = await _deadlines(db, queue, page)
+        due = await deadlines_of(db, queue, [each.received_at for each in page], profiles)
         doubts = await _doubts(db, queue, page, due[-1], profiles)
         concluded, held_until = [], None
         for each, deadline, row in zip(page, due, rows, strict=True):
@@ -179,27 +169,13 @@ async def _row_kind(db: Connection, each: Obligation, profile: int | None, profi
     return row.kind if row else None
 
 
-async def _deadlines(db: Connection, queue: Queue, page: list[Obligation]) -> list[datetime]:
-    received = [each.received_at for each in page]
-    progress: list[Progress] = []
-    after, through = received[0], received[-1] + queue.within
-    # Progress matters up to the last deadline, which it may itself push back.
-    while True:
-        rows = await db.fetch(_PROGRESS, queue.namespace, queue.consumer, after, through, received[-1])
-        progress += [Progress(*row) for row in rows]
-        due = list(deadlines(received, progress, queue.within))
-        if due[-1] <= through:
-            return due
-        after, through = through, due[-1] + (due[-1] - received[-1])
-
-
 async def _doubts(
     db: Connection, queue: Queue, page: list[Obligation], end: datetime, profiles: Profiles
 ) -> _Doubts:
     period = (page[0].received_at, end)
     episodes = {each.episode_id for each in page}
     return _Doubts(
-        [_Gap(*row) for row in await db.fetch(_GAPS, *period)],
+        [_Gap(*row) for row in await db.fetch(_GAPS, *period, queue.live)],
         [(row[0], row[1], row[2]) for row in await db.fetch(_DROPS, *period, queue.namespace)],
         await load_casts(db, episodes),
         {row[0] for row in await db.fetch(_RECORDING, *period, queue.namespace)} if "" in episodes else set(),

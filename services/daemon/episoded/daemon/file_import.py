@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 from episoded.capture.importing import Import, importing, in_batches
+from episoded.capture.payloads import Unreadable, parse
 from episoded.capture.reader import Reader
 from episoded.capture.recordings import read_events, unreadable_line
 from episoded.daemon.progress import Advance, progress_bars, say
@@ -19,6 +21,7 @@ from episoded.store import log
 from episoded.store.events import Event
 
 _MOST_NAMED = 5
+_SMALLEST_ZONE_ERROR = timedelta(minutes=25)
 _OUTCOME = """
 select count(*), (select count(distinct episode_id) from episoded.messages where position > $1)
 from episoded.rejects where position > $1
@@ -51,33 +54,60 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
 
 
 async def _import_file(told: Import, path: Path, reader: Reader, advance: Advance) -> None:
-    unreadable, read_before = 0, told.read
+    unreadable, read_before, step_back = 0, told.read, timedelta()
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
         for batch in _batches(file, path, reader):
             await told.append(batch)
             advance(file.tell() if size else 0, size)
+            step_back = max(step_back, _steps_back(batch))
             for line in filter(None, map(unreadable_line, batch)):
                 if (unreadable := unreadable + 1) <= _MOST_NAMED:
                     say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
+    if step_back > _SMALLEST_ZONE_ERROR:
+        say(
+            f"{path}: its times jump back by {step_back}; if it is in order, mend `zone` under the profile's [[times]]"
+        )
     if told.read == read_before:
         say(f"{path} is empty")
 
 
 def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = False) -> Iterator[list[Event]]:
     events = read_events(file, "import", datetime.now(UTC), reader.stamp, path.name)
-    for number, batch in enumerate(in_batches(_up_to_readable(events) if first_only else events)):
+    for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
         # The log never forgets, so the wrong file altogether is better refused than kept.
         if number == 0 and all(map(unreadable_line, batch)):
             raise InputError("it holds no JSON objects; give JSON Lines or a JSON array, plain or gzipped")
+        if number == 0 and not any(_is_message(event, reader) for event in batch):
+            raise InputError(
+                f"it holds no frames, and nothing with a {reader.profile.fields.msg_type[0]}; "
+                "name its profile in EPISODED_PROFILE, or for a monitor's rows use `episoded backfill`"
+            )
         yield batch
 
 
-def _up_to_readable(events: Iterator[Event]) -> Iterator[Event]:
+def _is_message(event: Event, reader: Reader) -> bool:
+    """Whether it is a frame, or a bare message of the kind that the profile describes."""
+    if event.headers is not None:
+        return True
+    try:
+        payload, _ = parse(event.body)
+    except Unreadable:
+        return not unreadable_line(event)
+    return bool(reader.msg_type(payload)) or "msg_type" in payload or "specversion" in payload
+
+
+def _up_to_a_message(events: Iterator[Event], reader: Reader) -> Iterator[Event]:
     for event in events:
         yield event
-        if not unreadable_line(event):
+        if _is_message(event, reader):
             return
+
+
+def _steps_back(batch: list[Event]) -> timedelta:
+    """The furthest that a bare message's time lies before that of the line above it."""
+    times = [event.received_at for event in batch if event.headers is None]
+    return max((earlier - later for earlier, later in pairwise(times)), default=timedelta())
 
 
 @contextmanager

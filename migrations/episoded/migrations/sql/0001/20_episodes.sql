@@ -29,6 +29,8 @@ create table gaps (
     ended_at   timestamptz,
     reason     text not null,
     healed     boolean not null,
+    live       boolean,  -- whether it bears on live traffic or on imports; null for both
+    final      boolean not null default false,  -- it was ended because its source is no longer configured
     position   bigint not null,
     primary key (source, started_at)
 );
@@ -69,8 +71,8 @@ create index on messages (digest);
 create index on messages (episode_id, sent_at);
 create index on messages (run_id) where episode_id is null;
 
--- How often a channel delivered one content. A first delivery by the message's own channel has no row.
-create table sightings (
+-- For a content that has twins: how many each channel has delivered, and under channel '', how many there are.
+create table twins (
     message_id text,
     channel    text,
     count      integer not null,
@@ -81,6 +83,7 @@ create table sightings (
 create table resightings (
     message  bigint,
     position bigint,
+    channel  text not null,
     primary key (message, position)
 );
 
@@ -112,7 +115,7 @@ create table marks (
 );
 create index on marks (run_id);
 
--- From `since` on, an execution id (or else a namespace and run) means this episode.
+-- From `since` on, an execution id (or else a namespace and run) means this episode; '' where it could mean two.
 create table tenures (
     execution_id text,
     run_id       text,
@@ -125,7 +128,7 @@ create table tenures (
 create function episode_of(execution text, space text, run text, at timestamptz) returns text
 language sql stable parallel safe
 return (
-    select episode_id from tenures
+    select nullif(episode_id, '') from tenures
     where execution_id = coalesce(execution, '')
       and run_id = case when execution is null then run else '' end
       and namespace = case when execution is null then coalesce(space, '') else '' end
@@ -186,7 +189,8 @@ create table receipts (
     message           bigint,
     primary key (ref, key)
 );
-create index on receipts (message);
+create index on receipts (message) where message is not null;
+create index on receipts (received_at) where message is null;
 
 -- Each record of a send, with its cause if it gives one.
 create table causes (

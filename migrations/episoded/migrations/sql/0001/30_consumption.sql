@@ -39,8 +39,11 @@ create table answers (
     match_key   bytea,
     episode_id  text not null,
     received_at timestamptz not null,
-    primary key (message, match_key)
+    namespace   text,
+    consumer    text,
+    primary key (message, match_key, episode_id)
 );
+create index on answers (received_at) where consumer is not null;
 create index on answers (match_key, episode_id, received_at);
 
 -- Pending obligations whose deadlines fall in the order of their messages. None falls before `due_at`.
@@ -77,7 +80,9 @@ create table alerts (
     message_count bigint not null,
     live          boolean not null,
     raised_at     timestamptz not null,
-    resolved_at   timestamptz
+    grounds       bigint not null,  -- the messages or agents at fault
+    resolved_at   timestamptz,
+    renewed       bigint not null default 0  -- the position at which it last became news again
 );
 create index on alerts (episode_id);
 
@@ -136,7 +141,11 @@ join presences p using (episode_id)
 join lives l on (l.agent, l.namespace, l.witness, l.born_at) = (p.agent, p.namespace, p.witness, p.born_at)
 cross join lateral (
     select * from (values
-        (l.disconnected_at, 'lost its connection to the bus'),
+        -- An agent disconnects on its way out, too.
+        (case when l.disconnected_at < case when l.exit_evidence = 'announced' then l.exited_at - interval '5 s'
+                                            else 'infinity' end
+              then greatest(l.disconnected_at, e.first_at) end,
+         'lost its connection to the bus'),
         (case when l.signal not in ('SIGTERM', 'SIGINT', 'SIGQUIT') then l.exited_at end, 'was ended by ' || l.signal),
         (case when l.signal is null and l.exit_code not in (0, 130, 131, 143) then l.exited_at end,
          'exited with code ' || l.exit_code),
@@ -149,7 +158,7 @@ cross join lateral (
         when e.end_at is not null then at < e.last_at
         -- Where a file simply ends, the silence of its agents after that is no loss.
         when not e.live and how = 'stopped sending heartbeats' then at < e.last_at
-        else at < e.last_at + interval '5 minutes' end
+        else at < e.last_at + e.patience end
     order by at limit 1
 ) loss;
 
@@ -161,8 +170,12 @@ from episodes where outcome = 'failed'
 union all
 -- The end may have been announced while we were blind.
 select episode_id, namespace, 'run_stalled', null, null, last_received_at + patience, live from episodes e
-where status = 'stale' and not exists (
-    select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_received_at
+where status = 'stale' and (
+    -- A command that names an execution does not show that it ever ran.
+    run_id is not null or message_count = 0 or exists (select from actors a where a.episode_id = e.episode_id)
+    or exists (select from marks m where m.execution_id = e.execution_id and m.start <> 0)
+) and not exists (
+    select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_received_at and (g.live = e.live) is not false
                          and g.started_at < e.last_received_at + e.patience and not g.healed);
 
 create view faults as

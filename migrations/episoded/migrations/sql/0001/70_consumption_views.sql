@@ -45,7 +45,7 @@ select m.message_id, m.episode_id, m.msg_type, o.consumer,
            when o.evidence_at is null then 'the deadline has not passed on every source'
            else format('%s was seen after %s s%s',
                case when o.answer < 0 and o.evidence_at >= (
-                        select received_at from answers where (message, match_key) = (o.answer, o.match_key))
+                        select min(received_at) from answers where (message, match_key) = (o.answer, o.match_key))
                     then 'inferred: a matching file row'
                     when o.answer is null or o.answer < 0 or o.evidence_at < (select received_at from messages where position = o.answer)
                     then 'a receipt' else 'inferred: a matching ' || o.follow_up end,
@@ -107,7 +107,7 @@ select a.alert_id, nullif(a.episode_id, '') as episode_id, a.namespace, a.kind, 
        end as summary, a.live
 from alerts a
 left join lateral (
-    select * from acks k where k.alert_id = a.alert_id and k.message_count >= a.message_count
+    select * from acks k where k.alert_id = a.alert_id and k.message_count >= a.message_count and k.position > a.renewed
     order by k.position desc limit 1
 ) ack on true;
 call episoded_log.describe('alerts', 'The faults of one episode, kind, message type and consumer, as one row.', '{
@@ -120,7 +120,7 @@ call episoded_log.describe('alerts', 'The faults of one episode, kind, message t
     "message_count": "The messages at fault; once resolved, the last such count.",
     "state": "open or resolved.",
     "raised_at": "When its earliest fault became one.",
-    "acknowledged_at": "Null again if more messages fall at fault.",
+    "acknowledged_at": "Null again if more messages fall at fault, another agent is lost, or it opens anew.",
     "acknowledged_by": "Who acknowledged it.",
     "acknowledged_reason": "Why.",
     "resolved_at": "When late evidence cleared it.",
