@@ -98,14 +98,15 @@ export class Labels {
   /** @param {Slot} slot */
   #create({ item, height }) {
     const { view } = this;
-    const [name, note, floater] = ["name", "note", "floater"].map((style) => h("span", { class: style }));
+    const name = h("bdi", {});
+    const [note, floater] = ["note", "floater"].map((style) => h("span", { class: style }));
     const click = () =>
       item instanceof Lane ? view.select({ kind: "lane", id: item.id }) : view.toggleFold(item);
     const style = item instanceof Lane ? `lane ${height > 30 ? "tall" : height < 20 ? "thin" : ""}` : "group";
     const row = h(
       "div",
       { class: `row ${style}`, role: "listitem" },
-      h("button", { click }, name, note),
+      h("button", { click }, h("span", { class: "name" }, name), note),
       floater,
     );
     row.style.height = `${height}px`;
