@@ -1,4 +1,5 @@
 import pytest
+import structlog
 
 pytest_plugins = [
     "tests.support.database",
@@ -6,6 +7,11 @@ pytest_plugins = [
     "tests.support.daemon",
     "tests.support.story",
 ]
+
+# The default traceback, with every local, can take longer to draw than a transaction may stay idle.
+structlog.configure(
+    processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -52,7 +52,7 @@ DAMAGE = {
     "an alert is missing": (f"delete from alerts where {AN_ALERT}", checks.ALERTS),
     "an alert counts too many": (f"update alerts set message_count = 999 where {AN_ALERT}", checks.ALERTS),
     "a false alert came and went": (
-        "insert into alerts values ('x', 'batch-0', '', 'unconsumed', 'job', 'worker', 1, true, now(), now()); "
+        "insert into alerts values ('x', 'batch-0', '', 'unconsumed', 'job', 'worker', 1, true, now(), 1, now()); "
         "insert into episoded_log.notices values (1, 'x', 'opened')",
         checks.ALERTS,
     ),

@@ -80,7 +80,7 @@ def test_a_rebuild_by_another_profile_judges_history_anew(database_url, tmp_path
     ("arguments", "variables", "cause"),
     [
         (["import", "absent.jsonl"], {}, "absent.jsonl: No such file"),
-        (["import", __file__], {}, "holds no JSON objects"),
+        (["import", recording("d").parents[3] / "LICENSE"], {}, "holds no JSON objects"),
         (["import", recording("d").parents[3] / "examples/orders.jsonl"], {}, "nothing with a msg_type"),
         (["sql", "delete from episoded_state.messages"], {}, "read-only"),
         (["sql", "select 1; commit; select 2"], {}, "multiple commands"),
