@@ -14,6 +14,8 @@ services:
       EPISODED_NOTIFY: ${EPISODED_NOTIFY:-}
       EPISODED_DATABASE_CAPACITY: ${EPISODED_DATABASE_CAPACITY:-}
     ports: ["127.0.0.1:8642:8642"]
+    # `archive` and `backup` can write only here, and an unnamed volume would not outlive `down`.
+    volumes: ["files:/var/lib/episoded"]
     depends_on:
       postgres: { condition: service_healthy }
       kafka: { condition: service_started }
@@ -61,5 +63,6 @@ services:
     restart: unless-stopped
 
 volumes:
+  files: { name: episoded-files }
   postgres: { name: episoded-postgres }
   kafka: { name: episoded-kafka }

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from episoded.capture import archiving
+from episoded.consumption.remarks import Ack, as_event
 from episoded.schemas.errors import InputError
 from episoded.store.database import open_pool
 from tests.support.daemon import episoded
@@ -56,6 +57,33 @@ async def test_an_archive_comes_back_unchanged_here_or_in_another_store(story, n
     async with open_pool(new_database()) as other:
         await Story(other).import_(file)
         assert await snapshot(other, INCIDENTAL) == before
+
+
+async def test_an_acknowledgement_leaves_and_returns_with_its_episode(story, tmp_path):
+    async def lose_a_job(base):
+        run = [message(base + time, kind) for time, kind in enumerate(["run_imminent", "job", "end_run"])]
+        await story.tell(record(base, "agent_started", WORKER), *run, watermark(base + 1000))
+
+    alerts = "select episode_id, acknowledged_by from alerts order by 1"
+    await story.begin(PROFILE)
+    await lose_a_job(0)
+    (alert_id,) = await story.column("select alert_id from alerts")
+    await story.tell(as_event(Ack(alert_id=alert_id, who="me", why="", message_count=1), at(1001)))
+    await archive(story, DAY, tmp_path)
+
+    await lose_a_job(5000)
+    assert await story.rows(alerts) == [("flow-me-1", None)]
+    await story.import_(*tmp_path.iterdir())
+    assert await story.rows(alerts) == [("flow-me-1", "me"), ("flow-me-1~2", None)]
+
+
+async def test_only_one_archive_runs_at_a_time(pool):
+    async with archiving.sole_archiver(pool):
+        with pytest.raises(InputError, match="under way"):
+            async with archiving.sole_archiver(pool):
+                pass
+    async with archiving.sole_archiver(pool):
+        pass
 
 
 async def test_an_episode_stays_while_it_runs_or_a_later_use_of_its_id_does(story, tmp_path):

@@ -64,6 +64,18 @@ async def test_a_database_that_was_only_started_takes_a_backup_once(story, backu
         assert await snapshot(pool) == await snapshot(story.pool)
 
 
+async def test_a_role_without_rights_or_another_encoding_is_refused(backup, database_url, pool, new_role):
+    name, as_role = await new_role()
+    with pytest.raises(InputError, match="connect as the owner"):
+        await restore(as_role(database_url), backup)
+    await pool.execute(f"create database {name} encoding 'SQL_ASCII' locale 'C' template template0")
+    try:
+        with pytest.raises(InputError, match="in SQL_ASCII"):
+            await restore(database_url.replace(urlsplit(database_url).path, f"/{name}"), backup)
+    finally:
+        await pool.execute(f"drop database {name} with (force)")
+
+
 async def test_a_cut_off_backup_restores_nothing(backup, new_database):
     backup.write_bytes(backup.read_bytes()[:-200])
     target = new_database()

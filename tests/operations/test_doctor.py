@@ -44,6 +44,16 @@ def test_what_cannot_be_reached_is_reported_and_the_rest_is_still_tried():
     assert "sesame" not in done.stdout + done.stderr
 
 
+async def test_a_misspelt_variable_is_named_but_not_its_value(database_url, monkeypatch):
+    for name in ("DATABSE_URL", "KAFKA_PASSWORD", "TOKEN", "RECORDS_URL"):
+        monkeypatch.setenv(f"EPISODED_{name}", "sesame")
+    found = await examine(Settings(database_url=database_url), notify=False)
+    told = "\n".join(each.detail for each in found if each[:2] == ("settings", "warning"))
+    assert "did you mean EPISODED_DATABASE_URL?" in told
+    assert "did you mean EPISODED_KAFKA__PASSWORD?" in told
+    assert not any(word in told for word in ("sesame", "TOKEN", "RECORDS_URL"))
+
+
 async def test_a_missing_grant_is_named(database_url, pool, new_role):
     name, as_role = await new_role()
     await pool.execute(f"grant pg_read_all_data to {name}")

@@ -5,7 +5,8 @@ import hashlib
 import os
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +38,18 @@ class Execution(NamedTuple):
     execution_id: str
     episodes: list[str]
     started_at: datetime
+
+
+@asynccontextmanager
+async def sole_archiver(pool: Pool) -> AsyncIterator[None]:
+    """Hold this until the rebuild is over: a second archiver would write files of half-removed episodes."""
+    async with pool.acquire() as db:
+        if not await db.fetchval("select pg_try_advisory_lock(hashtext('episoded archive'), 0)"):
+            raise InputError("another archive of this database is under way; wait for it to end")
+        try:
+            yield
+        finally:
+            await db.execute("select pg_advisory_unlock(hashtext('episoded archive'), 0)")
 
 
 async def older_than(pool: Pool, moment: datetime) -> list[Execution]:

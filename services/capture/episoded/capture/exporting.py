@@ -9,7 +9,8 @@ from episoded.store.database import Connection
 from episoded.store.events import Event, Kind, delivery_key
 from episoded.store.log import EVENT_COLUMNS
 
-# The events that tell of the episodes $1 and of nothing else.
+# The events that tell of the episodes $1 and of nothing else. An acknowledgement that stayed behind would
+# cover the alerts of the next execution with the same id.
 _OWN_POSITIONS = """
 with own as (select position, digest from messages where episode_id = any($1::text[])), told as (
     select position from own
@@ -23,12 +24,12 @@ with own as (select position, digest from messages where episode_id = any($1::te
         union all select 'task ' || task_id from tasks where episode_id = any($1)))
 )
 select position from told
+union select k.position from alerts a join acks k using (alert_id) where a.episode_id = any($1)
 union select v.position from told join row_versions one using (position) join row_versions v using (key)
 """
 # Agents outlive episodes, and a gap or a line of their logs may fall in several.
 _SHARED_POSITIONS = """
 select position from episode_logs where episode_id = any($1)
-union select k.position from alerts a join acks k using (alert_id) where a.episode_id = any($1)
 union select m.position from presences p join mirrored m on m.owner = 'agent ' || p.agent
     where p.episode_id = any($1) and p.witness = 'monitor'
 union select r.position

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
+import asyncpg
+
 from episoded.schemas.errors import InputError
 from episoded.store.database import OLDEST_SERVER, Pool, open_pool
 from episoded.store.postgres_binaries import SETTING, client_program
@@ -66,15 +68,11 @@ async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
 async def restore(url: str, file: Path) -> None:
     """Into a database with no history, in one transaction."""
     program = _reader_of(file)
-    async with open_pool(url) as pool:
-        migrated = await stored_revision(pool) is not None
-        if migrated and await pool.fetchval(f"select {_HAS_HISTORY}"):
-            raise InputError(
-                "the database already holds events, and restore never replaces any; "
-                "point EPISODED_DATABASE_URL at a new database, or EPISODED_DATA_DIR at a new folder"
-            )
-        if migrated and await pool.fetchval(_IN_USE):
-            raise InputError("a daemon is using the database; stop it, then restore")
+    try:
+        async with open_pool(url) as pool:
+            migrated = await _check_target(pool)
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise InputError(f"{error}; connect as the owner of the database") from error
     address, environment = _login(url)
     psql: list[str | Path] = [program.with_name("psql"), "-Xqw", "-v", "ON_ERROR_STOP=1", "--dbname", address]
     unpack: list[str | Path] = [program, "--no-owner", "--no-acl", "--file=-", file.absolute()]
@@ -100,6 +98,22 @@ async def restore(url: str, file: Path) -> None:
         if writing.wait() or reading.wait():
             complaints.seek(0)
             raise InputError(f"{_complaint(complaints.read())}; nothing was restored from {file}")
+
+
+async def _check_target(pool: Pool) -> bool:
+    """Refuses a database that must not take a backup. Returns whether it has episoded's schemas."""
+    if (encoding := await pool.fetchval("show server_encoding")) != "UTF8":
+        raise InputError(f"the database is in {encoding}; create it with encoding 'UTF8', then restore")
+    if await stored_revision(pool) is None:
+        return False
+    if await pool.fetchval(f"select {_HAS_HISTORY}"):
+        raise InputError(
+            "the database already holds events, and restore never replaces any; "
+            "point EPISODED_DATABASE_URL at a new database, or EPISODED_DATA_DIR at a new folder"
+        )
+    if await pool.fetchval(_IN_USE):
+        raise InputError("a daemon is using the database; stop it, then restore")
+    return True
 
 
 def _copy_script(script: IO[bytes], psql: IO[bytes]) -> None:

@@ -1,9 +1,11 @@
 """Tries what an installation needs, and says what to mend."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -24,6 +26,7 @@ from episoded.store.projector import Projector
 _PATIENCE_SECONDS = 60
 _MOST_SKEW = timedelta(seconds=5)
 _MOST_STAMP_ERROR = timedelta(minutes=5)
+_OTHER_VARIABLES = ("CONFIG", "POSTGRES_BIN", "RECORDS_URL", "RUN_PIPE")
 _LACKING = """
 select format('%s on %s', privilege, c.oid::regclass) from pg_class c join pg_namespace n on n.oid = c.relnamespace,
 unnest(case when c.relkind = 'v' then '{select}' when c.relname = 'events' then '{select,insert}'
@@ -53,7 +56,7 @@ class Result(NamedTuple):
 
 async def examine(settings: Settings, notify: bool) -> list[Result]:
     """A part that fails does not keep the others from being tried."""
-    results = [_http(settings)]
+    results = [*_misspelt_variables(), _http(settings)]
     profile = None
     try:
         profile = load_profile(settings.profile)
@@ -75,6 +78,19 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
             results.append(Result("database", "failed", str(error) or f"no answer in {_PATIENCE_SECONDS} s"))
         results += await _sources(store)
     return results + await _routes(settings, notify)
+
+
+def _misspelt_variables() -> Iterator[Result]:
+    """Loading ignores them, so a slip in EPISODED_DATABASE_URL quietly records into the embedded server."""
+    known = [*map(str.upper, Settings.model_fields), *_OTHER_VARIABLES]
+    for variable in sorted(os.environ):
+        name = variable.removeprefix("EPISODED_").upper()
+        if not variable.startswith("EPISODED_") or name.partition("__")[0] in known:
+            continue
+        table, _, key = name.partition("_")
+        near = [f"{table}__{key}"] if table in ("KAFKA", "STOMP") else get_close_matches(name, known, 1, 0.8)
+        remedy = f"did you mean EPISODED_{near[0]}?" if near else "`episoded init` lists the settings"
+        yield Result("settings", "warning", f"{variable} is no setting, and is ignored; {remedy}")
 
 
 def _http(settings: Settings) -> Result:

@@ -21,7 +21,7 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Move whole old episodes into verified, compressed files. `import` brings them back."""
-    from episoded.capture.archiving import Execution, archive, older_than
+    from episoded.capture.archiving import Execution, archive, older_than, sole_archiver
     from episoded.daemon.moments import parse_moment
     from episoded.daemon.output import print_rows
     from episoded.daemon.progress import progress_bars, say
@@ -46,5 +46,10 @@ def command(
             say(f"moved {removed:,} events to {output}")
         return executions
 
-    rows = [(episode, files.get(each.execution_id)) for each in with_store(move) for episode in each.episodes]
+    async def move_alone(store: "Store") -> list[Execution]:
+        async with sole_archiver(store.pool):
+            return await move(store)
+
+    moved = with_store(move if dry_run else move_alone)
+    rows = [(episode, files.get(each.execution_id)) for each in moved for episode in each.episodes]
     print_rows(["episode_id", "file"], rows, format, empty="no episode was over by then")

@@ -17,12 +17,14 @@ def command(
     from episoded.daemon.settings import DEFAULT_FILE
     from episoded.daemon.template import settings_template
 
-    path = Path(os.environ.get("EPISODED_CONFIG") or DEFAULT_FILE)
+    path = Path(os.environ.get("EPISODED_CONFIG") or DEFAULT_FILE).expanduser()
     try:
         # It will hold passwords.
         with open(
             path, "w" if force else "x", opener=lambda name, flags: os.open(name, flags, 0o600)
         ) as file:
+            if path.is_file():
+                path.chmod(0o600)
             file.write(settings_template())
     except FileExistsError as error:
         raise InputError(f"{path} exists; --force replaces it") from error
