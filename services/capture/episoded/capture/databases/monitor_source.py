@@ -126,14 +126,16 @@ class MonitorSource(PollingSource):
     async def _worth_a_first_look(self, listed: list[asyncpg.Record]) -> list[str]:
         """The rest of the past is left to a backfill, which wakes nobody."""
         stale = {row[0] for row in await self.ask(_STALE)}
-        newest = {row["namespace"]: row[0] for row in listed}
+        # At a later start the newest are known already, or have been archived.
+        unseen = [] if await self.last_polled_at() else listed
+        newest = {row["namespace"]: row[0] for row in unseen}
 
         def may_be_running(row: asyncpg.Record) -> bool:
-            lately = row["last_at"] >= self.since - _LONGEST_OPEN or newest[row["namespace"]] == row[0]
+            lately = row["last_at"] >= self.since - _LONGEST_OPEN or newest.get(row["namespace"]) == row[0]
             return lately and str(row["status"]).lower() not in OUTCOMES
 
         return [
             row[0]
             for row in listed
-            if row["last_at"] >= self.since or may_be_running(row) or row[0] in stale or row is listed[-1]
+            if row["last_at"] >= self.since or may_be_running(row) or row[0] in stale or row in unseen[-1:]
         ]

@@ -111,6 +111,11 @@ class PollingSource(ABC):
         self._polled_at, self.since = began, began - LOOK_BACK
         self.intake.report(State.CONNECTED, "; ".join(dict.fromkeys(self.remote.lacks + self.troubles)))
 
+    async def last_polled_at(self) -> datetime | None:
+        """By any process of this store."""
+        remembered = (await self.intake.recall()).get(_POLLED_AT)
+        return datetime.fromisoformat(remembered) if remembered else None
+
     async def ask(self, query: str, *arguments: object) -> list[asyncpg.Record]:
         return await self.intake.persist(lambda db: db.fetch(query, *arguments))
 
@@ -141,8 +146,8 @@ class PollingSource(ABC):
     async def _keep_polling(self) -> None:
         # Another process may have written since this one last had the turn.
         self.writer = Writer(self.name, self.ask, self.intake.append)
-        if polled_at := (await self.intake.recall()).get(_POLLED_AT):
-            self.since = datetime.fromisoformat(polled_at) - LOOK_BACK
+        if polled_at := await self.last_polled_at():
+            self.since = polled_at - LOOK_BACK
         while True:
             await self.poll()
             await asyncio.sleep(self._poll_seconds)
