@@ -119,7 +119,7 @@ def test_init_writes_settings_that_load_and_keeps_an_existing_file(tmp_path, mon
 
 def test_variables_override_the_file_and_paths_are_relative_to_it(tmp_path, monkeypatch):
     (tmp_path / "e.toml").write_bytes(
-        'profile = "p.toml"\r\nport = 1\r\n[stomp]\r\nport = 2'.encode("utf-16")
+        'profile = "p.toml"\r\nport = 1\r\ndata_dir = ""\r\n[stomp]\r\nport = 2'.encode("utf-16")
     )
     variables = {
         "EPISODED_CONFIG": str(tmp_path / "e.toml"),
@@ -129,7 +129,7 @@ def test_variables_override_the_file_and_paths_are_relative_to_it(tmp_path, monk
     monkeypatch.setattr(os, "environ", os.environ | variables)
     settings = load_settings()
     assert (settings.port, settings.stomp.host, settings.stomp.port) == (3, "127.0.0.9", 2)
-    assert settings.profile == str(tmp_path / "p.toml")
+    assert (settings.profile, settings.data_dir) == (str(tmp_path / "p.toml"), None)
 
 
 def test_a_profile_that_extends_replaces_only_the_same_message_and_consumer(tmp_path):

@@ -73,7 +73,9 @@ class Settings(BaseSettings):
 def load_settings() -> Settings:
     named = os.environ.get("EPISODED_CONFIG")
     path = Path(named).expanduser() if named else DEFAULT_FILE
-    written: dict[str, Any] = read_toml(path) if named or path.exists() else {}
+    found = read_toml(path) if named or path.exists() else {}
+    # As with a variable, an empty value is no value.
+    written: dict[str, Any] = {key: value for key, value in found.items() if value != ""}
     _anchor_paths(written, path.parent)
     if (testbed := stomp_from_environment(os.environ)) and isinstance(written.get("stomp", {}), dict):
         written["stomp"] = testbed | written.get("stomp", {})
