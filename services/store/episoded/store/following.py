@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-import asyncpg
 import structlog
 
 from episoded.schemas.errors import InputError
-from episoded.store.database import UNAVAILABLE, Pool
+from episoded.store.database import UNAVAILABLE, Connection, Pool
+from episoded.store.listening import keep_listening
 from episoded.store.projector import Checkpoint, Projector
 
 logger = structlog.get_logger()
 _POLL_SECONDS = 2.0
-_RELISTEN_SECONDS = 2.0
+_PING_SECONDS = 10
 _FOLLOWED = """
 select exists (select from pg_locks where locktype = 'advisory' and objid = 3 and objsubid = 2
                and classid = hashtext('episoded')::oid
@@ -42,7 +42,9 @@ class Follower:
         self.fault: str | None = None
 
     async def run(self) -> None:
-        listening = asyncio.create_task(self._listen())
+        listening = asyncio.create_task(
+            keep_listening(self._url, "episoded listener", _PING_SECONDS, self._attend)
+        )
         try:
             while True:
                 self._appended.clear()
@@ -73,21 +75,8 @@ class Follower:
         self._stepped(checkpoint)
         return checkpoint.position < checkpoint.head
 
-    async def _listen(self) -> None:
-        while True:
-            with suppress(*UNAVAILABLE, asyncpg.PostgresError):
-                connection = await asyncpg.connect(
-                    self._url,
-                    timeout=10,
-                    command_timeout=10,
-                    server_settings={"application_name": "episoded listener"},
-                )
-                try:
-                    await connection.add_listener("episoded_log", lambda *_: self._appended.set())
-                    await connection.execute("select pg_advisory_lock_shared(hashtext('episoded'), 3)")
-                    # Only an answer shows that the connection is not half-open.
-                    while await connection.fetchval("select true"):
-                        await asyncio.sleep(5 * _RELISTEN_SECONDS)
-                finally:
-                    connection.terminate()
-            await asyncio.sleep(_RELISTEN_SECONDS)
+    async def _attend(self, connection: Connection) -> None:
+        await connection.add_listener("episoded_log", lambda *_: self._appended.set())
+        await connection.execute("select pg_advisory_lock_shared(hashtext('episoded'), 3)")
+        while await connection.fetchval("select true"):
+            await asyncio.sleep(_PING_SECONDS)

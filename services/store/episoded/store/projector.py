@@ -103,7 +103,7 @@ class Projector:
             self._refuse_newer(locked)
             if only_if_outdated and locked.version == self.version:
                 return
-            if only_if_outdated and locked.position:
+            if only_if_outdated and locked.version is not None:
                 logger.info("rebuilding, because this version projects the log differently")
             tables = [row[0] for row in await db.fetch(_STATE_TABLES)]
             # TRUNCATE would block readers, and show older snapshots an empty table.

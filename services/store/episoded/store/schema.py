@@ -32,7 +32,9 @@ async def migrate(pool: Pool, url: str) -> bool:
         if found != REVISION:
             await _upgrade(url)
     except asyncpg.InsufficientPrivilegeError as error:
-        raise InputError(f"{error}; connect as the owner of the database") from error
+        raise InputError(
+            f"{error}; connect as the owner of the database, who can let a role read with `episoded grant`"
+        ) from error
     return found != REVISION
 
 

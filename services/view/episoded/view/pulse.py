@@ -1,11 +1,9 @@
 """Tells when the views may have changed. One listener serves every tab."""
 
 import asyncio
-from contextlib import suppress
 
-import asyncpg
-
-from episoded.store.database import UNAVAILABLE
+from episoded.store.database import Connection
+from episoded.store.listening import keep_listening
 
 _PING_SECONDS = 2
 _POLL_SECONDS = 0.5
@@ -26,7 +24,8 @@ class Pulse:
 
     async def run(self) -> None:
         """Until cancelled."""
-        await asyncio.gather(self._listen(), self._poll())
+        listening = keep_listening(self._url, "episoded view listener", _PING_SECONDS, self._attend)
+        await asyncio.gather(listening, self._poll())
 
     def _strike(self, *_notification: object) -> None:
         self.beat += 1
@@ -39,25 +38,14 @@ class Pulse:
             if not self._listening:
                 self._strike()
 
-    async def _listen(self) -> None:
-        while True:
-            with suppress(*UNAVAILABLE, asyncpg.PostgresError):
-                connection = await asyncpg.connect(
-                    self._url,
-                    timeout=10,
-                    command_timeout=_PING_SECONDS,
-                    server_settings={"application_name": "episoded view listener"},
-                )
-                try:
-                    await connection.add_listener("episoded_projected", self._strike)
-                    self._listening = True
-                    while True:
-                        self._strike()
-                        # Only an answer shows that the connection is not half-open.
-                        for _ in range(_PINGS_A_BEAT):
-                            await asyncio.sleep(_PING_SECONDS)
-                            await connection.execute("select")
-                finally:
-                    self._listening = False
-                    connection.terminate()
-            await asyncio.sleep(_PING_SECONDS)
+    async def _attend(self, connection: Connection) -> None:
+        await connection.add_listener("episoded_projected", self._strike)
+        self._listening = True
+        try:
+            while True:
+                self._strike()
+                for _ in range(_PINGS_A_BEAT):
+                    await asyncio.sleep(_PING_SECONDS)
+                    await connection.execute("select")
+        finally:
+            self._listening = False
