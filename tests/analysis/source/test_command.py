@@ -106,6 +106,7 @@ def test_links_do_not_lead_out_of_the_root(tmp_path):
     (root / "file.py").symlink_to(outside / "secret.py")
     (root / "folder").symlink_to(outside)
     (root / "loop").symlink_to(root)
+    (root / "gone.py").symlink_to("moved.py")
     (root / ".agdt/workflows/a/b/background-tasks/logs/x.log").symlink_to(outside / "secret.log")
     report = report_on(root)
     assert (report.analysis.source_files_analyzed, rules_of(report)) == (["app.py"], [])
@@ -114,6 +115,7 @@ def test_links_do_not_lead_out_of_the_root(tmp_path):
         "x.log",
         "file.py",
         "folder",
+        "gone.py",
     ]
 
 

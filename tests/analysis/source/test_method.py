@@ -1,6 +1,8 @@
 """Entry points, the call graph, the tables and log evidence."""
 
+import json
 import subprocess
+import unicodedata
 
 import pytest
 
@@ -123,6 +125,18 @@ def test_a_log_line_is_traced_to_its_call_and_confirms_the_finding(tmp_path, enc
     assert report.details.findings[0].confirmed
     assert rows(report, "Log evidence") == [["app.py:19", "1", f"{path}:2", LINE]]
     assert rows(report, "Failure modes")[0][-1] == f"confirmed by {path}:2"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lambda line: json.dumps({"message": line}), lambda line: unicodedata.normalize("NFD", line)],
+    ids=["JSON escapes", "decomposed accents"],
+)
+def test_a_log_line_is_traced_however_its_characters_are_written(tmp_path, saved):
+    log = saved(LINE.replace("the state", 'the "café" state')).encode()
+    app = APP.replace("the state", r"the \"café\" state")
+    report = report_on(write_app(tmp_path, app, **{LOG.format("ann"): log}), entry="go")
+    assert report.details.findings[0].confirmed
 
 
 def test_only_the_line_of_the_fault_confirms_it(tmp_path):

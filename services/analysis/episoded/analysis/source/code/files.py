@@ -117,6 +117,8 @@ def _walk(root: Path, skipped: list[SkippedFile]) -> Iterator[Path]:
             # What a link within the root leads to is read under its own name.
             elif (name in folders or path.suffix == ".py") and not leads_within(path, root):
                 skip(path, "is a link that leads out of the root")
+            elif path.suffix == ".py" and not os.path.exists(path):  # noqa: PTH110 (as above)
+                skip(path, "is a link that leads nowhere")
 
 
 def leads_within(path: Path, root: Path) -> bool:
