@@ -71,3 +71,32 @@ def test_a_hidden_failure_is_found_and_its_mended_twin_is_clean(tmp_path, rule, 
 def test_a_command_that_tidies_or_whose_output_is_checked_is_low(tmp_path, command, afterwards, severity):
     text = f"def main(out, other):\n    subprocess.run({command})\n    {afterwards}"
     assert [found.severity for found in report_on(write_app(tmp_path, text)).analysis.findings] == [severity]
+
+
+CONVERTED = """
+def convert(target):
+    subprocess.run(["convert", target])
+
+def main(out, other):
+    convert(out)
+    if not out.is_file():
+        return
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "severity"),
+    [
+        (CONVERTED, "low"),
+        (mended(CONVERTED, "not out", "not other"), "medium"),
+        (CONVERTED + "    convert(other)", "medium"),
+    ],
+)
+def test_output_that_every_caller_checks_is_low(tmp_path, text, severity):
+    assert [found.severity for found in report_on(write_app(tmp_path, text)).analysis.findings] == [severity]
+
+
+@pytest.mark.parametrize(("holder", "severity"), [("_", "low"), ("result", "medium")])
+def test_a_result_discarded_on_purpose_is_low(tmp_path, holder, severity):
+    text = f'def main():\n    {holder} = subprocess.run(["make"])'
+    assert [found.severity for found in report_on(write_app(tmp_path, text)).analysis.findings] == [severity]

@@ -200,3 +200,21 @@ def test_a_subscription_counts_however_the_library_spells_it(tmp_path, listening
 def test_a_destination_on_which_many_senders_agree_is_taken_to_be_read_elsewhere(tmp_path):
     sender = 'def go(conn):\n    conn.send("jobs.new", {})'
     assert unread(tmp_path, "pass", **{"one.py": sender, "two.py": sender}) == ["low"]
+
+
+@pytest.mark.parametrize(
+    ("listening", "severities"),
+    [
+        ('conn.subscribe("", take)', []),
+        ('name = ""\n    if settings:\n        name = "mail"\n    conn.subscribe(name, take)', ["medium"]),
+    ],
+)
+def test_an_empty_name_is_not_a_destination(tmp_path, listening, severities):
+    assert unread(tmp_path, listening) == severities
+
+
+def test_a_send_with_an_empty_routing_key_is_not_unread(tmp_path):
+    fan_out = (
+        'conn.subscribe("jobs.new", take)\n    conn.basic_publish(exchange="all", routing_key="", body="")'
+    )
+    assert rules_of(report_on(write_project(tmp_path, {"app.py": QUIET_BUS.format(listening=fan_out)}))) == []

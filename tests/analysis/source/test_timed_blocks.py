@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.source_projects import mended, report_on, rules_of, write_app
 
 TIMED = """
@@ -13,3 +15,30 @@ async def main():
 def test_a_timed_block_must_outlast_the_work_that_it_awaits(tmp_path):
     assert rules_of(report_on(write_app(tmp_path / "bug", TIMED))) == ["timeout-shorter-than-child"]
     assert rules_of(report_on(write_app(tmp_path / "twin", mended(TIMED, "60", "600")))) == []
+
+
+CAPPED = """
+async def store():
+    {work}
+
+async def main():
+    {around}
+        async with asyncio.timeout(3):
+            await store()
+    {after}
+"""
+LIMITED = "await asyncio.wait_for(save(), 30)"
+
+
+@pytest.mark.parametrize(
+    ("work", "around", "after", "severity"),
+    [
+        (LIMITED, "try:", "except TimeoutError: return 503", "low"),
+        (LIMITED, "with suppress(OSError):", "", "low"),
+        (LIMITED, "try:", "finally: pass", "high"),
+        (LIMITED + "; await asyncio.sleep(10)", "try:", "except TimeoutError: return 503", "high"),
+    ],
+)
+def test_a_handled_cap_on_a_longer_limit_is_low(tmp_path, work, around, after, severity):
+    report = report_on(write_app(tmp_path, CAPPED.format(work=work, around=around, after=after)))
+    assert [finding.severity for finding in report.analysis.findings] == [severity]

@@ -15,6 +15,7 @@ from episoded.analysis.source.code.syntax import (
     arguments,
     keyword,
     last_name,
+    literal_text,
     receiver,
     words,
 )
@@ -125,12 +126,17 @@ def _sends(
             return
         if not callers and any(isinstance(value.node, ast.arg) for value in code.local.of(to, frames)):
             return  # A wrapper that nothing uses.
-    for destination in texts(code.values, to, frames):
+    for destination in _without_blanks(texts(code.values, to, frames)):
         for payload in payloads:
             kinds = [text for value in _type(payload, conventions) for text in _climbed(code, value)]
             for kind in kinds or [HOLE]:
                 known = None if HOLE in kind else kind
                 yield Send(shown(destination), known, code.location(site), site, payload, is_reply)
+
+
+def _without_blanks(names: list[str]) -> list[str]:
+    """An empty name is a placeholder that is filled in later, or leaves the choice to the broker."""
+    return [name for name in names if name] or [HOLE for _ in names[:1]]
 
 
 def _names_a_reply(code: Code, node: ast.AST) -> bool:
@@ -154,12 +160,13 @@ def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscriptio
         given = _subscribed_to(code, call)
         if given is None or _calls_a_wrapper(code, call, wrappers):
             continue
-        for value in (v for node in [given, *_more_topics(call)] for v in code.values.elements(node)):
+        values = [value for node in [given, *_more_topics(call)] for value in code.values.elements(node)]
+        for value in [value for value in values if literal_text(value.node) != ""] or values:
             if isinstance(value.node, ast.arg) and not code.callers.get(code.owner[value.node]):
                 continue
             node = value.given_at or (value.node if value.node in code.owner else call)
             receivers = _receivers(code, conventions, call, node)
-            for text in texts_of(code.values, value):
+            for text in _without_blanks(texts_of(code.values, value)):
                 destination = _as_wildcard(text) if keyword(call, "pattern") else shown(text)
                 subscription = Subscription(destination, code.location(node), node, receivers)
                 found.setdefault((node, destination, receivers), subscription)

@@ -82,6 +82,7 @@ def timeout_shorter_than_child(project: Project) -> Iterator[Draft]:
         (seconds, stated), (needed, inner) = min(limits, key=_amount), max(allowances, key=_amount)
         if seconds < needed and (stated, inner) not in reported and not _is_only_a_glance(project, wait):
             reported.add((stated, inner))
+            outlasts = any(_is_sleep(project, step) for amount, step in allowances if amount > seconds)
             attempts = (up for up, _ in code.enclosing(wait) if isinstance(up, ast.Try))
             yield draft(
                 project,
@@ -93,6 +94,7 @@ def timeout_shorter_than_child(project: Project) -> Iterator[Draft]:
                 proof=[
                     h for up in attempts for h in up.handlers if "Timeout" in ast.dump(h.type or ast.Pass())
                 ],
+                severity=Severity.LOW if _is_a_chosen_cap(project, wait) and not outlasts else None,
             )
 
 
@@ -122,15 +124,32 @@ def _awaited_under(project: Project, limit: ast.Call) -> tuple[Function, ...]:
     return tuple(filter(None, awaited))
 
 
-def _allowances(project: Project, child: Function, wait: ast.AST) -> Iterator[tuple[float, ast.AST]]:
+def _allowances(project: Project, child: Function, wait: ast.AST) -> Iterator[tuple[float, ast.Call]]:
     """The least that each sleep or timeout in the child can be."""
     code = project.code
     for function in code.called_from([child], _CALLS_FOLLOWED):
         for call in function.calls:
-            is_sleep = code.external(call) in ("time.sleep", "asyncio.sleep")
-            amounts = numbers(code.values, argument(call, 0) if is_sleep else time_limit(code, call))
+            amount = argument(call, 0) if _is_sleep(project, call) else time_limit(code, call)
+            amounts = numbers(code.values, amount)
             if amounts and call is not wait:
                 yield min(amounts, key=_amount)[0], call
+
+
+def _is_sleep(project: Project, call: ast.Call) -> bool:
+    return project.code.external(call) in ("time.sleep", "asyncio.sleep")
+
+
+def _is_a_chosen_cap(project: Project, wait: ast.AST) -> bool:
+    """A timed block with errors caught around it is how a caller tightens a helper's general limit."""
+    code = project.code
+
+    def catches(up: ast.AST, child: ast.AST) -> bool:
+        if isinstance(up, ast.Try):
+            return bool(up.handlers) and child in up.body
+        return isinstance(up, ast.With) and any(last_name(i.context_expr) == "suppress" for i in up.items)
+
+    is_block = isinstance(wait, ast.Call) and code.external(wait) in TIMED_BLOCKS
+    return is_block and any(catches(up, child) for up, child in code.enclosing(wait))
 
 
 def _is_only_a_glance(project: Project, wait: ast.AST) -> bool:

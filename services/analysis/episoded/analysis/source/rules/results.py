@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from episoded.analysis.findings import Draft, RuleBook
@@ -105,7 +105,9 @@ def _matters(project: Project, call: ast.Call) -> bool:
     code = project.code
     command = command_words(code, call)
     is_tidying = code.is_inside(call, ast.ExceptHandler) or stems(code.owner[call].short_name) & _HOUSEKEEPING
-    is_known = any(HOLE not in word for word in command) and not keyword(call, "check")
+    holders = [last_name(target) for target in getattr(code.parent[call], "targets", [])]
+    is_deliberate = keyword(call, "check") is not None or holders == ["_"]
+    is_known = any(HOLE not in word for word in command) and not is_deliberate
     claims = any(log.claims_success for log in _logs_after(project, call))
     programs = [word.rpartition("/")[2] for word in command if "bin/" in word]
     is_harmless = not _HARMLESS.isdisjoint([*command, *programs])
@@ -115,10 +117,26 @@ def _matters(project: Project, call: ast.Call) -> bool:
 
 
 def _output_is_checked(project: Project, call: ast.Call) -> bool:
-    """Soon after, the caller gives up unless a file that the command was given is there."""
+    """By the function that runs the command, or else by each caller that names the file."""
     code = project.code
-    block, index = code.block(call)
-    given = {last_name(node) for node in walk_all(call.args)} - {"", "self", "str", "Path"}
+    function, given = code.owner[call], _names_in(call.args)
+
+    def is_checked_by(caller: ast.Call) -> bool:
+        passed = (function.argument(caller, name) for name in function.parameters if name in given)
+        return _file_is_required_after(project, caller, _names_in(filter(None, passed)))
+
+    callers = code.callers.get(function, [])
+    return _file_is_required_after(project, call, given) or (
+        bool(callers) and all(map(is_checked_by, callers))
+    )
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {last_name(node) for node in walk_all(nodes)} - {"", "self", "str", "Path"}
+
+
+def _file_is_required_after(project: Project, call: ast.Call, given: set[str]) -> bool:
+    block, index = project.code.block(call)
     for guard in block[index + 1 : index + 4]:
         if isinstance(guard, ast.If) and is_negative(guard.test) and leaves(guard.body):
             asked = set(map(last_name, ast.walk(guard.test)))
