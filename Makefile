@@ -1,7 +1,8 @@
 # Each target does its own set-up, from uv.lock, and needs only Python 3.11+ and make.
-#   ARGS   goes to the demo or to pytest:  make test ARGS="tests/store -x"
-#   BENCH  names modules of benchmarks/; the default is all of them
-#   UV     a uv of your own;  PYTHON  the interpreter for a new .venv
+#   ARGS     goes to the demo or to pytest:  make test ARGS="tests/store -x"
+#   WORKERS  test processes, each with servers of its own; 0 runs in one
+#   BENCH    names modules of benchmarks/; the default is all of them
+#   UV       a uv of your own;  PYTHON  the interpreter for a new .venv
 
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; assert sys.version_info >= (3, 11); print(sys.executable)' 2>/dev/null && break; done)
@@ -11,18 +12,20 @@ UV ?= .tools/uv
 SYNC = UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --no-python-downloads \
 	$(if $(wildcard .venv/bin/python),,--python $(FOUND_PYTHON))
 BIN := .venv/bin
+WORKERS ?= 3
 # Message types belong in the profile. The demo plays a workflow, and `slice` is also a kind of file.
 WORKFLOW_WORDS := --profile swf --min-active-owners 1 --exclude '**/simulated/**' --ignore-value slice --scan-id lint
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-unexport VIRTUAL_ENV
+# The tests start the program hundreds of times, and it should not be compiled for each.
+unexport VIRTUAL_ENV PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint lint-js bench chaos setup
 
 help:
 	@echo "make demo    run the daemon on the embedded database, with a workflow flowing into it"
 	@echo "make test    run the tests; the summary names each one that was skipped, and why"
-	@echo "make lint    ruff, mypy, import-linter, the duplication scan, tsc and Biome; then lint-js, which is tsc and Biome"
+	@echo "make lint    ruff, mypy, import-linter, the duplication scan; then lint-js, which is tsc and Biome"
 	@echo "make bench   run the benchmarks, or those named in BENCH="
 	@echo "make chaos   run the slow tests, then the fault injector"
 	@echo "make setup   only install, into .venv"
@@ -32,7 +35,7 @@ demo: | $(filter .tools/uv,$(UV))
 	$(BIN)/episoded demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest -ra $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
