@@ -29,6 +29,7 @@ services:
 
   postgres:
     image: postgres:17
+    command: [postgres, -c, shared_buffers=1GB, -c, max_wal_size=8GB]
     environment:
       POSTGRES_USER: episoded
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set a password for PostgreSQL}

@@ -6,10 +6,11 @@ from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
 
 # One statement, so the append lock is taken only once the server holds the whole batch.
+# In a FROM clause, `unnest` would first copy the batch, and spill a full one to disk.
 _APPEND = """
 insert into episoded_log.events (source, kind, key, received_at, body, destination, headers, broker_at, origin)
-select source, kind, key, received_at, body, destination, headers, broker_at, origin
-from unnest($1::episoded_log.event[]) on conflict (key) do nothing
+select (e).source, (e).kind, (e).key, (e).received_at, (e).body, (e).destination, (e).headers, (e).broker_at, (e).origin
+from (select unnest($1::episoded_log.event[]) as e) batch on conflict (key) do nothing
 """
 EVENT_COLUMNS = "source, kind, key, received_at, body, destination, headers, broker_at, origin, position"
 _READ = f"""

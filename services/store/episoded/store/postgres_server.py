@@ -25,6 +25,12 @@ _PROC = Path("/proc")
 _TITLE = "episoded-"
 
 
+def _first_settings() -> str:
+    """Hashes index the messages, so a batch touches pages all over; each is logged whole after a checkpoint."""
+    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
+    return f"shared_buffers = {min(max(memory_mb // 8, 128), 2048)}MB\nmax_wal_size = 8GB\n"
+
+
 @contextmanager
 def opened(path: Path, flags: int = os.O_RDWR | os.O_CREAT) -> Iterator[int]:
     descriptor = os.open(path, flags, 0o600)
@@ -151,6 +157,8 @@ class Server:
         with _handed_over(draft, account) as (path, descriptor):
             if not self._run([programs / "initdb", "-D", f"{path}/new", *options], account, descriptor):
                 raise self._failure("could not be created")
+        with (draft / "new" / "postgresql.conf").open("a") as settings:
+            settings.write(_first_settings())
         (draft / "new").rename(self.cluster)
         draft.rmdir()
         for folder in (self.home, self.home.parent):
