@@ -143,7 +143,7 @@ async def test_frames_that_two_recorders_took_are_one_delivery(story):
     assert await story.import_(json.dumps(later).encode()) == 0
 
 
-def test_a_frame_too_deep_to_write_out_is_kept_as_an_unreadable_line():
+def test_a_frame_too_deep_to_write_out_is_kept():
     deep, *rest = events(b'{"headers": {}, "body": ' + b"[" * 1010 + b"]" * 1010 + b"}\n" + CLEAN)
-    assert deep.origin
+    assert b"[" * 1010 in deep.body
     assert rest == events(CLEAN)

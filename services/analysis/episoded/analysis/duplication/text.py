@@ -26,9 +26,9 @@ def read_text(path: Path, *, fallback: str | None = None, limit: int = MAX_BYTES
     try:
         text = data.decode(_encoding(data, path))
     except (UnicodeError, SyntaxError, LookupError) as error:
-        if fallback is None:
+        if fallback is None and b"\0" not in data:
             raise Unreadable("has an encoding other than UTF-8 or UTF-16; save it as UTF-8") from error
-        text = data.decode(fallback, errors="replace")
+        text = data.decode(fallback or "ascii", errors="replace")
     if "\0" in text:
         raise Unreadable("is binary")
     return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
