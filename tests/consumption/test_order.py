@@ -74,6 +74,10 @@ async def outcome(story):
     return views | {"alerts": await story.rows("select * from alerts where state = 'open' order by alert_id")}
 
 
+# Late news moves the time of an agent's loss in 29, and shortens a period of dropped records in 60.
+QUICK_SEEDS = (0, 1, 2, 3, 29, 60)
+
+
 async def assert_order_is_immaterial(rng, events, profile, in_order, url):
     await in_order.begin(profile)
     await in_order.tell(*events, END)
@@ -100,7 +104,7 @@ async def assert_order_is_immaterial(rng, events, profile, in_order, url):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 60))]
+    "seed", [pytest.param(seed, marks=() if seed in QUICK_SEEDS else pytest.mark.slow) for seed in range(100)]
 )
 async def test_receipts_and_verdicts_do_not_depend_on_arrival(story, new_database, seed):
     rng = random.Random(seed)

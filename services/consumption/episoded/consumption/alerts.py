@@ -7,9 +7,10 @@ from episoded.store.events import Event
 
 _NOTE_TROUBLES = """
 with wanted as (
-    select episode_id, kind, consumer, count(*) from troubles where episode_id = any($1::text[]) group by 1, 2, 3
+    select episode_id, kind, consumer, count(*), min(at), bool_or(live), max(nullif(namespace, ''))
+    from troubles where episode_id = any($1::text[]) group by 1, 2, 3
 ), standing as (
-    select episode_id, kind, consumer, grounds from alerts
+    select episode_id, kind, consumer, grounds, raised_at, live, namespace from alerts
     where episode_id = any($1::text[]) and resolved_at is null and kind in ('agent_lost', 'run_stalled', 'run_failed')
 )
 insert into recounts
@@ -56,7 +57,7 @@ on conflict do nothing
 
 
 async def note_troubles(db: Connection, episodes: Collection[str]) -> None:
-    """Asks for a recount where an agent or a run has got into trouble, or out of it."""
+    """Asks for a recount where the troubles of an agent or a run are no longer as its alerts tell them."""
     if episodes:
         await db.execute(_NOTE_TROUBLES, episodes)
 

@@ -11,7 +11,7 @@ from episoded.consumption.expectations import Stored
 from episoded.consumption.remarks import save_remarks
 from episoded.consumption.stage import Stages
 from episoded.consumption.sweep import sweep
-from episoded.schemas.records import AgentHeartbeat, AgentStarted
+from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted
 from episoded.store.database import Connection, columns
 from episoded.store.events import Kind
 from episoded.store.projection import Batch
@@ -22,8 +22,14 @@ _EARLIER_MESSAGES = """
 select m.position from unnest($1::text[], $2::jsonb[]) as n (episode_id, types)
 join messages m on m.episode_id = n.episode_id and (n.types is null or n.types ? m.msg_type) where m.position < $3
 """
+# A late report shortens a drop that was known before this batch, so its former extent is in doubt too.
 _DROPS = """
-select d.started_at, d.ended_at from unnest($1::text[], $2::timestamptz[]) as n (namespace, since)
+select least(d.started_at, case when d.position < $3 then coalesce((
+           select least(p.at, p.received_at) from agent_reports p
+           where (p.agent, p.namespace) = (d.agent, d.namespace) and p.at < d.at
+             and p.what <> 'seen' and p.position < $3
+           order by p.at desc limit 1), 'epoch') end), d.ended_at
+from unnest($1::text[], $2::timestamptz[]) as n (namespace, since)
 join drops d on d.namespace = n.namespace and d.ended_at >= n.since
 """
 _STALE_BEFORE = """
@@ -53,7 +59,7 @@ class Judge:
         clock, last = changes.clock, batch.events[-1]
         await save_remarks(db, batch.events)
         await _weigh(db, changes, batch.events[0].position)
-        await _doubt(db, changes)
+        await _doubt(db, changes, batch.events[0].position)
         await file_rows.reopen_awaited(db, changes.joined, last)
         await sweep(db, clock, changes.profiles)
         await alerts.note_troubles(db, changes.concerned | await _stale_near_gaps(db, changes))
@@ -102,15 +108,15 @@ async def _unsettled_by(
     )
 
 
-async def _doubt(db: Connection, changes: Changes) -> None:
+async def _doubt(db: Connection, changes: Changes, first_position: int) -> None:
     """Reopens the verdicts of periods in which we turn out to have been blind, or not to have been."""
     periods = [(gap.started_at, None) for gap in changes.gaps]
     since: dict[str, datetime] = {}
     for record, event in changes.records:
-        if isinstance(record, AgentHeartbeat | AgentStarted):
+        if isinstance(record, AgentHeartbeat | AgentStarted | AgentExited):
             namespace = as_name(record.namespace) or ""
             since[namespace] = min(event.received_at, since.get(namespace, event.received_at))
-    drops = await db.fetch(_DROPS, *columns(since.items())) if since else []
+    drops = await db.fetch(_DROPS, *columns(since.items()), first_position) if since else []
     await ledger.reopen_periods(db, [*periods, *((row[0], row[1]) for row in drops)])
 
 

@@ -122,7 +122,8 @@ create index on episoded_log.notices (position) where routed_at is null;
 
 -- From an agent's previous report to one that tells of dropped records, its receipts may be missing.
 create view drops as
-select h.agent, h.namespace, h.received_at as ended_at, h.dropped is distinct from previous.dropped as grew,
+select h.agent, h.namespace, h.at, h.position, h.received_at as ended_at,
+       h.dropped is distinct from previous.dropped as grew,
        coalesce(least(previous.at, previous.received_at), 'epoch') as started_at
 from agent_reports h
 left join lateral (
