@@ -81,7 +81,7 @@ async def measure(bench: Rig, count: int, one_episode: bool) -> None:
 
 def main() -> None:
     with rig() as bench:
-        for one_episode in (False, True):
+        for one_episode in (True, False):
             uvloop.run(measure(bench, int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000, one_episode))
 
 

@@ -31,7 +31,7 @@ create index on obligations (match_key, episode_id) where match_key is not null;
 create index on obligations (namespace, consumer, progress_at) where progress_at is not null;
 create index on obligations (namespace, consumer, within, live, received_at) where verdict = 'pending';
 create index on obligations (deadline) where deadline is not null;
-create index on obligations (episode_id, verdict) where verdict in ('unconsumed', 'failed', 'unknown');
+create index on obligations (episode_id, verdict) where verdict in ('pending', 'unconsumed', 'failed', 'unknown');
 
 -- Messages that would serve as a follow-up, whether or not the original is known yet.
 create table answers (

@@ -44,9 +44,7 @@ join presences using (agent) join episodes e using (episode_id) where n.at betwe
 """
 # $1 tells whether an import is under way, whose episodes wait for its end.
 _READY = "not ($1 and exists (select from episodes e where e.episode_id = r.episode_id and not e.live))"
-_PENDING = """exists (
-    select from obligations o
-    where o.namespace = coalesce(e.namespace, '') and o.verdict = 'pending' and o.episode_id = e.episode_id)"""
+_PENDING = "exists (select from obligations o where o.episode_id = e.episode_id and o.verdict = 'pending')"
 _TAKE_DUE = f"""
 with due as (
     select episode_id from reviews r where due and not_before <= $2 and {_READY}
