@@ -45,7 +45,7 @@ lint: setup
 	$(BIN)/episoded duplication --project-root services $(WORKFLOW_WORDS) --check
 	@$(MAKE) --no-print-directory lint-js
 
-# Only this check needs Node: the lane view is served as it is written.
+# Only this check needs Node: the lane view needs no build step.
 lint-js:
 ifneq ($(shell command -v node >/dev/null && command -v npm),)
 	@test node_modules/.package-lock.json -nt package-lock.json || npm ci --ignore-scripts --no-audit --no-fund

@@ -3,18 +3,15 @@
 import base64
 import gzip
 import hashlib
-import posixpath
-import re
 
 from episoded.store.database import Connection
+from episoded.view import assets
 from episoded.view.lists import LISTINGS
-from episoded.view.pages import STYLES, fill_page, static_files
+from episoded.view.pages import fill_page
 from episoded.view.timeline import Part, read_part
 
 _FOR_CARDS = ("participants", "messages", "consumptions", "verdicts", "files", "jobs", "logs")
 _ROWS_A_BLOCK = 2000
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";$', re.MULTILINE)
-_EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.MULTILINE)
 
 
 async def html_export(db: Connection, episode_id: str) -> bytes:
@@ -32,7 +29,7 @@ async def html_export(db: Connection, episode_id: str) -> bytes:
                 # With its range on the outside, a card unpacks only the block that it needs.
                 span = f' data-first="{rows[0][1]}" data-last="{rows[-1][1]}"' if key else ""
                 blocks.append(_block(f"view {listing.view}", f"[{','.join(row[0] for row in rows)}]", span))
-    script, style = _bundle("main.js"), "".join(map(_text_of, STYLES))
+    script, style = assets.script(), assets.style()
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; base-uri 'none'; "
         "form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -50,29 +47,5 @@ def _block(name: str, text: str, attributes: str = "") -> str:
     return f'<script type="application/gzip" data-block="{name}"{attributes}>{packed}</script>'
 
 
-def _text_of(name: str) -> str:
-    return static_files()[name].read_text("utf-8")
-
-
 def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-def _bundle(entry: str) -> str:
-    """The modules as one script, each in a scope of its own. They use named imports alone, and no circles."""
-    done: dict[str, str] = {}
-
-    def add(name: str) -> None:
-        def link(found: re.Match[str]) -> str:
-            needed = posixpath.normpath(posixpath.join(posixpath.dirname(name), found[2]))
-            if needed not in done:
-                add(needed)
-            return f'const {found[1]} = modules["{needed}"];'
-
-        source = _IMPORT.sub(link, _text_of(name))
-        names = ", ".join(found[2] for found in _EXPORT.finditer(source))
-        body = _EXPORT.sub(r"\1", source)
-        done[name] = f'modules["{name}"] = (() => {{\n{body}\nreturn {{ {names} }};\n}})();\n'
-
-    add(entry)
-    return "const modules = {};\n" + "".join(done.values())

@@ -1,18 +1,20 @@
 """The page and its files. Every address in them is relative, so any path prefix will do."""
 
 import hashlib
-from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote_plus
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from episoded.view import assets
 from episoded.view.timeline import Part
 
-STATIC = files("episoded.view") / "static"
-STYLES = ("base.css", "episode.css", "cards.css")
-_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+_FILES: dict[str, tuple[str, Callable[[], str]]] = {
+    "main.js": ("text/javascript", assets.script),
+    "main.css": ("text/css", assets.style),
+    "icon.svg": ("image/svg+xml", partial(assets.text_of, "icon.svg")),
+}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -22,19 +24,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-
-
-@cache
-def static_files() -> dict[str, Traversable]:
-    """By their paths under `static`."""
-
-    def walk(folder: Traversable, prefix: str) -> dict[str, Traversable]:
-        found: dict[str, Traversable] = {}
-        for entry in folder.iterdir():
-            found |= walk(entry, f"{prefix}{entry.name}/") if entry.is_dir() else {prefix + entry.name: entry}
-        return found
-
-    return walk(STATIC, "")
 
 
 def page_routes() -> APIRouter:
@@ -60,10 +49,10 @@ def page_routes() -> APIRouter:
 
     @router.get("/static/{name:path}")
     async def static(request: Request, name: str) -> Response:
-        media_type = _TYPES.get(name.rpartition(".")[2])
-        if name not in static_files() or not media_type:
+        if name not in _FILES:
             raise HTTPException(404, "no such file")
-        content = static_files()[name].read_bytes()
+        media_type, read = _FILES[name]
+        content = read().encode()
         headers = _HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:16]}"'}
         if request.headers.get("if-none-match") == headers["ETag"]:
             return Response(status_code=304, headers=headers)
@@ -73,18 +62,13 @@ def page_routes() -> APIRouter:
 
 
 def _page(root: str, early: str = "") -> Response:
-    # Named at once, the modules load side by side rather than one import after another.
-    modules = "".join(
-        f'<link rel="modulepreload" href="static/{name}">' for name in static_files() if name.endswith(".js")
-    )
-    styles = "".join(f'<link rel="stylesheet" href="static/{name}">' for name in STYLES)
     head = (
-        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{early}{styles}{modules}'
-        '<script type="module" src="static/main.js"></script>'
+        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{early}'
+        '<link rel="stylesheet" href="static/main.css"><script type="module" src="static/main.js"></script>'
     )
     return Response(fill_page(head), headers=_HEADERS, media_type="text/html")
 
 
 def fill_page(head: str, tail: str = "") -> str:
-    before, middle, after = (STATIC / "page.html").read_text("utf-8").split("<!-- slot -->")
+    before, middle, after = assets.text_of("page.html").split("<!-- slot -->")
     return before + head + middle + tail + after

@@ -104,7 +104,11 @@ from (select coalesce(max(through), $2) as through, coalesce((select total from 
 
 async def read_part(db: Connection, episode_id: str, part: Part) -> str:
     if part == Part.MARKS:
-        return (await read_marks(db, episode_id))[2]
+        # The planner overrates the arrays' memory and sorts, which takes a third longer than hashing.
+        await db.execute("set local enable_sort = off")
+        _, _, text = await read_marks(db, episode_id)
+        await db.execute("reset enable_sort")
+        return text
     return await db.fetchval(f"select {_QUERIES[part]}::text", episode_id) or "null"
 
 

@@ -87,6 +87,8 @@ async function assemble(main, source, model) {
   changed();
   if (view.selection && !view.chosenWindow) view.reveal(view.selectedMark?.lane ?? view.selectedLane);
 
+  // The first picture should not have to share the machine with these queries. A hidden tab draws none.
+  if (!document.hidden) await new Promise((drawn) => plot.addEventListener("drawn", drawn, { once: true }));
   // A part that fails to come now is sent by the event stream.
   await Promise.allSettled(
     ["verdicts", "links"].map(async (name) => {
