@@ -14,7 +14,7 @@ SYNC = UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --no-python-downloads \
 BIN := .venv/bin
 WORKERS ?= 3
 # Message types belong in the profile. The demo plays a workflow, and `slice` is also a kind of file.
-WORKFLOW_WORDS := --profile swf --min-active-owners 1 --exclude '**/simulated/**' --ignore-value slice --scan-id lint
+WORKFLOW_WORDS := --profile swf --min-active-owners 1 --exclude '**/daemon/demo/**' --ignore-value slice --scan-id lint
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start the program hundreds of times, and it should not be compiled for each.

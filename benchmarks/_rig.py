@@ -11,7 +11,7 @@ from pathlib import Path
 from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store, open_store
 from episoded.store.database import Pool
-from episoded.store.embedded import embedded_postgres
+from episoded.store.embedded.launcher import embedded_postgres
 from tests.support.daemon import forget_settings
 from tests.support.database import create_database, drop_database
 

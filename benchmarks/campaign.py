@@ -8,14 +8,14 @@ import time
 import asyncpg
 
 from benchmarks._rig import rig
-from episoded.capture.databases.panda_source import PandaSource
+from episoded.capture.databases.panda.source import PandaSource
+from episoded.capture.live.tasks import now
 from episoded.capture.profiles import LIVE, put_in_force
-from episoded.capture.sources.running import now
-from episoded.daemon.logs import configure_logs
+from episoded.daemon.terminal.logs import configure_logs
 from episoded.daemon.wiring import Store
 from episoded.schemas.profile import Campaign, Profile
 from episoded.store import log
-from episoded.store.following import Follower
+from episoded.store.projector.follower import Follower
 from tests.support.database import create_database
 from tests.support.source_databases import source_database
 

@@ -9,19 +9,20 @@ import uvloop
 
 from benchmarks._rig import Rig, rig
 from benchmarks._traffic import Frame, traffic, write
-from episoded.analysis.episodes.dossier import read_dossier
 from episoded.analysis.episodes.projection import FindingsProjection
 from episoded.analysis.episodes.report import analyze_episode
+from episoded.analysis.episodes.report_data import read_report_data
 from episoded.analysis.findings import render_markdown
 from episoded.capture.databases.rows import BACKFILL
-from episoded.capture.importing import importing, in_batches
-from episoded.capture.recordings import read_events
+from episoded.capture.files.importing import in_batches
+from episoded.capture.files.recordings import read_events
+from episoded.daemon.operations.importing import importing
 from episoded.daemon.wiring import projections
 from episoded.schemas.profile import load_profile
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event, Kind, note
-from episoded.store.projection import Batch
-from episoded.store.projector import Projector
+from episoded.store.projector.projection import Batch
+from episoded.store.projector.projector import Projector
 from tests.support.recordings import frames
 from tests.support.scenes import Scene
 from tests.support.story import Story
@@ -93,7 +94,7 @@ async def measure(bench: Rig, what: str, events: Iterable[Event], analyse: bool)
         if analyse:
             episode = await store.pool.fetchval("select episode_id from episoded.episodes")
             start = time.perf_counter()
-            render_markdown(analyze_episode(await read_dossier(store.pool, episode), datetime.now(UTC)))
+            render_markdown(analyze_episode(await read_report_data(store.pool, episode), datetime.now(UTC)))
             took = time.perf_counter() - start
             verdict = "met" if took < TARGET_SECONDS else "NOT met"
             print(

@@ -19,7 +19,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks._rig import rig
 from episoded.store.database import open_pool
-from episoded.store.schema import migrate
+from episoded.store.migration import migrate
 from tests.support.daemon import Daemon
 from tests.support.database import create_database, run
 from tests.view.crowds import CAMPAIGN, CROWD, RUNNER, backfill, campaign, crowd

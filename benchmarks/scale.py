@@ -15,12 +15,12 @@ import uvloop
 
 from benchmarks._rig import Rig, Stopwatch, report, rig, until_projected
 from benchmarks._traffic import traffic
-from episoded.capture.recordings import read_events
-from episoded.daemon.file_import import import_files
+from episoded.capture.files.recordings import read_events
+from episoded.daemon.operations.file_import import import_files
 from episoded.daemon.wiring import Store
 from episoded.store import log
 from episoded.store.events import Kind, note
-from episoded.store.projector import read_checkpoint
+from episoded.store.projector.projector import read_checkpoint
 from tests.support.daemon import Daemon
 from tests.support.recordings import COUNTS, recording
 

@@ -13,9 +13,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from benchmarks._rig import Rig, Stopwatch, report, rig
 from benchmarks._traffic import traffic, with_receipts, write
-from episoded.capture.importing import in_batches
-from episoded.capture.recordings import read_events
-from episoded.daemon.file_import import import_files
+from episoded.capture.files.importing import in_batches
+from episoded.capture.files.recordings import read_events
+from episoded.daemon.operations.file_import import import_files
 from episoded.store import log
 from episoded.store.events import Event
 

@@ -6,10 +6,10 @@ from itertools import groupby
 
 import pytest
 
+from episoded.capture.files.recordings import read_events, write_frame
+from episoded.capture.live.watermarks import announce_sources
 from episoded.capture.profiles import ALL_HISTORY, LIVE, put_in_force
-from episoded.capture.recordings import read_events, write_frame
-from episoded.capture.ticker import announce_sources
-from episoded.consumption.remarks import Ack, as_event
+from episoded.consumption.alerts.operator_actions import Ack, as_event
 from episoded.store.events import Kind, note
 from tests.support.recordings import ALL_ALERTS, COUNTS, live_events, recording
 from tests.support.story import START, at, gap, message, profile_with, receipt, record, snapshot, watermark

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from episoded.consumption.deadlines import Progress, deadlines
+from episoded.consumption.rules.deadlines import Progress, deadlines
 from episoded.store.database import open_pool
 from tests.support.recordings import live_events
 from tests.support.story import Story, at, gap, message, profile_with, receipt, record, snapshot, watermark

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from episoded.store.database import open_pool
-from episoded.store.schema import migrate
+from episoded.store.migration import migrate
 from tests.faults.site import Site
 from tests.support.database import create_database, run
 from tests.support.own_postgres import own_postgres

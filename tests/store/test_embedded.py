@@ -16,8 +16,14 @@ import psutil
 import pytest
 
 from episoded.schemas.errors import InputError
-from episoded.store import postgres_binaries, postgres_server
-from episoded.store.embedded import default_data_dir, embedded_postgres, ensure_running, postgres_program
+from episoded.store.embedded import binaries as postgres_binaries
+from episoded.store.embedded import server as postgres_server
+from episoded.store.embedded.launcher import (
+    default_data_dir,
+    embedded_postgres,
+    ensure_running,
+    postgres_program,
+)
 from tests.support.tools import missing
 from tests.support.waiting import until
 
@@ -25,7 +31,7 @@ ROOT = os.geteuid() == 0
 # Prints the URL, and leaves when its input ends. Like the daemon, it outlasts a request to stop.
 USER = """
 import os, pathlib, signal, sys
-from episoded.store.embedded import embedded_postgres
+from episoded.store.embedded.launcher import embedded_postgres
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP):
     signal.signal(number, lambda *_: None)
 if len(sys.argv) > 2:

@@ -9,9 +9,9 @@ import pytest
 
 from episoded.schemas.errors import InputError
 from episoded.store.database import open_pool
-from episoded.store.embedded import embedded_postgres
-from episoded.store.postgres_binaries import SETTING, server_account, server_folder
-from episoded.store.schema import REVISION, migrate
+from episoded.store.embedded.binaries import SETTING, server_account, server_folder
+from episoded.store.embedded.launcher import embedded_postgres
+from episoded.store.migration import REVISION, migrate
 from tests.support.database import create_database
 from tests.support.story import Story, message
 

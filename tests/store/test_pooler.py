@@ -14,8 +14,8 @@ import pytest
 
 from episoded.schemas.errors import InputError
 from episoded.store.database import open_pool
-from episoded.store.postgres_binaries import server_account
-from episoded.store.postgres_server import opened
+from episoded.store.embedded.binaries import server_account
+from episoded.store.embedded.server import opened
 from tests.support.tools import missing
 from tests.support.waiting import until
 

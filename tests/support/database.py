@@ -10,7 +10,7 @@ import asyncpg
 import pytest
 
 from episoded.store.database import open_pool
-from episoded.store.schema import migrate
+from episoded.store.migration import migrate
 
 _numbers = itertools.count()
 
@@ -49,7 +49,7 @@ def server_url(tmp_path_factory):
     if url := os.environ.get("EPISODED_TEST_SERVER"):
         yield url
         return
-    from episoded.store.embedded import embedded_postgres
+    from episoded.store.embedded.launcher import embedded_postgres
 
     with embedded_postgres(tmp_path_factory.mktemp("postgres")) as url:
         yield url

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from episoded.store.embedded import embedded_postgres
-from episoded.store.postgres_server import Server
+from episoded.store.embedded.launcher import embedded_postgres
+from episoded.store.embedded.server import Server
 
 
 class OwnPostgres:

@@ -4,7 +4,7 @@ import gzip
 import json
 from pathlib import Path
 
-from episoded.capture.recordings import read_events
+from episoded.capture.files.recordings import read_events
 
 FOLDER = Path(__file__).parents[1] / "recordings"
 COUNTS = {

@@ -6,7 +6,7 @@ import sys
 
 import structlog
 
-from episoded.capture.sources.settings import KafkaSettings, StompSettings
+from episoded.capture.brokers.settings import KafkaSettings, StompSettings
 from episoded.store.database import open_pool
 from tests.support.waiting import until
 
@@ -14,11 +14,11 @@ from tests.support.waiting import until
 async def main(fields, url):
     async with open_pool(url) as pool:
         if "bootstrap_servers" in fields:
-            from episoded.capture.sources.kafka import KafkaSource
+            from episoded.capture.kafka.source import KafkaSource
 
             source = KafkaSource(KafkaSettings(**fields), pool)
         else:
-            from episoded.capture.sources.stomp import StompSource
+            from episoded.capture.stomp.source import StompSource
 
             source = StompSource(StompSettings(**fields), pool)
         stop = asyncio.Event()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from subprocess import PIPE
 
-from episoded.capture.sources.settings import KafkaSettings, StompSettings
+from episoded.capture.brokers.settings import KafkaSettings, StompSettings
 from tests.support.brokers import unique
 from tests.support.waiting import until
 

@@ -9,16 +9,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from episoded.capture.importing import importing, in_batches
+from episoded.capture.files.importing import in_batches
+from episoded.capture.files.recordings import read_events
+from episoded.capture.live.watermarks import announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
-from episoded.capture.reader import Reader
-from episoded.capture.recordings import read_events
-from episoded.capture.ticker import announce_sources
+from episoded.daemon.operations.importing import importing
 from episoded.daemon.wiring import projections
+from episoded.episodes.decoding.fields import Reader
 from episoded.schemas.profile import Profile, load_profile
 from episoded.store import log
 from episoded.store.events import Event, Kind, delivery_key, note
-from episoded.store.projector import Projector
+from episoded.store.projector.projector import Projector
 
 START = datetime(2026, 3, 2, 12, tzinfo=UTC)
 _numbers = itertools.count()

@@ -1,11 +1,12 @@
 """Synthetic episodes of any size."""
 
 from episoded.capture.databases import rows
-from episoded.capture.importing import importing, in_batches
+from episoded.capture.files.importing import in_batches
+from episoded.daemon.operations.importing import importing
 from episoded.daemon.wiring import projections
 from episoded.schemas.profile import load_profile
 from episoded.store.database import open_pool
-from episoded.store.projector import Projector
+from episoded.store.projector.projector import Projector
 from tests.support.story import at, message
 
 CROWD, CAMPAIGN = "stf_datataking-crowd-1", "campaign-crowd-1"

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from episoded.daemon.simulated.audited_run import EXECUTION, as_events, audited_run
+from episoded.daemon.demo.audited_run import EXECUTION, as_events, audited_run
 from episoded.store.database import open_pool
 from tests.support.recordings import recording
 from tests.support.story import Story, at, event, gap, message, profile_with, receipt, record, watermark

@@ -4,7 +4,7 @@ from urllib.parse import quote
 import httpx
 import pytest
 
-from episoded.view.lists import LISTINGS
+from episoded.view.api.lists import LISTINGS
 from tests.support.daemon import episoded
 from tests.view.support import AUDITED, HOSTILE, B, D, G
 

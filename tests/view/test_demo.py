@@ -5,7 +5,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from episoded.daemon.simulated.play import RECORDING
+from episoded.daemon.demo.play import RECORDING
 from tests.support.database import run
 from tests.support.recordings import recording
 from tests.support.waiting import until

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from playwright.sync_api import expect
 
-from episoded.daemon.simulated.audited_run import START
+from episoded.daemon.demo.audited_run import START
 from tests.support.story import at
 from tests.view.crowds import CAMPAIGN
 from tests.view.support import AUDITED, MIXED, B, D, G

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from episoded.view.reader import CONNECTIONS
+from episoded.view.api.connections import CONNECTIONS
 from tests.support.daemon import Daemon
 from tests.support.database import create_database, drop_database, run
 from tests.support.waiting import until

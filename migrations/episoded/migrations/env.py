@@ -1,4 +1,4 @@
-"""Alembic's entry point. `episoded.store.schema` hands it an open connection."""
+"""Alembic's entry point. `episoded.store.migration` hands it an open connection."""
 
 from alembic import context
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from episoded.analysis.episodes.dossier import read_dossier
 from episoded.analysis.episodes.report import analyze_episode
+from episoded.analysis.episodes.report_data import read_report_data
 from episoded.analysis.source import read_project
 from episoded.store.database import open_pool
 from tests.support.daemon import episoded
@@ -89,7 +89,7 @@ def root(tmp_path_factory):
 
 async def joined(url, scene, root):
     async with open_pool(url) as pool:
-        report = analyze_episode(await read_dossier(pool, scene.id), NOW, read_project([root]))
+        report = analyze_episode(await read_report_data(pool, scene.id), NOW, read_project([root]))
     return list(zip(report.analysis.findings, report.details.findings, strict=True))
 
 

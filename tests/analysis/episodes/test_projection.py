@@ -9,7 +9,7 @@ import pytest
 from episoded.analysis.episodes import projection, queries
 from episoded.analysis.episodes.rules import messages
 from episoded.store.database import open_pool
-from episoded.store.projector import read_checkpoint
+from episoded.store.projector.projector import read_checkpoint
 from tests.support.scenes import Scene, findings_of, play
 from tests.support.story import Story, at, gap, snapshot, watermark
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from episoded.analysis.episodes.dossier import read_dossier
 from episoded.analysis.episodes.report import analyze_episode
+from episoded.analysis.episodes.report_data import read_report_data
 from episoded.analysis.findings import analysis_json
-from episoded.daemon.backfilling import backfill
+from episoded.daemon.operations.backfill import backfill
 from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from tests.support.findings import NOW, assert_valid
@@ -68,7 +68,7 @@ async def test_the_recordings_give_their_known_findings(story, with_monitor):
     assert hidden.startswith("The status completed hides 3 stf_ready messages lost to fastmon and 4 stf_gen")
 
     for episode in await story.column("select episode_id from episodes"):
-        report = analyze_episode(await read_dossier(story.pool, episode), NOW)
+        report = analyze_episode(await read_report_data(story.pool, episode), NOW)
         assert_valid(json.loads(analysis_json(report)))
         kept = "select id, title, priority_score, evidence from findings where episode_id = $1 order by id"
         fresh = [(f.id, f.title, f.priority_score, f.evidence) for f in report.analysis.findings]

@@ -12,11 +12,11 @@ import tempfile
 from pathlib import Path
 
 from episoded.capture.databases import rows
-from episoded.consumption.remarks import Ack, Mute, as_event
+from episoded.consumption.alerts.operator_actions import Ack, Mute, as_event
 from episoded.store.database import open_pool
-from episoded.store.embedded import embedded_postgres, postgres_program
+from episoded.store.embedded.launcher import embedded_postgres, postgres_program
 from episoded.store.events import Kind, encode_headers
-from episoded.store.schema import REVISION, migrate
+from episoded.store.migration import REVISION, migrate
 from tests.support.story import Story, at, event, gap, message, receipt, record, watermark
 
 FASTMON, DATA = "fastmon-agent-me-3", "data-agent-me-2"

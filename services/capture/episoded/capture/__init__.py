@@ -1,1 +1,1 @@
-"""Sources into the log, and the log into episodes."""
+"""Writes the log, and nothing else. Each source has a folder."""

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from episoded.daemon import commands
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 from episoded.schemas.errors import InputError
 
 

@@ -9,20 +9,20 @@ from typing import Any
 
 import structlog
 
+from episoded.capture.http.source import HttpSource
+from episoded.capture.live.watermarks import Ticker, announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
-from episoded.capture.sources.http import HttpSource
-from episoded.capture.ticker import Ticker, announce_sources
 from episoded.consumption.notify.notifier import Notifier
-from episoded.daemon.health import keep_measuring_size
-from episoded.daemon.metrics import Metrics
-from episoded.daemon.options import Role
-from episoded.daemon.web import listen, make_app, serve_http
+from episoded.daemon.http.metrics import Metrics
+from episoded.daemon.http.server import listen, make_app, serve_http
+from episoded.daemon.operations.health import keep_measuring_size
+from episoded.daemon.terminal.options import Role
 from episoded.daemon.wiring import Store, broker_sources, database_sources
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
-from episoded.store.embedded import ensure_running
-from episoded.store.following import Follower
-from episoded.store.projector import Checkpoint
+from episoded.store.embedded.launcher import ensure_running
+from episoded.store.projector.follower import Follower
+from episoded.store.projector.projector import Checkpoint
 from episoded.store.watchdog import watch_connections
 from episoded.view.routes import View
 

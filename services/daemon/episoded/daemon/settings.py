@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from episoded.capture.sources.settings import KafkaSettings, StompSettings, stomp_from_environment
+from episoded.capture.brokers.settings import KafkaSettings, StompSettings, stomp_from_environment
 from episoded.consumption.notify.routes import Route
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import DEFAULT_PROFILE

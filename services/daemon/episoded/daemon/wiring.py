@@ -12,21 +12,21 @@ import asyncpg
 import uvloop
 
 from episoded.analysis.episodes.projection import FindingsProjection
-from episoded.capture.projection import EpisodeProjection
-from episoded.consumption.judge import Judge
-from episoded.daemon.logs import configure_logs
+from episoded.consumption.projection import Judge
 from episoded.daemon.settings import Settings, load_settings
+from episoded.daemon.terminal.logs import configure_logs
+from episoded.episodes.projection import EpisodeProjection
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store.database import UNAVAILABLE, Pool, open_pool
-from episoded.store.embedded import default_data_dir, embedded_postgres
-from episoded.store.following import is_followed
-from episoded.store.projection import Projection
-from episoded.store.projector import Projector
-from episoded.store.schema import migrate
+from episoded.store.embedded.launcher import default_data_dir, embedded_postgres
+from episoded.store.migration import migrate
+from episoded.store.projector.follower import is_followed
+from episoded.store.projector.projection import Projection
+from episoded.store.projector.projector import Projector
 
 if TYPE_CHECKING:
-    from episoded.capture.sources.base import Source
+    from episoded.capture.live.source import Source
 
 T = TypeVar("T")
 
@@ -49,11 +49,11 @@ def broker_sources(store: Store) -> list["Source"]:
     # Their libraries take most of a second to load, and only a few commands need them.
     sources: list[Source] = []
     if store.settings.kafka:
-        from episoded.capture.sources.kafka import KafkaSource
+        from episoded.capture.kafka.source import KafkaSource
 
         sources.append(KafkaSource(store.settings.kafka, store.pool))
     if store.settings.stomp:
-        from episoded.capture.sources.stomp import StompSource
+        from episoded.capture.stomp.source import StompSource
 
         sources.append(StompSource(store.settings.stomp, store.pool))
     return sources
@@ -61,8 +61,8 @@ def broker_sources(store: Store) -> list["Source"]:
 
 def database_sources(store: Store) -> list["Source"]:
     """No deadline on the bus waits for these, and the daemon is ready without them."""
-    from episoded.capture.databases.monitor_source import MonitorSource
-    from episoded.capture.databases.panda_source import PandaSource
+    from episoded.capture.databases.monitor.source import MonitorSource
+    from episoded.capture.databases.panda.source import PandaSource
 
     settings, sources = store.settings, list["Source"]()
     pace = settings.poll_seconds, settings.query_seconds

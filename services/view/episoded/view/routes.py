@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from episoded.view.lists import Position, episode_named, list_routes
-from episoded.view.live import Broadcast
-from episoded.view.pages import page_routes
-from episoded.view.pulse import Pulse
-from episoded.view.reader import Reader
-from episoded.view.shelf import Shelf
-from episoded.view.timeline import Part
+from episoded.view.api.cache import Shelf
+from episoded.view.api.change_listener import Pulse
+from episoded.view.api.connections import Reader
+from episoded.view.api.lists import Position, episode_named, list_routes
+from episoded.view.api.live import Broadcast
+from episoded.view.api.timeline import Part
+from episoded.view.web.pages import page_routes
 
 Episode = Annotated[str, Query(description="An episode id, or a run number.")]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from episoded.analysis.episodes.dossier import Dossier
+from episoded.analysis.episodes.report_data import ReportData
 from episoded.analysis.episodes.summary import Flow
 from episoded.analysis.source import Handler, Project, Send
 from episoded.analysis.source.code.syntax import words
@@ -22,11 +22,11 @@ def _best(candidates: Sequence[T], score: Callable[[T], float]) -> list[T]:
 
 
 class Casting:
-    def __init__(self, dossier: Dossier, project: Project) -> None:
-        self._project, self._keys = project, dossier.keys
-        self._workflow = dossier.summary.workflow
-        self._kinds = {life.agent: life.kind for life in dossier.summary.lives}
-        self.sends = {flow: self._sends_of(flow) for flow in dossier.summary.flows}
+    def __init__(self, data: ReportData, project: Project) -> None:
+        self._project, self._keys = project, data.keys
+        self._workflow = data.summary.workflow
+        self._kinds = {life.agent: life.kind for life in data.summary.lives}
+        self.sends = {flow: self._sends_of(flow) for flow in data.summary.flows}
         self._files: dict[str | None, set[str]] = defaultdict(set)
         for flow, sends in self.sends.items():
             self._files[self._kinds.get(flow.sender or "")] |= {send.location.file for send in sends}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from episoded.analysis import source
 from episoded.analysis.episodes.casting import Casting
-from episoded.analysis.episodes.dossier import Dossier
 from episoded.analysis.episodes.evidence import Observation, first, flow_line, log_line, type_name
+from episoded.analysis.episodes.report_data import ReportData
 from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.summary import Summary
 from episoded.analysis.findings import Draft, Evaluation, Match
@@ -33,12 +33,12 @@ class _Proof(NamedTuple):
     """Makes the finding from code the cause of the episode's finding that has this entity."""
 
 
-def evaluate_both(dossier: Dossier, project: Project) -> Evaluation:
-    places = {place for life in dossier.summary.lives for place in life.subscriptions or ()}
+def evaluate_both(data: ReportData, project: Project) -> Evaluation:
+    places = {place for life in data.summary.lives for place in life.subscriptions or ()}
     fed = frozenset(place for place in places if project.sends_to(place) or project.is_external(place))
-    episode = replace(dossier.summary, fed_by_source=fed if project.sends else None)
+    episode = replace(data.summary, fed_by_source=fed if project.sends else None)
     seen, read = evaluate(episode), source.RULES.evaluate(project)
-    casting = Casting(dossier, project)
+    casting = Casting(data, project)
     located = [(m.rule, _locate(m.draft, casting)) for m in seen.matches if isinstance(m.draft, Observation)]
     both = _Both(episode, project, casting, [(rule.id, draft) for rule, draft in located])
     return replace(seen, matches=tuple(Match(*pair) for pair in located)) + replace(

@@ -15,13 +15,14 @@ from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.summary import Summary
 from episoded.analysis.findings.assemble import rank
 from episoded.analysis.findings.text import one_line
-from episoded.capture.databases import monitor_facts, rows
-from episoded.capture.payloads import Unreadable
-from episoded.capture.projection import Changes
-from episoded.consumption.judge import Judged
+from episoded.capture.databases import rows
+from episoded.capture.parsing.payloads import Unreadable
+from episoded.consumption.projection import Judged
+from episoded.episodes.decoding import monitor_rows as monitor_facts
+from episoded.episodes.projection import Changes
 from episoded.store.database import UNAVAILABLE, Connection, columns
 from episoded.store.events import Event, Kind
-from episoded.store.projection import Batch
+from episoded.store.projector.projection import Batch
 
 logger = structlog.get_logger()
 _PAGE = 250

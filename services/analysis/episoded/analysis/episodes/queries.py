@@ -1,7 +1,7 @@
 """The aggregates that make up a summary. Each takes a list of episodes, and its rows begin with one of them."""
 
-from episoded.capture.databases.panda_facts import Way
-from episoded.capture.decode import Witness
+from episoded.episodes.decoding.messages import Witness
+from episoded.episodes.decoding.panda_rows import Way
 
 QUOTED = 20
 MOST_GROUPS = 500

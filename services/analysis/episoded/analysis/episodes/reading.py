@@ -23,7 +23,7 @@ from episoded.analysis.episodes.summary import (
     Summary,
     Task,
 )
-from episoded.capture.profiles import Profiles
+from episoded.episodes.profiles import Profiles
 from episoded.schemas.profile import ANY
 from episoded.store.database import Connection, columns
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from episoded.analysis.episodes.dossier import Dossier
 from episoded.analysis.episodes.evidence import type_name
+from episoded.analysis.episodes.report_data import ReportData
 from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.steps import step_tables
 from episoded.analysis.findings import Report, Subject, assemble
@@ -15,20 +15,20 @@ if TYPE_CHECKING:
 
 
 def analyze_episode(
-    dossier: Dossier,
+    data: ReportData,
     now: datetime,
     project: "Project | None" = None,
     workflow: str | None = None,
     symptom: str | None = None,
 ) -> Report:
-    episode = dossier.summary
+    episode = data.summary
     opening = "".join(f": {type_name(f.msg_type)} from {f.sender or 'someone'}" for f in episode.flows[:1])
     subject = Subject(
         workflow=workflow or episode.workflow or episode.episode_id,
         entry_point=episode.episode_id + opening,
         analyzed_at=now,
-        symptom=symptom or _symptom(dossier),
-        steps=step_tables(dossier),
+        symptom=symptom or _symptom(data),
+        steps=step_tables(data),
     )
     if project is None:
         return assemble(subject, evaluate(episode))
@@ -44,11 +44,11 @@ def analyze_episode(
         symptom=subject.symptom,
         steps=[*subject.steps, *code.steps],
     )
-    return assemble(both, evaluate_both(dossier, project))
+    return assemble(both, evaluate_both(data, project))
 
 
-def _symptom(dossier: Dossier) -> str:
-    lost = sum(handover.lost for handover in dossier.handovers)
-    awaited = sum(handover.messages for handover in dossier.handovers)
+def _symptom(data: ReportData) -> str:
+    lost = sum(handover.lost for handover in data.handovers)
+    awaited = sum(handover.messages for handover in data.handovers)
     told = f"; {lost:,} of {awaited:,} awaited messages were unconsumed or failed" if lost else ""
-    return f"The episode is {dossier.summary.status}{told}."
+    return f"The episode is {data.summary.status}{told}."

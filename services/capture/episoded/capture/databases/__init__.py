@@ -1,1 +1,1 @@
-"""The monitor's and PanDA's databases: their rows into the log, and those events into episodes."""
+"""Reads the monitor's and PanDA's databases, and appends their rows to the log."""

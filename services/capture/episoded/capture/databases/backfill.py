@@ -4,20 +4,22 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from episoded.capture.databases import monitor_tables, panda_reader, rows
-from episoded.capture.databases.monitor_reader import Reading, read_execution, read_outline
-from episoded.capture.databases.panda_facts import Way, run_in_name
-from episoded.capture.databases.panda_reader import Run
+from episoded.capture.databases import rows
+from episoded.capture.databases.monitor import tables as monitor_tables
+from episoded.capture.databases.monitor.executions import Reading, read_execution, read_outline
+from episoded.capture.databases.panda import tasks as panda_reader
+from episoded.capture.databases.panda.states import run_in_name
+from episoded.capture.databases.panda.tasks import Run
 from episoded.capture.databases.remote import Refused, Remote, Take
 from episoded.capture.databases.writer import Writer
-from episoded.capture.importing import Import
+from episoded.capture.files.importing import Import
+from episoded.capture.live.tasks import now
 from episoded.capture.profiles import LIVE, put_in_force
-from episoded.capture.sources.running import now
 from episoded.schemas.profile import Profile
 from episoded.store import log
 from episoded.store.database import Pool
-from episoded.store.following import is_followed
-from episoded.store.projector import Progress
+from episoded.store.projector.follower import is_followed
+from episoded.store.projector.projector import Progress
 
 _RUNS_AT_ONCE = 50
 _MOST_REFUSALS = 3
@@ -37,7 +39,7 @@ _RUNS = f"""
 select m.run_id, min(e.first_at), max(e.last_at), e.execution_id
 from ({_CHOSEN}) e join marks m using (execution_id) where m.run_id <> '' group by 1, e.episode_id, 4 order by 2
 """
-_TASKS = f"select task_id, execution_id from ({_CHOSEN}) e join tasks using (episode_id) where way <> {Way.CAMPAIGN:d}"
+_TASKS = f"select task_id, execution_id from ({_CHOSEN}) e join tasks using (episode_id) where way <> 4"
 
 
 @dataclass

@@ -12,9 +12,9 @@ import asyncpg
 from episoded.capture.databases.redaction import redact
 from episoded.capture.databases.remote import Remote, Table, Unreachable
 from episoded.capture.databases.writer import Writer
-from episoded.capture.sources.intake import Intake, State, as_memory
-from episoded.capture.sources.running import now, race
-from episoded.capture.sources.standby import Turn
+from episoded.capture.live.intake import Intake, State, as_memory
+from episoded.capture.live.lease import Turn
+from episoded.capture.live.tasks import now, race
 from episoded.store.database import Pool
 
 LOOK_BACK = timedelta(hours=1)

@@ -10,7 +10,7 @@ import asyncpg
 
 from episoded.capture.databases.redaction import redact
 from episoded.capture.databases.rows import Row, key_columns, make_row
-from episoded.capture.payloads import Payload, Unreadable, parse
+from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.store.database import UNAVAILABLE, Connection, without_secrets
 
 Seen = dict[int, int]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from episoded.capture.databases.redaction import redact
-from episoded.capture.payloads import Payload, Unreadable, parse
-from episoded.capture.reader import as_name
-from episoded.capture.times import parse_time
+from episoded.capture.parsing.names import as_name
+from episoded.capture.parsing.payloads import Payload, Unreadable, parse
+from episoded.capture.parsing.times import parse_time
 from episoded.store.events import Event, Kind, delivery_key
 
 MONITOR, PANDA, BACKFILL = "monitor", "panda", "backfill"

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 import asyncpg
 
 from episoded.capture.databases.rows import Row, as_event, digest_of
-from episoded.capture.importing import in_batches
-from episoded.capture.sources.running import now
+from episoded.capture.files.importing import in_batches
+from episoded.capture.live.tasks import now
 from episoded.store.events import Event
 
 Ask = Callable[..., Awaitable[list[asyncpg.Record]]]

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import structlog
 
-from episoded.capture.sources.intake import REFUSALS
-from episoded.capture.sources.running import Backoff, at_most
+from episoded.capture.live.intake import REFUSALS
+from episoded.capture.live.tasks import Backoff, at_most
 from episoded.consumption.notify import outbox, wording
 from episoded.consumption.notify.destinations import Destination, destinations
 from episoded.consumption.notify.facts import Facts
 from episoded.consumption.notify.routes import Route
 from episoded.store.database import UNAVAILABLE, Pool
-from episoded.store.following import wait_for
+from episoded.store.projector.follower import wait_for
 
 logger = structlog.get_logger()
 _POLL_SECONDS = 0.5

@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
-from episoded.daemon.remarking import Who, Why, login, record
+from episoded.daemon.operations.operator_actions import Who, Why, login, record
+from episoded.daemon.terminal.options import ConfigFile
 from episoded.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Acknowledge alerts. That holds until more messages are at fault."""
-    from episoded.consumption.remarks import Ack
-    from episoded.daemon.progress import say
+    from episoded.consumption.alerts.operator_actions import Ack
+    from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_views
 
     async def acknowledge(store: "Store") -> None:

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
@@ -27,7 +27,7 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """List the open alerts, newest first."""
-    from episoded.daemon.output import print_query
+    from episoded.daemon.terminal.output import print_query
     from episoded.daemon.wiring import with_views
     from episoded.store.events import storable
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon import analysing as shared
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.operations import analysis as shared
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 app = typer.Typer(add_completion=False)
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
@@ -21,10 +21,10 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Move whole old episodes into verified, compressed files. `import` brings them back."""
-    from episoded.capture.archiving import Execution, archive, older_than, sole_archiver
-    from episoded.daemon.moments import parse_moment
-    from episoded.daemon.output import print_rows
-    from episoded.daemon.progress import progress_bars, say
+    from episoded.daemon.operations.archives import Execution, archive, older_than, sole_archiver
+    from episoded.daemon.terminal.output import print_rows
+    from episoded.daemon.terminal.progress import progress_bars, say
+    from episoded.daemon.terminal.times import parse_moment
     from episoded.daemon.wiring import with_store
 
     moment = parse_moment(before, "--before")

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 
 
 def command(
@@ -15,8 +15,8 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Read past executions from the monitor and PanDA databases. Running it again adds only what is new."""
-    from episoded.daemon.backfilling import backfill
-    from episoded.daemon.moments import parse_moment
+    from episoded.daemon.operations.backfill import backfill
+    from episoded.daemon.terminal.times import parse_moment
     from episoded.daemon.wiring import with_store
 
     start = None if since is None else parse_moment(since, "--since")

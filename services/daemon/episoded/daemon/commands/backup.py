@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 
 
 def command(
@@ -12,8 +12,8 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Write the whole database to one file. Capture goes on meanwhile."""
-    from episoded.daemon.backups import back_up
-    from episoded.daemon.progress import say
+    from episoded.daemon.operations.backups import back_up
+    from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_store
 
     with_store(lambda store: back_up(store.pool, store.url, file, force))

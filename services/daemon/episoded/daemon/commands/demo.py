@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
@@ -30,8 +30,8 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Watch a simulated workflow, with a fault in it, in the lane view. It takes about a minute."""
+    from episoded.daemon.demo.play import PROFILE
     from episoded.daemon.settings import Settings, load_settings
-    from episoded.daemon.simulated.play import PROFILE
     from episoded.daemon.wiring import with_store
 
     usual = load_settings()
@@ -54,11 +54,11 @@ def _if_free(host: str, port: int) -> int:
 
 
 async def _demo(store: "Store", speed: float) -> None:
-    from episoded.daemon.file_import import import_files
-    from episoded.daemon.progress import say
+    from episoded.daemon.demo.play import RECORDING, Play, count_runs
+    from episoded.daemon.demo.script import Script
+    from episoded.daemon.operations.file_import import import_files
     from episoded.daemon.service import serve
-    from episoded.daemon.simulated.play import RECORDING, Play, count_runs
-    from episoded.daemon.simulated.script import Script
+    from episoded.daemon.terminal.progress import say
 
     async def play(address: str) -> None:
         start = datetime.now(UTC) + _TIME_TO_OPEN_A_BROWSER / speed

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 from episoded.schemas.errors import InputError
 
 
@@ -18,10 +18,10 @@ def command(
 
     import uvloop
 
-    from episoded.daemon.doctor import Result, examine
-    from episoded.daemon.logs import configure_logs
-    from episoded.daemon.output import print_rows
+    from episoded.daemon.operations.doctor import Result, examine
     from episoded.daemon.settings import load_settings
+    from episoded.daemon.terminal.logs import configure_logs
+    from episoded.daemon.terminal.output import print_rows
 
     try:
         settings = load_settings()

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 _EPISODES = """
 select episode_id, workflow, namespace, run_id, status, started_at, ended_at, message_count, open_alerts
@@ -20,7 +20,7 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """List episodes, newest first."""
-    from episoded.daemon.output import print_query
+    from episoded.daemon.terminal.output import print_query
     from episoded.daemon.wiring import with_views
 
     empty = "no episodes; `episoded import FILE` or `episoded serve` brings them"

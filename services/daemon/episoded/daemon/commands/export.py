@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from episoded.daemon.options import ConfigFile, EpisodeArgument
+from episoded.daemon.terminal.options import ConfigFile, EpisodeArgument
 from episoded.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Write one episode to a file."""
     from episoded.daemon.wiring import with_views
-    from episoded.store.lookup import find_episode
+    from episoded.view.lookup import find_episode
 
     if push and format != ExportFormat.SNAPPER:
         raise InputError("--push delivers to Snapper; use it with --format snapper")
@@ -56,9 +56,9 @@ def command(
 
 
 async def _export_picture(store: "Store", episode_id: str, format: ExportFormat, output: Path | None) -> None:
-    from episoded.view.html_export import html_export
-    from episoded.view.perfetto_export import perfetto_export
-    from episoded.view.reader import snapshot
+    from episoded.view.api.connections import snapshot
+    from episoded.view.exports.html import html_export
+    from episoded.view.exports.perfetto import perfetto_export
 
     async with snapshot(store.pool) as db:
         content = await (html_export if format == ExportFormat.HTML else perfetto_export)(db, episode_id)
@@ -71,7 +71,7 @@ async def _export_snapper(
 ) -> None:
     import orjson
 
-    from episoded.daemon.snapper_export import push_to_snapper, read_for_snapper
+    from episoded.daemon.operations.snapper_export import push_to_snapper, read_for_snapper
 
     document = await read_for_snapper(store.pool, episode_id, scope)
     if output or not push:
@@ -82,8 +82,8 @@ async def _export_snapper(
 
 
 async def _write_recording(store: "Store", episode_id: str, file: BinaryIO) -> None:
-    from episoded.capture.exporting import events_of
-    from episoded.capture.recordings import write_frame
+    from episoded.capture.files.recordings import write_frame
+    from episoded.daemon.operations.episode_events import events_of
 
     async with store.pool.acquire() as db:
         if not await db.fetchval("select has_schema_privilege('episoded_state', 'usage')"):

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
@@ -26,9 +26,9 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """List files across episodes, with the last stage that each reached."""
-    from episoded.daemon.output import print_query
+    from episoded.daemon.terminal.output import print_query
     from episoded.daemon.wiring import with_views
-    from episoded.store.lookup import find_episode
+    from episoded.view.lookup import find_episode
 
     async def list_files(store: "Store") -> None:
         episode_id = None if episode is None else await find_episode(store.pool, episode)

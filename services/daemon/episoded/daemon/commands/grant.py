@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 from episoded.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def command(
     role: Annotated[str, typer.Argument(help="A PostgreSQL role that exists.")], _config: ConfigFile = None
 ) -> None:
     """Let a role read the views, those of later versions too, and change nothing."""
-    from episoded.daemon.progress import say
+    from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_store
     from episoded.store.events import storable
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 
 
 def command(
@@ -13,7 +13,7 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Append recordings, and return once they are projected. Importing again adds nothing."""
-    from episoded.daemon.file_import import import_files
+    from episoded.daemon.operations.file_import import import_files
     from episoded.daemon.wiring import with_store
 
     with_store(lambda store: import_files(store, files))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 from episoded.schemas.errors import InputError
 
 
@@ -13,9 +13,9 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Write a commented episoded.toml."""
-    from episoded.daemon.progress import say
+    from episoded.daemon.operations.settings_template import settings_template
     from episoded.daemon.settings import DEFAULT_FILE
-    from episoded.daemon.template import settings_template
+    from episoded.daemon.terminal.progress import say
 
     path = Path(os.environ.get("EPISODED_CONFIG") or DEFAULT_FILE).expanduser()
     try:

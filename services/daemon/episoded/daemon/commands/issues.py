@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import Format, FormatOption
+from episoded.daemon.terminal.options import Format, FormatOption
 
 
 def command(
@@ -33,7 +33,7 @@ def command(
     from episoded.analysis.github.issue_map import IssueMap, map_path, only_run
     from episoded.analysis.github.redaction import secrets_in
     from episoded.analysis.github.target import checked_repository, find_target
-    from episoded.daemon.output import print_rows
+    from episoded.daemon.terminal.output import print_rows
 
     analysis = load_analysis(analysis_file)
     secrets = secrets_in(os.environ)

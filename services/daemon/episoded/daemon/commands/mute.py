@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
-from episoded.daemon.remarking import Who, Why, login, record
+from episoded.daemon.operations.operator_actions import Who, Why, login, record
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 from episoded.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Hold back the notices of a namespace or a kind, for a time. With no options, list the mutes."""
+    from episoded.consumption.alerts.operator_actions import Mute
     from episoded.consumption.notify.routes import ALERT_KINDS
-    from episoded.consumption.remarks import Mute
-    from episoded.daemon.output import print_query
-    from episoded.daemon.progress import say
+    from episoded.daemon.terminal.output import print_query
+    from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_views
     from episoded.store.events import storable
 

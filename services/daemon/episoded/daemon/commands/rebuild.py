@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
@@ -15,7 +15,7 @@ def command(
 ) -> None:
     """Project the whole log again. Readers see the old rows meanwhile, and nobody is notified."""
     from episoded.capture.profiles import ALL_HISTORY, put_in_force
-    from episoded.daemon.progress import progress_bars, say
+    from episoded.daemon.terminal.progress import progress_bars, say
     from episoded.daemon.wiring import with_store
     from episoded.schemas.profile import load_profile
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile
+from episoded.daemon.terminal.options import ConfigFile
 
 
 def command(
@@ -12,9 +12,9 @@ def command(
     """Load a backup into an empty database, embedded or external: all of it, or nothing."""
     import uvloop
 
-    from episoded.daemon.backups import restore
-    from episoded.daemon.progress import say
+    from episoded.daemon.operations.backups import restore
     from episoded.daemon.settings import load_settings
+    from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import locate_database, with_views
 
     with locate_database(load_settings()) as (url, _):

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Role
+from episoded.daemon.terminal.options import ConfigFile, Role
 
 
 def command(

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, EpisodeArgument, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, EpisodeArgument, Format, FormatOption
 
 
 def command(
@@ -20,7 +20,7 @@ def command(
 
     As JSON or CSV, it gives the rows of the timeline.
     """
-    from episoded.daemon.showing import show
+    from episoded.daemon.terminal.episode_report import show
     from episoded.daemon.wiring import with_views
 
     with_views(lambda store: show(store.pool, episode, format, limit))

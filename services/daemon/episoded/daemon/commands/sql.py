@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 from episoded.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def command(
 async def _query(store: "Store", query: str, format: Format) -> int:
     import asyncpg
 
-    from episoded.daemon.output import print_query
+    from episoded.daemon.terminal.output import print_query
     from episoded.store.events import storable
 
     try:
@@ -48,7 +48,7 @@ async def _query(store: "Store", query: str, format: Format) -> int:
 
 
 async def _open_psql(store: "Store") -> int:
-    from episoded.store.embedded import postgres_program
+    from episoded.store.embedded.launcher import postgres_program
 
     url = store.url
     environment = os.environ | {

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from episoded.daemon.options import ConfigFile, Format, FormatOption
+from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 
 def command(
@@ -11,9 +11,9 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Tell whether capture is healthy: sources, lag, gaps, rejects, notices and disk."""
-    from episoded.daemon.health import read_health
-    from episoded.daemon.output import print_rows
-    from episoded.daemon.status import describe
+    from episoded.daemon.operations.health import read_health
+    from episoded.daemon.operations.status import describe
+    from episoded.daemon.terminal.output import print_rows
     from episoded.daemon.wiring import with_store
 
     lines = describe(with_store(read_health))

@@ -1,0 +1,1 @@
+"""What the Kafka and STOMP sources share."""

@@ -1,0 +1,64 @@
+"""What connecting to either kind of broker involves: TLS, and saying why it failed."""
+
+import os
+import ssl
+from pathlib import Path
+
+from episoded.capture.brokers.settings import BrokerSettings
+from episoded.schemas.errors import InputError
+from episoded.schemas.text import wide_encoding
+
+
+def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
+    if not settings.tls:
+        return None
+    ca_file, cert_file, key_file = (
+        path and path.expanduser() for path in (settings.ca_file, settings.cert_file, settings.key_file)
+    )
+    try:
+        context = ssl.create_default_context(cadata=_certificates(ca_file) if ca_file else None)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the CA file {ca_file}: {cause_of(error)}; point {source}.ca_file at a PEM file"
+        ) from None
+    context.check_hostname = settings.check_hostname
+    if cert_file:
+        # With no password at all, OpenSSL would ask for one on the terminal.
+        password = settings.key_password.get_secret_value() if settings.key_password else ""
+        try:
+            context.load_cert_chain(cert_file, key_file, lambda: password)
+        except OSError as error:
+            raise InputError(
+                f"cannot read the client certificate {cert_file} and its key: {cause_of(error)}; "
+                f"check {source}.cert_file, key_file and key_password"
+            ) from None
+    return context
+
+
+def _certificates(path: Path) -> str:
+    """PEM however it was saved. Never empty, which would mean the system's authorities."""
+    raw = path.read_bytes()
+    text = raw.decode(wide_encoding(raw) or "latin-1", errors="ignore")
+    return text.encode("ascii", errors="ignore").decode() + "\n"
+
+
+def untrusted(error: ssl.SSLCertVerificationError, address: str, source: str) -> InputError:
+    return InputError(
+        f"the certificate of {address} is not trusted ({error.verify_message}); "
+        f"check the host's name, and set {source}.ca_file to the authority that signed it"
+    )
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLError):
+        return (error.reason or "not usable for TLS").replace("_", " ").lower()
+    if isinstance(error, OSError) and error.errno:
+        return (os.strerror(error.errno) if error.errno > 0 else str(error.strerror)).lower()
+    return str(error) or ("no answer" if isinstance(error, TimeoutError) else "the connection was closed")
+
+
+def one_line(text: str, settings: BrokerSettings) -> str:
+    """A broker's words, safe to print: it may quote what it was sent."""
+    if settings.password and (secret := settings.password.get_secret_value()) not in ("", settings.user):
+        text = text.replace(secret, "***")
+    return " ".join(text.split())[:300]

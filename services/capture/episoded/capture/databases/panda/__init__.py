@@ -1,0 +1,1 @@
+"""PanDA's database."""

@@ -1,0 +1,1 @@
+"""Recordings: reading them into events, and writing events back."""

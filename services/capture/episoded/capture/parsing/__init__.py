@@ -1,0 +1,1 @@
+"""JSON, times and names as other programs write them. Pure."""

@@ -1,1 +1,0 @@
-"""Live sources: each appends what it receives to the log, unread."""

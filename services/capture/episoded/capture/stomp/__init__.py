@@ -1,0 +1,1 @@
+"""The STOMP source, for ActiveMQ Artemis and Classic."""

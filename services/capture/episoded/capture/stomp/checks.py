@@ -1,0 +1,76 @@
+"""Tries a STOMP broker without recording, and without touching the daemon's own subscriptions."""
+
+import secrets
+import ssl
+from contextlib import suppress
+from dataclasses import replace
+
+from episoded.capture.brokers.connections import cause_of, tls_context
+from episoded.capture.brokers.settings import StompSettings
+from episoded.capture.stomp.connection import BrokerError, open_link
+from episoded.capture.stomp.subscriptions import NOTHING, Subscription, ask, is_work_queue, wanted
+from episoded.schemas.errors import InputError
+
+
+def not_a_topic(destination: str) -> str:
+    return (
+        f"{destination} is a queue on this broker, and reading it would take messages from its workers; "
+        "remove it from stomp.destinations, or list it in dedicated_queues if it is episoded's own copy"
+    )
+
+
+def unreachable(settings: StompSettings, error: OSError) -> str:
+    return f"no connection to the broker at {settings.address}: {cause_of(error)}"
+
+
+async def check_broker(settings: StompSettings) -> list[tuple[bool, str]]:
+    results = []
+    try:
+        context = tls_context(settings, "stomp")
+        async with open_link(settings, context) as link:
+            results.append((True, f"logged in to {link.server or 'the broker'} at {settings.address}"))
+        best: dict[str, tuple[bool, str]] = {}
+        for each in wanted(settings, link):
+            topic_on_artemis = not (link.is_classic or each.is_queue)
+            if topic_on_artemis and await is_work_queue(settings, context, each.destination):
+                best.setdefault(each.name, (False, not_a_topic(each.destination)))
+            elif each.name not in best or not best[each.name][0]:
+                best[each.name] = await _check_subscription(settings, context, each)
+        results += best.values()
+    except InputError as error:
+        results.append((False, str(error)))
+    except OSError as error:
+        results.append((False, unreachable(settings, error)))
+    return results
+
+
+async def _check_subscription(
+    settings: StompSettings, context: ssl.SSLContext | None, subscription: Subscription
+) -> tuple[bool, str]:
+    destination = subscription.destination
+    if refusal := await _refusal(settings, context, replace(subscription, durable=False)):
+        return False, f"cannot subscribe to {destination} ({refusal}); grant access or leave it out"
+    if not subscription.durable:
+        return True, f"subscribed to {destination}"
+    if refusal := await _refusal(settings, context, subscription):
+        return False, (
+            f"cannot subscribe durably to {destination} ({refusal}), so what is sent while episoded is away "
+            "is lost; allow durable subscriptions, or set stomp.durable = false"
+        )
+    return True, f"subscribed durably to {destination}"
+
+
+async def _refusal(
+    settings: StompSettings, context: ssl.SSLContext | None, subscription: Subscription
+) -> str | None:
+    async with open_link(settings, context, f"{settings.client_id}-check-{secrets.token_hex(4)}") as link:
+        try:
+            await ask(link, "SUBSCRIBE", subscription.headers(link) | NOTHING)
+        except BrokerError as error:
+            return str(error)
+        # If the broker lets us make a subscription but not remove it, it stays empty.
+        with suppress(BrokerError):
+            await ask(
+                link, "UNSUBSCRIBE", {"id": subscription.destination, **subscription.durable_name(link)}
+            )
+    return None

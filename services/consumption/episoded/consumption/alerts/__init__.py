@@ -1,0 +1,1 @@
+"""Groups faults into alerts, and records what operators do about them."""

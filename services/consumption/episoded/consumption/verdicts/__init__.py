@@ -1,0 +1,1 @@
+"""Loads obligations and their evidence, applies the rules, and saves the verdicts."""

@@ -1,0 +1,1 @@
+"""The daemon's HTTP server, its access check and its metrics."""

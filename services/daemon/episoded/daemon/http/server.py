@@ -1,0 +1,86 @@
+"""The daemon's HTTP server: health routes, and the routes of the parts, behind one guard."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from urllib.parse import urlsplit
+
+import uvicorn
+from fastapi import APIRouter, FastAPI
+from fastapi.responses import JSONResponse
+
+from episoded.daemon.http.guard import Guard, is_loopback
+from episoded.daemon.settings import Settings
+from episoded.daemon.wiring import Store
+from episoded.schemas.errors import InputError
+from episoded.store.database import UNAVAILABLE
+
+
+def make_app(store: Store, troubles: Callable[[], dict[str, str]], routers: Iterable[APIRouter]) -> FastAPI:
+    settings = store.settings
+    prefix = urlsplit(settings.public_url or "").path.rstrip("/")
+    # FastAPI's own documentation pages load their scripts from other hosts.
+    app = FastAPI(
+        title="episoded", version=version("episoded"), root_path=prefix, docs_url=None, redoc_url=None
+    )
+    app.add_middleware(Guard, settings=settings)
+
+    @app.get("/healthz", summary="The process is alive")
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/readyz", summary="The database answers, and every source is connected")
+    async def readyz() -> JSONResponse:
+        found = troubles()
+        try:
+            async with asyncio.timeout(3):
+                await store.pool.execute("select")
+        except UNAVAILABLE:
+            found["database"] = "no answer"
+        return JSONResponse(
+            {"status": "not ready" if found else "ok", "troubles": found}, 503 if found else 200
+        )
+
+    for router in routers:
+        app.include_router(router)
+    return app
+
+
+def listen(settings: Settings) -> tuple[socket.socket, str]:
+    """The bound socket, and the address at which this machine reaches it."""
+    host, port = settings.host, settings.port
+    if not is_loopback(host) and not settings.token:
+        raise InputError(f"listening on {host} opens episoded to other machines; set EPISODED_TOKEN first")
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another with --port"
+        ) from error
+    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return listener, f"http://{f'[{local}]' if ':' in local else local}:{listener.getsockname()[1]}"
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The daemon handles them."""
+        yield
+
+    async def main_loop(self) -> None:
+        """In place of uvicorn's, which wakes ten times a second."""
+        await self.stop.wait()
+
+    stop: asyncio.Event
+
+
+async def serve_http(app: FastAPI, listener: socket.socket, stop: asyncio.Event) -> None:
+    server = _Server(
+        uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=3)
+    )
+    server.stop = stop
+    await server.serve([listener])

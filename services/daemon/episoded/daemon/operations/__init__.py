@@ -1,0 +1,1 @@
+"""The work behind the commands: import, backfill, health, backup and archive."""

@@ -1,0 +1,145 @@
+"""Moves whole old episodes out of the log, into files from which `import` brings them back."""
+
+import gzip
+import hashlib
+import os
+import re
+from array import array
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from episoded.capture.files.recordings import read_events, write_frame
+from episoded.capture.profiles import PAST
+from episoded.daemon.operations.episode_events import events_and_ownership
+from episoded.episodes.profiles import profile_of
+from episoded.schemas.errors import InputError
+from episoded.store.database import Pool
+from episoded.store.events import Event, Kind, note
+
+_REMOVED_AT_ONCE = 50_000
+# Episodes that share an execution id go together, or `id~2` would be left behind to become `id`.
+_OLD = """
+select execution_id, array_agg(episode_id order by first_at), min(first_at) from episodes group by execution_id
+having bool_and(last_at < $1 and status not in ('running', 'draining')) order by 3, 1
+"""
+_SPENT_LOG_LINES = """
+select v.position from (
+    select position from episode_logs where position = any($1::bigint[])
+    except select position from episode_logs where episode_id <> all($2::text[])
+) spent join row_versions one using (position) join row_versions v using (key)
+"""
+
+
+class Execution(NamedTuple):
+    execution_id: str
+    episodes: list[str]
+    started_at: datetime
+
+
+@asynccontextmanager
+async def sole_archiver(pool: Pool) -> AsyncIterator[None]:
+    """Hold this until the rebuild is over: a second archiver would write files of half-removed episodes."""
+    async with pool.acquire() as db:
+        if not await db.fetchval("select pg_try_advisory_lock(hashtext('episoded archive'), 0)"):
+            raise InputError("another archive of this database is under way; wait for it to end")
+        try:
+            yield
+        finally:
+            await db.execute("select pg_advisory_unlock(hashtext('episoded archive'), 0)")
+
+
+async def older_than(pool: Pool, moment: datetime) -> list[Execution]:
+    return [Execution(*row) for row in await pool.fetch(_OLD, moment)]
+
+
+async def archive(
+    pool: Pool, executions: list[Execution], folder: Path, written: Callable[[Execution, Path], None]
+) -> int:
+    """Removes nothing until every file is on disk and has been read back. Returns the number of events removed.
+
+    It leaves the projections marked as outdated, so whichever process projects next rebuilds them.
+    """
+    own, copied = array("q"), array("q")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for execution in executions:
+            written(execution, await _write(pool, execution, folder, own, copied))
+        _sync(folder)
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder}: {error.strerror or error}; nothing was removed"
+        ) from error
+    episodes = [episode for execution in executions for episode in execution.episodes]
+    removed = 0
+    async with pool.acquire() as db, db.transaction():
+        await db.execute(
+            "update episoded_log.checkpoint set version = null; set local episoded.archiving = on"
+        )
+        own.extend(row[0] for row in await db.fetch(_SPENT_LOG_LINES, copied, episodes))
+        for start in range(0, len(own), _REMOVED_AT_ONCE):
+            page = own[start : start + _REMOVED_AT_ONCE]
+            status = await db.execute(
+                "delete from episoded_log.events where position = any($1::bigint[])", page
+            )
+            removed += int(status.rpartition(" ")[2])
+    return removed
+
+
+async def _write(
+    pool: Pool, execution: Execution, folder: Path, own: "array[int]", copied: "array[int]"
+) -> Path:
+    stem = f"{execution.started_at:%Y-%m-%d}-{re.sub(r'[^A-Za-z0-9._-]', '_', execution.execution_id)[:100]}"
+    draft, digest = folder / f".{stem}.{os.getpid()}.part", hashlib.sha256()
+    try:
+        async with pool.acquire() as db:
+            with gzip.open(draft, "wb", compresslevel=6) as file:
+                profile = await profile_of(db, execution.episodes[0])
+                first = note(PAST, Kind.PROFILE, execution.started_at, **profile.stored())
+                file.write(write_frame(first))
+                digest.update(_essence(first))
+                async for event, is_own in events_and_ownership(db, execution.episodes):
+                    file.write(write_frame(event))
+                    digest.update(_essence(event))
+                    (own if is_own else copied).append(event.position)
+        _sync(draft)
+        if _read_back(draft, execution.started_at) != digest.hexdigest():
+            raise InputError(
+                f"the archive of {execution.execution_id} did not read back equal; nothing was removed"
+            )
+        # The name follows from the content, so no other archive is ever overwritten.
+        return draft.replace(folder / f"{stem}-{digest.hexdigest()[:12]}.jsonl.gz")
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _essence(event: Event) -> bytes:
+    broker_at = event.broker_at if event.kind == Kind.MESSAGE else None
+    described = [
+        event.kind,
+        event.received_at,
+        broker_at,
+        event.destination,
+        orjson.loads(event.headers or "{}"),
+    ]
+    return event.key + orjson.dumps([*described, len(event.body or b"")]) + (event.body or b"")
+
+
+def _read_back(path: Path, now: datetime) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for event in read_events(file, PAST, now):
+            digest.update(_essence(event))
+    return digest.hexdigest()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,186 @@
+"""Backing up and restoring the whole database, with PostgreSQL's own programs."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+import asyncpg
+
+from episoded.schemas.errors import InputError
+from episoded.store.database import OLDEST_SERVER, Pool, open_pool
+from episoded.store.embedded.binaries import SETTING, client_program
+from episoded.store.migration import REVISION, stored_revision
+
+_MAJORS_TRIED = 10
+_IN_USE = """
+select exists (select from pg_stat_activity
+               where datname = current_database() and application_name = 'episoded listener')
+    or exists (select from episoded_log.source_status where state <> 'stopped' and seen_at > now() - interval '35 s')
+"""
+# A daemon that has merely started and stopped leaves these kinds behind.
+_HAS_HISTORY = """
+exists (select from episoded_log.events where kind not in ('profile', 'sources', 'watermark', 'settle', 'gap'))
+"""
+_CLEAR = f"""
+lock episoded_log.events;
+do $$ begin if {_HAS_HISTORY} then raise 'the database is no longer empty'; end if; end $$;
+drop schema episoded, episoded_status, episoded_state, episoded_log cascade;
+"""
+
+
+async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
+    """One snapshot, taken while capture goes on. The file appears whole, or not at all."""
+    major = int(await pool.fetchval("show server_version_num")) // 10_000
+    program = next((found for found in _programs("pg_dump", major) if _major(found) >= major), None)
+    if program is None:
+        raise InputError(f"found no pg_dump {major} or later; install it, and put it on PATH or in {SETTING}")
+    if file.exists() and not (replace and file.is_file()):
+        raise InputError(f"{file} exists; name a new file, or replace a file with --force")
+    address, environment = _login(url)
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".episoded-backup-") as folder:
+            draft = Path(folder, "dump")
+            draft.touch(0o600)
+            command: list[str | Path] = [
+                program,
+                "-w",
+                "--format=custom",
+                "--file",
+                draft,
+                "--dbname",
+                address,
+            ]
+            done = subprocess.run(command, env=environment, capture_output=True)
+            if done.returncode:
+                raise InputError(f"{_complaint(done.stderr)}; nothing was written")
+            draft.replace(file)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}") from error
+
+
+async def restore(url: str, file: Path) -> None:
+    """Into a database with no history, in one transaction."""
+    program = _reader_of(file)
+    try:
+        async with open_pool(url) as pool:
+            migrated = await _check_target(pool)
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise InputError(f"{error}; connect as the owner of the database") from error
+    address, environment = _login(url)
+    psql: list[str | Path] = [program.with_name("psql"), "-Xqw", "-v", "ON_ERROR_STOP=1", "--dbname", address]
+    unpack: list[str | Path] = [program, "--no-owner", "--no-acl", "--file=-", file.absolute()]
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile() as complaints,
+        subprocess.Popen(unpack, stdout=pipe, stderr=complaints) as reading,
+        subprocess.Popen(
+            psql, env=environment, stdin=pipe, stdout=subprocess.DEVNULL, stderr=complaints
+        ) as writing,
+    ):
+        assert reading.stdout
+        assert writing.stdin
+        with suppress(BrokenPipeError):
+            writing.stdin.write(f"set client_min_messages = error; begin; {_CLEAR * migrated}\n".encode())
+            _copy_script(reading.stdout, writing.stdin)
+            # Without this line, psql rolls back: a damaged file leaves nothing behind.
+            if reading.wait() == 0:
+                writing.stdin.write(b"commit; analyze;\n")
+        reading.kill()
+        with suppress(BrokenPipeError):
+            writing.stdin.close()
+        if writing.wait() or reading.wait():
+            complaints.seek(0)
+            raise InputError(f"{_complaint(complaints.read())}; nothing was restored from {file}")
+
+
+async def _check_target(pool: Pool) -> bool:
+    """Refuses a database that must not take a backup. Returns whether it has episoded's schemas."""
+    if (encoding := await pool.fetchval("show server_encoding")) != "UTF8":
+        raise InputError(f"the database is in {encoding}; create it with encoding 'UTF8', then restore")
+    if await stored_revision(pool) is None:
+        return False
+    if await pool.fetchval(f"select {_HAS_HISTORY}"):
+        raise InputError(
+            "the database already holds events, and restore never replaces any; "
+            "point EPISODED_DATABASE_URL at a new database, or EPISODED_DATA_DIR at a new folder"
+        )
+    if await pool.fetchval(_IN_USE):
+        raise InputError("a daemon is using the database; stop it, then restore")
+    return True
+
+
+def _copy_script(script: IO[bytes], psql: IO[bytes]) -> None:
+    """PostgreSQL 17 added a setting to the preamble, which an older server refuses."""
+    for line in script:
+        if not line.startswith(b"SET transaction_timeout"):
+            psql.write(line)
+        if line.startswith(b"-- Name: "):
+            break
+    shutil.copyfileobj(script, psql)
+
+
+def _reader_of(file: Path) -> Path:
+    """A pg_restore that is new enough for the file, which must be a backup that this version can use."""
+    try:
+        with file.open("rb") as opened:
+            is_dump = opened.read(5) == b"PGDMP"
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
+    if not is_dump:
+        raise InputError(
+            f"{file} was not written by `episoded backup`; for a recording, use `episoded import`"
+        )
+    cause = "found no pg_restore"
+    only_format = ["--data-only", "--schema=episoded_log", "--table=alembic_version", "--file=-"]
+    for program in _programs("pg_restore", OLDEST_SERVER):
+        done = subprocess.run([program, *only_format, file.absolute()], capture_output=True)
+        if done.returncode == 0:
+            found = re.search(rb"FROM stdin;\n(\w+)\n", done.stdout)
+            if not found:
+                raise InputError(
+                    f"{file} holds no episoded database; name a file that `episoded backup` wrote"
+                )
+            if (revision := found[1].decode()) > REVISION:
+                raise InputError(
+                    f"{file} has store format {revision}, newer than {REVISION}; upgrade episoded"
+                )
+            return program
+        cause = _complaint(done.stderr)
+    raise InputError(
+        f"cannot read {file}: {cause}; it is damaged, or needs a newer PostgreSQL client on PATH"
+    )
+
+
+def _programs(name: str, oldest: int) -> Iterator[Path]:
+    """Oldest first, because what a newer program writes, an older one may not read."""
+    for major in range(oldest, oldest + _MAJORS_TRIED):
+        with suppress(InputError):
+            yield client_program(name, major)
+    if on_path := shutil.which(name):
+        yield Path(on_path)
+
+
+def _major(program: Path) -> int:
+    found = re.search(rb"\) (\d+)", subprocess.run([program, "--version"], capture_output=True).stdout)
+    return int(found[1]) if found else 0
+
+
+def _login(url: str) -> tuple[str, dict[str, str]]:
+    """The URL without its password, and variables with it: every user of the machine can read a command line."""
+    password = urlsplit(url).password
+    if password:
+        url = url.replace(f":{password}@", "@", 1)
+    if given := re.search(r"(?<=[?&])password=([^&]*)&?", url):
+        url, password = url.replace(given[0], "", 1), password or given[1]
+    return url.rstrip("?&"), dict(os.environ) | ({"PGPASSWORD": unquote(password)} if password else {})
+
+
+def _complaint(printed: bytes) -> str:
+    return " ".join(printed.decode(errors="replace").splitlines()[:2]) or "PostgreSQL's program was ended"

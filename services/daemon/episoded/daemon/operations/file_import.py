@@ -1,0 +1,126 @@
+"""`episoded import`: opens the files, and tells what became of them."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+from episoded.capture.files.importing import Import, in_batches
+from episoded.capture.files.recordings import read_events, unreadable_line
+from episoded.capture.parsing.payloads import Unreadable, parse
+from episoded.daemon.operations.importing import importing
+from episoded.daemon.terminal.progress import Advance, progress_bars, say
+from episoded.daemon.wiring import Store
+from episoded.episodes.decoding.fields import Reader
+from episoded.schemas.errors import InputError
+from episoded.schemas.profile import load_profile
+from episoded.store import log
+from episoded.store.events import Event
+
+_MOST_NAMED = 5
+_SMALLEST_ZONE_ERROR = timedelta(minutes=25)
+_OUTCOME = """
+select count(*), (select count(distinct episode_id) from episoded.messages where position > $1)
+from episoded.rejects where position > $1
+"""
+
+
+async def import_files(store: Store, paths: Sequence[Path]) -> None:
+    profile = load_profile(store.settings.profile)
+    reader = Reader(profile)
+    # A slip in the last name should not leave the first files half imported. A pipe can be read only once.
+    for path in paths:
+        if str(path) != "-" and not (path.is_fifo() or path.is_char_device()):
+            with _opened(path) as file:
+                next(_batches(file, path, reader, first_only=True), None)
+    before = await log.head(store.pool)
+    with progress_bars() as add_bar:
+        reading, projecting = add_bar("reading"), add_bar("projecting")
+        async with importing(
+            store.pool,
+            store.projector,
+            profile,
+            progress=lambda at, end: projecting(at - before, end - before),
+        ) as told:
+            for path in paths:
+                await told.use_profile(profile)
+                await _import_file(told, path, reader, reading)
+    rejects, episodes = (await store.pool.fetch(_OUTCOME, before))[0]
+    summary = f"read {told.read:,} events: {told.added:,} new, in {episodes:,} episode{'s' * (episodes != 1)}"
+    say(summary + (f"; {rejects:,} unreadable, see `episoded sql 'table rejects'`" if rejects else ""))
+
+
+async def _import_file(told: Import, path: Path, reader: Reader, advance: Advance) -> None:
+    unreadable, read_before, step_back = 0, told.read, timedelta()
+    with _opened(path) as file:
+        size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+        for batch in _batches(file, path, reader):
+            await told.append(batch)
+            advance(file.tell() if size else 0, size)
+            step_back = max(step_back, _steps_back(batch))
+            for line in filter(None, map(unreadable_line, batch)):
+                if (unreadable := unreadable + 1) <= _MOST_NAMED:
+                    say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
+    if step_back > _SMALLEST_ZONE_ERROR:
+        say(
+            f"{path}: its times jump back by {step_back}; if it is in order, mend `zone` under the profile's [[times]]"
+        )
+    if told.read == read_before:
+        say(f"{path} is empty")
+
+
+def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = False) -> Iterator[list[Event]]:
+    events = read_events(file, "import", datetime.now(UTC), reader.stamp, path.name)
+    for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
+        # The log never forgets, so the wrong file altogether is better refused than kept.
+        if number == 0 and all(map(unreadable_line, batch)):
+            raise InputError("it holds no JSON objects; give JSON Lines or a JSON array, plain or gzipped")
+        if number == 0 and not any(_is_message(event, reader) for event in batch):
+            raise InputError(
+                f"it holds no frames, and nothing with a {reader.profile.fields.msg_type[0]}; "
+                "name its profile in EPISODED_PROFILE, or for a monitor's rows use `episoded backfill`"
+            )
+        yield batch
+
+
+def _is_message(event: Event, reader: Reader) -> bool:
+    """Whether it is a frame, or a bare message of the kind that the profile describes."""
+    if event.headers is not None:
+        return True
+    try:
+        payload, _ = parse(event.body)
+    except Unreadable:
+        return not unreadable_line(event)
+    return bool(reader.msg_type(payload)) or "msg_type" in payload or "specversion" in payload
+
+
+def _up_to_a_message(events: Iterator[Event], reader: Reader) -> Iterator[Event]:
+    for event in events:
+        yield event
+        if _is_message(event, reader):
+            return
+
+
+def _steps_back(batch: list[Event]) -> timedelta:
+    """The furthest that a bare message's time lies before that of the line above it."""
+    times = [event.received_at for event in batch if event.headers is None]
+    return max((earlier - later for earlier, later in pairwise(times)), default=timedelta())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        opened = nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
+    except OSError as error:
+        raise InputError(
+            f"cannot read {path}: {error.strerror}; name a recording such as bus.jsonl"
+        ) from error
+    try:
+        with opened as file:
+            yield file
+    except InputError as error:
+        raise InputError(f"cannot import {path}: {error}") from error

@@ -1,0 +1,138 @@
+"""A reading of health, in words."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from pydantic import ByteSize
+
+from episoded.capture.databases.rows import MONITOR, PANDA
+from episoded.daemon.operations.health import Health
+
+_PATIENCE_SECONDS = 60
+_FEWEST_DAYS = 7
+_FEWEST_BYTES = 2**30
+
+
+class Line(NamedTuple):
+    item: str
+    state: str
+    total: int | None
+    """How many there are; for the disk, the bytes of the database."""
+    detail: str
+    healthy: bool = True
+    lag: int | None = None
+
+
+def describe(health: Health) -> list[Line]:
+    """The first line sums up the rest. Alerts are the workflow's trouble, not the recorder's."""
+    lines = [
+        *_sources(health),
+        _projector(health),
+        _gaps(health),
+        _rejects(health),
+        _alerts(health),
+        *_notices(health),
+        _disk(health),
+    ]
+    troubles = "; ".join(f"{line.item}: {line.state}" for line in lines if not line.healthy)
+    return [Line("capture", "unhealthy" if troubles else "healthy", None, troubles, not troubles), *lines]
+
+
+def _sources(health: Health) -> Iterator[Line]:
+    for source, state, detail, lag, seen_at in health.sources:
+        if state in ("silent", "stopped"):
+            detail = f"last heard {_ago(health, seen_at)}" if seen_at else "never heard from"
+        elif state == "connected" and source in (MONITOR, PANDA) and detail:
+            # These have nothing to say unless something cannot be read.
+            state, detail = "incomplete", f"{detail}; the rest is read"
+        yield Line(f"source {source}", state, None, detail, state == "connected", lag)
+    if not health.sources:
+        yield Line("sources", "none", None, "nothing is being recorded; `episoded serve` starts that", False)
+
+
+def _projector(health: Health) -> Line:
+    row = health.projector
+    detail = f"at position {row['position']:,} of {row['head']:,}"
+    if row["lag_seconds"]:
+        detail += f", {_span(row['lag_seconds'])} behind"
+    if not health.followed:
+        state, detail = "stopped", f"{detail}; no daemon is projecting"
+    elif row["lag_seconds"] > _PATIENCE_SECONDS:
+        state = "behind"
+    elif row["overdue_seconds"] > _PATIENCE_SECONDS:
+        state = "waiting"
+        detail += f"; a deadline has waited {_span(row['overdue_seconds'])} for the sources to catch up"
+    else:
+        state = "running"
+    return Line("projector", state, None, detail, state == "running", row["lag"])
+
+
+def _gaps(health: Health) -> Line:
+    if not health.gaps:
+        return Line("gaps", "none", 0, "")
+    total, still_open, recent = (sum(row[key] for row in health.gaps) for key in ("gaps", "open", "recent"))
+    last = max(health.gaps, key=lambda row: (row["open"] > 0, row["last_started_at"]))
+    detail = (
+        f"{still_open:,} open, {recent:,} closed in the last day; the last of {last['source']} began "
+        f"{_ago(health, last['last_started_at'])}: {last['last_reason']}"
+    )
+    return Line("gaps", "open" if still_open else "closed", total, detail, not still_open)
+
+
+def _rejects(health: Health) -> Line:
+    if not health.last_reject:
+        return Line("rejects", "none", 0, "")
+    reason, received_at = health.last_reject
+    detail = f"the last came {_ago(health, received_at)}: {reason}" if received_at else reason
+    return Line("rejects", "some", health.storage["rejects"], detail)
+
+
+def _alerts(health: Health) -> Line:
+    total = sum(row["alerts"] for row in health.alerts)
+    new = sum(row["alerts"] for row in health.alerts if row["state"] == "open")
+    detail = f"{new:,} neither acknowledged nor muted" if total else ""
+    return Line("alerts", "open" if total else "none", total, detail)
+
+
+def _notices(health: Health) -> Iterator[Line]:
+    for route, waiting, held, since, error in health.notices:
+        if waiting:
+            stuck = bool(error) or (health.now - since).total_seconds() > _PATIENCE_SECONDS
+            cause = error or ("no notifier has taken it" if stuck else "on its way")
+            detail = f"the oldest is from {_ago(health, since)}: {cause}"
+            yield Line(f"notices {route}", "stuck" if stuck else "sending", waiting, detail, not stuck)
+        elif held:
+            yield Line(f"notices {route}", "held", held, "by a mute")
+
+
+def _disk(health: Health) -> Line:
+    used, growth = health.storage["bytes"], health.storage["bytes_a_day"]
+    free, days = health.free_bytes, health.days_left
+    parts = [f"{_size(used)} used"]
+    if growth is None:
+        parts.append("growth is known once a daemon has run for a minute")
+    else:
+        parts.append(f"growing {_size(growth)} a day" if growth else "not growing")
+    if free is None:
+        return Line("disk", "unknown", used, f"{', '.join(parts)}; set database_capacity for a forecast")
+    parts.insert(1, f"{_size(free)} free")
+    if days is not None:
+        parts.append("lasts over ten years" if days > 3650 else f"lasts about {_span(days * 86400)}")
+    low = free < _FEWEST_BYTES if days is None else days < _FEWEST_DAYS
+    return Line("disk", "low" if low else "ok", used, ", ".join(parts), not low)
+
+
+def _size(count: float) -> str:
+    return ByteSize(count).human_readable(decimal=True, separator=" ")
+
+
+def _ago(health: Health, then: datetime) -> str:
+    return f"{_span(max(health.now - then, timedelta()).total_seconds())} ago"
+
+
+def _span(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s"

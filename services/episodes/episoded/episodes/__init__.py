@@ -1,0 +1,1 @@
+"""Projects the log into episodes, messages, agent sessions, files, tasks and jobs."""

@@ -1,0 +1,1 @@
+"""What agents report of themselves, and the sessions that follow from it."""

@@ -1,0 +1,1 @@
+"""Turns events into messages, records and rows. Pure: no clock and no database."""

@@ -1,0 +1,168 @@
+"""Events into messages, records and rejects. Pure: no clock and no database."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum
+from hashlib import sha256
+from typing import NamedTuple
+
+import orjson
+from pydantic import ValidationError
+
+from episoded.capture.files.recordings import unreadable_line
+from episoded.capture.parsing.names import as_name
+from episoded.capture.parsing.payloads import Payload, Unreadable, parse
+from episoded.capture.parsing.times import parse_time
+from episoded.episodes.decoding import cloudevents
+from episoded.episodes.decoding.fields import CLOCK_TOLERANCE, Reader
+from episoded.schemas.errors import describe_invalid
+from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
+from episoded.store.events import Event, storable
+
+
+class Witness(IntEnum):
+    """Where several saw one message, the first of these gives its times and destination."""
+
+    BUS = 0
+    SENDER = 1
+    COPY = 2  # another database's, with other bytes
+    RECEIVER = 3
+
+
+@dataclass(slots=True)
+class Message:
+    """A sighting of a message. Its fields up to `payload` are the columns of `messages`."""
+
+    position: int
+    sent_at: datetime
+    received_at: datetime
+    witness: int
+    live: bool
+    message_id: str
+    digest: bytes | None
+    channel: str  # equal contents through one channel are twins
+    episode_id: str | None
+    execution_id: str | None
+    namespace: str | None
+    run_id: str | None
+    msg_type: str | None
+    sender: str | None
+    destination: str | None
+    file_rule: int | None
+    file_name: str | None
+    file_parent: str | None
+    file_worker: str | None
+    payload: Payload | None  # None where the event's body serves
+    fields: Payload
+    own_ids: tuple[str, ...] = ()
+
+
+class Reported(NamedTuple):
+    record: Record
+    event: Event
+
+
+@dataclass
+class Decoded:
+    messages: list[Message] = field(default_factory=list)
+    records: list[Reported] = field(default_factory=list)
+    rejects: dict[int, str] = field(default_factory=dict)
+
+    def reject(self, event: Event, reason: str) -> None:
+        if line := unreadable_line(event):
+            reason = f"{line}: {reason}"
+        self.rejects[event.position] = storable(reason)
+
+    def add(self, event: Event, reader: Reader) -> None:
+        """Raises Unreadable."""
+        attributes = cloudevents.from_headers(event.headers)
+        payload, rewritten = ({}, True) if attributes and not event.body else parse(event.body)
+        if attributes is None and (envelope := cloudevents.from_envelope(payload)):
+            (attributes, payload), rewritten = envelope, True
+        named = payload.get("msg_type") or (attributes and attributes["type"])
+        if type(named) is str and named in RECORDS:
+            self._add_record(named, payload, event, reader)
+            return
+        message = read_message(payload, event, reader, attributes)
+        message.digest = sha256(event.body or b"").digest()
+        if rewritten:
+            message.payload = payload
+        self.messages.append(message)
+
+    def _add_record(self, msg_type: str, payload: Payload, event: Event, reader: Reader) -> None:
+        payload["msg_type"] = msg_type
+        try:
+            record = RECORDS[msg_type].model_validate(payload)
+        except ValidationError as error:
+            raise Unreadable(f"a malformed {msg_type}: {describe_invalid(error)}") from None
+        self.records.append(Reported(record, event))
+        if isinstance(record, MessageSent | MessageConsumed) and record.body is not None:
+            self.messages.append(_read_enclosed(record, record.body.encode(), event, reader))
+
+
+def _read_enclosed(
+    record: MessageSent | MessageConsumed, body: bytes, event: Event, reader: Reader
+) -> Message:
+    try:
+        payload, _ = parse(body)
+    except Unreadable as error:
+        raise Unreadable(f"inside a {record.msg_type}, which is kept: {error}") from None
+    seen = event._replace(broker_at=record.timestamp, destination=record.destination)
+    message = read_message(payload, seen, reader)
+    message.digest, message.payload = sha256(body).digest(), payload
+    if isinstance(record, MessageSent):
+        message.witness, message.channel = Witness.SENDER, f"{event.source} sent"
+        message.sender = message.sender or as_name(record.sender)
+        message.namespace = message.namespace or as_name(record.namespace)
+    else:
+        message.witness, message.channel = Witness.RECEIVER, f"{event.source} taken"
+    return message
+
+
+def read_message(payload: Payload, event: Event, reader: Reader, cloud: Payload | None = None) -> Message:
+    fields = cloud | payload if cloud else payload
+    msg_type, sender, own_id = reader.msg_type(fields), reader.sender(fields), reader.message_id(payload)
+    own_ids: tuple[str, ...] = (own_id,) if own_id else ()
+    broker_at = event.broker_at
+    sent_at = reader.stamp(fields, broker_at or event.received_at)
+    if cloud:
+        msg_type, sender = msg_type or as_name(cloud["type"]), sender or as_name(cloud["source"])
+        sent_at = sent_at or parse_time(cloud.get("time"))
+        own_ids += tuple(filter(None, map(as_name, (f"{cloud['source']}#{cloud['id']}", cloud["id"]))))
+    if sent_at is None or _is_implausible(sent_at, event):
+        sent_at = broker_at or event.received_at
+    return Message(
+        event.position,
+        sent_at,
+        event.received_at,
+        0,
+        event.live,
+        own_ids[0]
+        if own_ids
+        else sha256(orjson.dumps(payload, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32],
+        None,
+        event.source,
+        None,
+        reader.execution_id(fields),
+        reader.namespace(fields),
+        reader.run_id(fields),
+        msg_type,
+        sender,
+        event.destination,
+        *reader.file(msg_type, fields),
+        None,
+        payload,
+        own_ids,
+    )
+
+
+def _is_implausible(stamp: datetime, event: Event) -> bool:
+    if event.broker_at:
+        return abs(stamp - event.broker_at) > CLOCK_TOLERANCE
+    # An old stamp may be a replay, but nothing is received before it is sent.
+    return event.live and stamp - event.received_at > CLOCK_TOLERANCE
+
+
+def id_ref(own_id: str) -> bytes:
+    """Receipts name a message by a ref: the hash of its bytes, or this hash of its own id."""
+    return sha256(f"id {own_id}".encode()).digest()

@@ -1,0 +1,1 @@
+"""Which episode each message belongs to, and each episode's totals and status."""

@@ -1,0 +1,1 @@
+"""Stored messages, their deliveries and their receipts."""

@@ -1,0 +1,119 @@
+"""A PostgreSQL of our own, which runs for as long as some command uses it."""
+
+import fcntl
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from episoded.schemas.errors import InputError
+from episoded.store.embedded.binaries import client_program
+from episoded.store.embedded.server import PATIENCE_SECONDS, POLL_SECONDS, Server, opened, try_lock
+from episoded.store.embedded.sockets import listening, socket_folder, url
+
+
+def default_data_dir() -> Path:
+    if (chosen := Path(os.environ.get("XDG_DATA_HOME", ""))).is_absolute():
+        return chosen / "episoded"
+    try:
+        home = Path.home()
+    except RuntimeError:
+        raise InputError("this user has no home folder; set EPISODED_DATA_DIR") from None
+    return home / ("Library/Application Support" if sys.platform == "darwin" else ".local/share") / "episoded"
+
+
+def postgres_program(name: str, data_dir: Path | None = None) -> Path:
+    """psql, pg_dump and so on. Given a data folder, of its major version, as pg_dump needs."""
+    with _explained(data_dir):
+        return client_program(name, Server(data_dir).major() if data_dir else None)
+
+
+@contextmanager
+def embedded_postgres(data_dir: Path) -> Iterator[str]:
+    """Joins the folder's server, creating and starting it if need be, and yields its URL."""
+    with ExitStack() as stack:
+        with _explained(data_dir):
+            server = Server(data_dir)
+            _make_home(server.home)
+            # Each user holds a shared lock, which the kernel drops however the user ends.
+            membership = stack.enter_context(opened(server.home / "users.lock"))
+            with _turn(server):
+                fcntl.flock(membership, fcntl.LOCK_SH)
+                stack.callback(_leave, server, membership)
+                server.start()
+            address = url(socket_folder(server.cluster))
+        yield address
+
+
+def ensure_running(data_dir: Path) -> bool:
+    """Inside `embedded_postgres`: if the server died, starts it again at the same URL and returns True.
+
+    It does not wait while the server lives, but blocks during a restart, so call it in a thread.
+    """
+    with _explained(data_dir):
+        server = Server(data_dir)
+        if listening(socket_folder(server.cluster)):
+            return False
+        if server.major() is None:
+            raise InputError(
+                f"{server.cluster} has gone; restore it, or start episoded again for an empty one"
+            )
+        with _turn(server), opened(server.home / "users.lock") as membership:
+            # A call from a thread may come after the last user has left, and nobody would stop the server.
+            return not try_lock(membership) and server.start()
+
+
+def _make_home(home: Path) -> None:
+    """Our folder inside the user's. Its mode is what keeps others from the socket and the data."""
+    home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.mkdir(mode=0o700, exist_ok=True)
+    found = home.stat()
+    if found.st_uid != os.geteuid():
+        raise InputError(f"{home} belongs to user {found.st_uid}; run as that user, or set EPISODED_DATA_DIR")
+    if found.st_mode & 0o077:
+        if any(home.iterdir()) and not (home / "users.lock").exists():
+            raise InputError(f"{home} holds files that are not episoded's; set another EPISODED_DATA_DIR")
+        home.chmod(0o700)
+
+
+def _leave(server: Server, membership: int) -> None:
+    # If the folder was deleted, the server notices within a minute and stops by itself.
+    with _explained(server.home.parent), suppress(FileNotFoundError), _turn(server):
+        fcntl.flock(membership, fcntl.LOCK_UN)
+        if try_lock(membership):
+            fcntl.flock(membership, fcntl.LOCK_UN)
+            server.stop()
+            if (link := socket_folder(server.cluster)) != server.cluster:
+                link.unlink()
+
+
+@contextmanager
+def _turn(server: Server) -> Iterator[None]:
+    """Joining, leaving and restarting happen one at a time."""
+    give_up = time.monotonic() + 2 * PATIENCE_SECONDS
+    with opened(server.home / "turn.lock") as turn:
+        while not try_lock(turn):
+            if time.monotonic() > give_up:
+                raise InputError(
+                    f"another command is still starting or stopping the PostgreSQL of {server.home}; "
+                    f"resume it if it is suspended, or see {server.log}"
+                )
+            time.sleep(POLL_SECONDS)
+        try:
+            yield
+        finally:
+            fcntl.flock(turn, fcntl.LOCK_UN)  # a child that was forked meanwhile would keep it
+
+
+@contextmanager
+def _explained(data_dir: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror or error
+        raise InputError(
+            f"the embedded PostgreSQL cannot use {error.filename or data_dir}: {cause}; "
+            "mend that, or set EPISODED_DATA_DIR or EPISODED_DATABASE_URL"
+        ) from error

@@ -1,0 +1,1 @@
+"""Applies the log to the projections, and rebuilds them."""

@@ -1,0 +1,219 @@
+"""The public views over HTTP: one paged list for each, with the view's own column names."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from episoded.schemas.errors import InputError
+from episoded.store.database import Connection
+from episoded.store.events import storable
+from episoded.view.api.connections import Reader
+from episoded.view.lookup import find_episode
+
+DEFAULT_ROWS, MOST_ROWS = 200, 1000
+Position = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Filter(NamedTuple):
+    kind: Any
+    condition: str
+    """SQL, with {} where the value goes."""
+    description: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    view: str
+    summary: str
+    order: str
+    equal: tuple[str, ...]
+    """Text columns that a parameter of the same name must equal."""
+    others: dict[str, Filter] = field(default_factory=dict)
+
+    def filters(self) -> dict[str, Filter]:
+        plain = {name: Filter(str, f"{name} = {{}}", f"Only rows with this {name}.") for name in self.equal}
+        return plain | self.others
+
+
+def _search(*columns: str) -> Filter:
+    condition = f"strpos(lower(concat_ws(' ', {', '.join(columns)})), lower({{}})) > 0"
+    return Filter(str, condition, f"Text to find in {', '.join(columns)}, in any case.")
+
+
+_OF_MESSAGE = {"position": Filter(Position, "position = {}", "The message's position.")}
+LISTINGS = (
+    Listing(
+        "episodes",
+        "Episodes, newest first",
+        "started_at desc, episode_id",
+        ("workflow", "namespace", "run_id", "status"),
+        {
+            "q": _search("episode_id", "workflow", "namespace", "run_id"),
+            "alerting": Filter(bool, "(open_alerts > 0) = {}", "Whether it has an open alert."),
+            "since": Filter(datetime, "started_at >= {}", "Begun at or after this time; UTC by default."),
+            "until": Filter(datetime, "started_at < {}", "Begun before this time."),
+        },
+    ),
+    Listing(
+        "alerts",
+        "Alerts: the open ones, then the resolved, each newest first",
+        "state, raised_at desc, alert_id",
+        ("episode_id", "namespace", "kind", "state"),
+        {"q": _search("episode_id", "namespace", "summary")},
+    ),
+    Listing(
+        "participants",
+        "Agents and workers",
+        "episode_id, lane",
+        ("episode_id", "participant_id", "kind", "role"),
+    ),
+    Listing(
+        "messages",
+        "Messages with their payloads, in the order of capture",
+        "position",
+        ("episode_id", "message_id", "msg_type", "sender", "filename"),
+        _OF_MESSAGE | {"after": Filter(Position, "position > {}", "Only messages past this position.")},
+    ),
+    Listing(
+        "consumptions",
+        "Who took which message",
+        "position, consumed_at, consumer, message_id",
+        ("episode_id", "message_id", "consumer", "outcome"),
+        _OF_MESSAGE,
+    ),
+    Listing(
+        "verdicts",
+        "What became of each message that somebody was expected to take",
+        "position, consumer, verdict",
+        ("episode_id", "message_id", "verdict", "consumer", "alert_id"),
+        _OF_MESSAGE,
+    ),
+    Listing(
+        "files",
+        "Files, and the stage that each reached",
+        "created_at, filename, episode_id",
+        ("episode_id", "filename", "kind", "parent", "stage"),
+    ),
+    Listing(
+        "tasks",
+        "The workload manager's tasks",
+        "created_at, task_id",
+        ("episode_id", "task_id", "site", "status"),
+    ),
+    Listing(
+        "jobs",
+        "Their jobs",
+        "created_at, job_id",
+        ("episode_id", "task_id", "job_id", "participant_id", "site", "status"),
+    ),
+    Listing(
+        "logs",
+        "What participants logged, newest first",
+        "logged_at desc, participant_id, episode_id, message",
+        ("episode_id", "participant_id", "level"),
+    ),
+    Listing(
+        "spans",
+        "What each participant was doing, and when",
+        "started_at, participant_id, phase, position",
+        ("episode_id", "participant_id", "phase"),
+    ),
+    Listing(
+        "findings",
+        "What went wrong, in order of priority",
+        "episode_id, id",
+        ("episode_id", "rule", "category", "severity"),
+    ),
+    Listing("gaps", "Periods in which a source was blind", "started_at desc, source", ("source",)),
+)
+
+
+class Page(BaseModel):
+    # A misspelt filter would otherwise answer with everything.
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(DEFAULT_ROWS, ge=1, le=MOST_ROWS, description="The most rows to return.")
+    offset: Position = Field(0, description="The rows to skip.")
+
+
+async def episode_named(db: Connection, name: str) -> str:
+    try:
+        return await find_episode(db, name)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+def list_routes(reader: Reader) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["views"])
+    for listing in LISTINGS:
+        _add_list(router, reader, listing)
+
+    @router.get("/episodes/{id:path}", response_model=dict[str, Any], responses={404: {}})
+    async def episode(id: str) -> Response:
+        """One row of the view `episodes`. A run number serves as an id."""
+        async with reader.connection() as db:
+            query = "select to_json(v)::text from episoded.episodes v where episode_id = $1"
+            row = await db.fetchval(query, await episode_named(db, id))
+        return Response(row, media_type="application/json")
+
+    return router
+
+
+def _add_list(router: APIRouter, reader: Reader, listing: Listing) -> None:
+    fields: dict[str, Any] = {
+        name: (one.kind | None, Field(None, description=one.description))
+        for name, one in listing.filters().items()
+    }
+    model = create_model(f"{listing.view.title()}Query", __base__=Page, **fields)
+
+    async def rows(request: Request, page: Page) -> Response:
+        query, arguments = _select(listing, page)
+        async with reader.connection() as db:
+            found = await db.fetch(query, *arguments)
+        # PostgreSQL writes the JSON, so numbers in payloads keep all their digits.
+        body = "[" + ",\n".join(row[0] for row in found[: page.limit]) + "]"
+        response = Response(body, media_type="application/json")
+        if len(found) > page.limit:
+            onward = {"offset": page.offset + page.limit}
+            if "after" in listing.others:
+                onward = {"offset": 0, "after": found[page.limit - 1][1]}
+            link = f"{listing.view}?{urlencode(dict(request.query_params) | onward)}"
+            response.headers["Link"] = f'<{link}>; rel="next"'
+        return response
+
+    rows.__annotations__["page"] = Annotated[model, Query()]
+    router.add_api_route(
+        f"/{listing.view}",
+        rows,
+        name=f"list_{listing.view}",
+        summary=listing.summary,
+        description=f"Rows of the view `episoded.{listing.view}`. The `Link` header leads to the next page.",
+        response_model=list[dict[str, Any]],
+    )
+
+
+def _select(listing: Listing, page: Page) -> tuple[str, list[object]]:
+    conditions, arguments = ["true"], list[object]((page.limit + 1, page.offset))
+    for name, one in listing.filters().items():
+        if (value := getattr(page, name)) is not None:
+            arguments.append(_for_sql(name, value))
+            conditions.append(one.condition.format(f"${len(arguments)}"))
+    key = ", position" if "after" in listing.others else ""
+    return (
+        f"select to_json(v)::text{key} from (select * from episoded.{listing.view} "
+        f"where {' and '.join(conditions)} order by {listing.order} limit $1 offset $2) v",
+        arguments,
+    )
+
+
+def _for_sql(name: str, value: object) -> object:
+    if isinstance(value, datetime):
+        try:
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        except OverflowError:
+            raise HTTPException(422, f"{name} is outside the years 1 to 9999") from None
+    return storable(value) if isinstance(value, str) else value

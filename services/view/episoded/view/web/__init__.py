@@ -1,0 +1,1 @@
+"""Serves the page, its script and its style."""

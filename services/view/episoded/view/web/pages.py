@@ -1,0 +1,74 @@
+"""The page and its files. Every address in them is relative, so any path prefix will do."""
+
+import hashlib
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import quote_plus
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from episoded.view.api.timeline import Part
+from episoded.view.web import assets
+
+_FILES: dict[str, tuple[str, Callable[[], str]]] = {
+    "main.js": ("text/javascript", assets.script),
+    "main.css": ("text/css", assets.style),
+    "icon.svg": ("image/svg+xml", partial(assets.text_of, "icon.svg")),
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'self'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def page_routes() -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    methods = ["GET", "HEAD"]
+
+    @router.api_route("/", methods=methods)
+    @router.api_route("/alerts", methods=methods)
+    @router.api_route("/episodes", methods=methods)
+    async def listing() -> Response:
+        return _page("./")
+
+    @router.api_route("/episodes/{id:path}", methods=methods)
+    async def episode(request: Request, id: str) -> Response:
+        # A slash in the id is a step of the path only where the browser did not escape it.
+        steps = id.count("/") - request.scope["raw_path"].lower().count(b"%2f")
+        # The database can read the episode while the browser loads the scripts.
+        early = "".join(
+            f'<link rel="preload" as="fetch" crossorigin href="api/timeline/{part}?episode={quote_plus(id)}">'
+            for part in (Part.LANES, Part.SPANS, Part.MARKS)
+        )
+        return _page("../" * (1 + max(steps, 0)), early)
+
+    @router.get("/static/{name:path}")
+    async def static(request: Request, name: str) -> Response:
+        if name not in _FILES:
+            raise HTTPException(404, "no such file")
+        media_type, read = _FILES[name]
+        content = read().encode()
+        headers = _HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:16]}"'}
+        if request.headers.get("if-none-match") == headers["ETag"]:
+            return Response(status_code=304, headers=headers)
+        return Response(content, headers=headers, media_type=media_type)
+
+    return router
+
+
+def _page(root: str, early: str = "") -> Response:
+    head = (
+        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{early}'
+        '<link rel="stylesheet" href="static/main.css"><script type="module" src="static/main.js"></script>'
+    )
+    return Response(fill_page(head), headers=_HEADERS, media_type="text/html")
+
+
+def fill_page(head: str, tail: str = "") -> str:
+    before, middle, after = assets.text_of("page.html").split("<!-- slot -->")
+    return before + head + middle + tail + after

@@ -1,0 +1,38 @@
+from episoded.daemon.operations import archives as archiving
+from episoded.episodes.clock import FOREVER
+from tests.support.recordings import recording
+from tests.support.story import snapshot, watermark
+
+
+async def test_an_archive_takes_every_version_of_the_monitors_rows(story, theirs, backfill, tmp_path):
+    await story.import_(recording("d"))
+    await theirs.load("d")
+    await backfill()
+    await theirs.execute("update swf_workflow_executions set status = 'failed'")
+    await backfill()
+    assert await story.column("select status from episodes") == ["failed"]
+    before = await snapshot(story.pool, ["position", "links"])
+
+    await archiving.archive(
+        story.pool, await archiving.older_than(story.pool, FOREVER), tmp_path, lambda *_: None
+    )
+    await story.projector.catch_up()
+    assert await story.rows("table episodes") == await story.rows("table messages") == []
+
+    await story.import_(*tmp_path.iterdir())
+    assert await snapshot(story.pool, ["position", "links"]) == before
+
+
+async def test_a_restarted_poller_leaves_an_archived_execution_alone(story, theirs, poll, polling, tmp_path):
+    await theirs.load("d")
+    await theirs.execute(
+        "update swf_workflow_executions set start_time = '2020-01-01', end_time = '2020-01-02'"
+    )
+    assert await poll(2)
+    await story.tell(watermark(10**9), watermark(10**9, "monitor"))
+    await archiving.archive(
+        story.pool, await archiving.older_than(story.pool, FOREVER), tmp_path, lambda *_: None
+    )
+    await story.projector.catch_up()
+    await polling()(2)
+    assert await story.rows("table episodes") == []
