@@ -16,8 +16,9 @@ from episoded.consumption.notify.notifier import Notifier
 from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
 from episoded.daemon.operations.health import keep_measuring_size
+from episoded.daemon.sources import broker_sources, database_sources
 from episoded.daemon.terminal.options import Role
-from episoded.daemon.wiring import Store, broker_sources, database_sources
+from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store.embedded.launcher import ensure_running

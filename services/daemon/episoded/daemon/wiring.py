@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import asyncpg
 import uvloop
@@ -17,7 +17,6 @@ from episoded.daemon.settings import Settings, load_settings
 from episoded.daemon.terminal.logs import configure_logs
 from episoded.episodes.projection import EpisodeProjection
 from episoded.schemas.errors import InputError
-from episoded.schemas.profile import load_profile
 from episoded.store.database import UNAVAILABLE, Pool, open_pool
 from episoded.store.embedded.launcher import default_data_dir, embedded_postgres
 from episoded.store.migration import migrate
@@ -25,8 +24,6 @@ from episoded.store.projector.follower import is_followed
 from episoded.store.projector.projection import Projection
 from episoded.store.projector.projector import Projector
 
-if TYPE_CHECKING:
-    from episoded.capture.live.source import Source
 
 T = TypeVar("T")
 
@@ -43,35 +40,6 @@ class Store:
 
 def projections() -> list[Projection]:
     return [EpisodeProjection(), Judge(), FindingsProjection()]
-
-
-def broker_sources(store: Store) -> list["Source"]:
-    # Their libraries take most of a second to load, and only a few commands need them.
-    sources: list[Source] = []
-    if store.settings.kafka:
-        from episoded.capture.kafka.source import KafkaSource
-
-        sources.append(KafkaSource(store.settings.kafka, store.pool))
-    if store.settings.stomp:
-        from episoded.capture.stomp.source import StompSource
-
-        sources.append(StompSource(store.settings.stomp, store.pool))
-    return sources
-
-
-def database_sources(store: Store) -> list["Source"]:
-    """No deadline on the bus waits for these, and the daemon is ready without them."""
-    from episoded.capture.databases.monitor.source import MonitorSource
-    from episoded.capture.databases.panda.source import PandaSource
-
-    settings, sources = store.settings, list["Source"]()
-    pace = settings.poll_seconds, settings.query_seconds
-    if settings.monitor_url:
-        sources.append(MonitorSource(settings.monitor_url.get_secret_value(), store.pool, *pace))
-    if settings.panda_url:
-        profile = load_profile(settings.profile)
-        sources.append(PandaSource(settings.panda_url.get_secret_value(), store.pool, profile, *pace))
-    return sources
 
 
 @contextmanager

@@ -16,7 +16,8 @@ from episoded.capture.live.source import Source
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
 from episoded.daemon.settings import Settings
-from episoded.daemon.wiring import Store, broker_sources, database_sources, open_store
+from episoded.daemon.sources import broker_sources, database_sources
+from episoded.daemon.wiring import Store, open_store
 from episoded.episodes.decoding.fields import Reader
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import Profile, load_profile
