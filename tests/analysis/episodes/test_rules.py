@@ -1,4 +1,4 @@
-"""Each rule, through a real store: an episode in which it fires, and one that differs by a hair."""
+"""Each rule, through a real store: an episode in which it fires, and an almost equal one in which it does not."""
 
 import json
 
@@ -16,12 +16,15 @@ CASES = {}
 
 
 def case(rule, says, cause=None, workflow="stf_datataking"):
-    """The function tells its episode with the fault, or without. `says` must be in the finding's text."""
+    """Registers a function that builds an episode with or without the fault.
 
-    def enter(tell):
-        CASES[tell.__name__] = (rule, says, cause, workflow, tell)
+    `says` must be in the finding's text.
+    """
 
-    return enter
+    def register(build):
+        CASES[build.__name__] = (rule, says, cause, workflow, build)
+
+    return register
 
 
 @case("agent-left-early", "shut down")
@@ -95,7 +98,7 @@ def a_message_is_lost_to_an_exit_only_if_the_agent_left_first(s, faulty):
 
 
 @case("lost-while-consumer-down", "2 stf_gen", cause="agent-left-early")
-def a_backlog_dies_with_its_agent_even_if_one_of_that_name_returns(s, faulty):
+def a_backlog_is_lost_with_its_agent_even_if_it_restarts_under_that_name(s, faulty):
     s.record(-5, "agent_started")
     s.file(10, 5)
     s.file(11, None)
@@ -108,7 +111,7 @@ def a_backlog_dies_with_its_agent_even_if_one_of_that_name_returns(s, faulty):
 
 
 @case("sent-before-consumer", "started 5.0 s after")
-def a_race_needs_a_consumer_born_after_the_send(s, faulty):
+def a_race_needs_a_consumer_started_after_the_send(s, faulty):
     s.registered("data", born=15 if faulty else 5)
     s.file(10, None)
     s.file(20)
@@ -124,7 +127,7 @@ def a_consumer_was_up_if_it_took_a_later_message(s, faulty):
 
 
 @case("unconsumed", "does not tell whether it was up")
-def a_loss_is_unexplained_only_if_nothing_tells_of_the_consumer(s, faulty):
+def a_loss_is_unexplained_only_if_nothing_is_known_of_the_consumer(s, faulty):
     s.file(10)
     s.file(20, None)
     s.end()
@@ -133,7 +136,7 @@ def a_loss_is_unexplained_only_if_nothing_tells_of_the_consumer(s, faulty):
 
 
 @case("handler-failed", "disk full")
-def a_failure_that_is_retried_is_none(s, faulty):
+def a_failure_that_is_retried_does_not_count(s, faulty):
     s.receipt(11, s.file(10, None if faulty else 5), "failed", error="disk full")
     s.end()
 
@@ -168,13 +171,13 @@ def a_message_names_its_execution_or_only_its_run(s, faulty):
 
 
 @case("answered-after-deadline", "after 31.0 s")
-def an_answer_is_late_a_second_after_the_deadline(s, faulty):
+def a_follow_up_is_late_a_second_after_the_deadline(s, faulty):
     s.file(10, 31 if faulty else 29)
     s.end()
 
 
 @case("backlog-growing", "grew to 100.0 s")
-def a_backlog_that_shrinks_again_is_none(s, faulty):
+def a_backlog_that_shrinks_again_does_not_count(s, faulty):
     for number in range(20):
         s.file(number + 1, 5 * (number + 1))
     for number in range(0 if faulty else 10):
@@ -348,8 +351,8 @@ def outcomes(server_url, template):
 @pytest.mark.parametrize("name", CASES)
 def test_a_rule_fires_on_its_fault_and_not_on_a_near_miss(outcomes, name):
     rule, says, cause, *_ = CASES[name]
-    fired, spared = outcomes[name, True], outcomes[name, False]
-    assert rule in fired.keys() - spared.keys()
+    fired, not_fired = outcomes[name, True], outcomes[name, False]
+    assert rule in fired.keys() - not_fired.keys()
     assert says in " ".join(fired[rule][part] for part in ("title", "description", "evidence"))
     assert fired[rule]["cascades_from"] == (cause and fired[cause]["id"])
 

@@ -1,4 +1,4 @@
-"""What a rule on episodes yields, and how it quotes the record."""
+"""What a rule on episodes yields, and helpers that write its lines of evidence."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,30 +6,38 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
 
-from episoded.analysis.episodes.queries import QUOTED
-from episoded.analysis.episodes.summary import Fault, Flow, Jobs, Life, LogLine, Quote, Task
+from episoded.analysis.episodes.queries import MAX_EXAMPLES
+from episoded.analysis.episodes.summary import (
+    AgentSession,
+    ExampleMessage,
+    Fault,
+    Flow,
+    JobGroup,
+    LogLine,
+    Task,
+)
 from episoded.analysis.findings import Draft
 from episoded.analysis.findings.text import counted, one_line
 from episoded.schemas.profile import ANY
 
 Key = TypeVar("Key", bound=Hashable)
-SHOWN = 5
-_LONGEST_QUOTE = 300
+MAX_LINES = 5
+_MAX_QUOTE_LENGTH = 300
 
 
 @dataclass(frozen=True)
 class Observation(Draft):
-    """A draft that points into the record."""
+    """A draft finding, with links to the messages, participants, jobs and files that it is about."""
 
     subject: str = ""
-    """Tells it from others of its rule, in words that other episodes share."""
+    """Distinguishes findings of one rule. It holds no ids, so that it can be compared between episodes."""
     began_at: datetime | None = None
-    """For a finding whose time says nothing of the order of cause and effect, in place of `at`."""
+    """Set instead of `at` when the time must not be used to decide which finding caused which."""
     consumer: str | None = None
-    """The kind of agent whose code it concerns."""
+    """The kind of agent whose source code the finding concerns."""
     sent_by: tuple[tuple[str | None, str | None], ...] = ()
-    """Types and senders of messages that it concerns, beside those quoted."""
-    quotes: tuple[Quote, ...] = ()
+    """Types and senders of the messages that the finding concerns, apart from `examples`."""
+    examples: tuple[ExampleMessage, ...] = ()
     positions: tuple[int, ...] = ()
     participants: tuple[str, ...] = ()
     jobs: tuple[str, ...] = ()
@@ -38,17 +46,19 @@ class Observation(Draft):
     def links(self) -> dict[str, Any]:
         at = self.at or self.began_at
         return {
-            "messages": first([*(quote.position for quote in self.quotes), *self.positions]),
+            "messages": first([*(example.position for example in self.examples), *self.positions]),
             "participants": first([*self.participants, *(f"job-{job}" for job in self.jobs)]),
             "jobs": first(self.jobs),
-            "files": first([*(quote.filename for quote in self.quotes if quote.filename), *self.files]),
+            "files": first(
+                [*(example.filename for example in self.examples if example.filename), *self.files]
+            ),
             "at": at and at.isoformat(),
         }
 
 
-def first(items: Iterable[Key], most: int = QUOTED) -> tuple[Key, ...]:
-    """The first few that differ."""
-    return tuple(islice(dict.fromkeys(items), most))
+def first(items: Iterable[Key], limit: int = MAX_EXAMPLES) -> tuple[Key, ...]:
+    """The first distinct items, up to `limit`."""
+    return tuple(islice(dict.fromkeys(items), limit))
 
 
 def listed(names: Iterable[str]) -> str:
@@ -57,9 +67,9 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
-def clipped(text: str, most: int = _LONGEST_QUOTE) -> str:
+def clipped(text: str, limit: int = _MAX_QUOTE_LENGTH) -> str:
     line = one_line(text)
-    return line if len(line) <= most else line[: most - 1] + "…"
+    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def when(at: datetime) -> str:
@@ -83,23 +93,23 @@ def messages_of(faults: Sequence[Fault]) -> str:
     return counted(sum(fault.messages for fault in faults), f"{types} message")
 
 
-def jobs_of(groups: Iterable[Jobs]) -> str:
+def jobs_of(groups: Iterable[JobGroup]) -> str:
     return counted(sum(group.jobs for group in groups), "job")
 
 
-def quotes_of(faults: Iterable[Fault]) -> tuple[Quote, ...]:
-    quotes = (quote for fault in faults for quote in fault.quotes)
-    return first(sorted(quotes, key=lambda quote: (quote.sent_at, quote.message_id)))
+def examples_of(faults: Iterable[Fault]) -> tuple[ExampleMessage, ...]:
+    examples = (example for fault in faults for example in fault.examples)
+    return first(sorted(examples, key=lambda example: (example.sent_at, example.message_id)))
 
 
 def message_lines(faults: Sequence[Fault]) -> Iterator[str]:
-    quotes = quotes_of(faults)[:SHOWN]
-    for quote in quotes:
-        what = f"{type_name(quote.msg_type)} {quote.message_id}" + (
-            f" ({quote.filename})" if quote.filename else ""
+    examples = examples_of(faults)[:MAX_LINES]
+    for example in examples:
+        what = f"{type_name(example.msg_type)} {example.message_id}" + (
+            f" ({example.filename})" if example.filename else ""
         )
-        yield _sent(quote.sent_at, quote.sender, what, quote.destination)
-    if more := sum(fault.messages for fault in faults) - len(quotes):
+        yield _sent(example.sent_at, example.sender, what, example.destination)
+    if more := sum(fault.messages for fault in faults) - len(examples):
         yield f"and {more:,} more, the last at {when(max(fault.last_at for fault in faults))}"
 
 
@@ -124,23 +134,23 @@ def log_line(line: LogLine) -> str:
     return f"{when(line.at)} {line.agent} logged {line.level or 'a line'}: {clipped(line.text)}"
 
 
-def how_it_left(life: Life) -> str:
-    if life.crash:
-        return life.crash
-    if life.disconnected_at and life.disconnected_at == life.gone_at:
+def how_it_left(session: AgentSession) -> str:
+    if session.lost_how:
+        return session.lost_how
+    if session.disconnected_at and session.disconnected_at == session.gone_at:
         return "lost its connection to the bus"
-    if life.signal:
-        return f"was ended by {life.signal}"
-    if life.exit_evidence == "inferred":
+    if session.signal:
+        return f"was ended by {session.signal}"
+    if session.exit_evidence == "inferred":
         return "died without reporting an exit"
-    return f"exited with code {life.exit_code}" if life.exit_code else "shut down"
+    return f"exited with code {session.exit_code}" if session.exit_code else "shut down"
 
 
-def exit_lines(life: Life) -> Iterator[str]:
-    if life.gone_at:
-        witness = f" ({life.exit_evidence})" if life.exit_evidence else ""
-        reason = f": {clipped(life.exit_reason)}" if life.exit_reason else ""
-        yield f"{when(life.gone_at)} {life.agent} {how_it_left(life)}{witness}{reason}"
+def exit_lines(session: AgentSession) -> Iterator[str]:
+    if session.gone_at:
+        evidence = f" ({session.exit_evidence})" if session.exit_evidence else ""
+        reason = f": {clipped(session.exit_reason)}" if session.exit_reason else ""
+        yield f"{when(session.gone_at)} {session.agent} {how_it_left(session)}{evidence}{reason}"
 
 
 def task_line(task: Task) -> str:
@@ -150,11 +160,11 @@ def task_line(task: Task) -> str:
     return f"{when(at) + ' ' if at else ''}task {task.task_id}{name} is {task.status or 'submitted'}{error}"
 
 
-def job_lines(groups: Sequence[Jobs]) -> tuple[str, ...]:
+def job_lines(groups: Sequence[JobGroup]) -> tuple[str, ...]:
     return tuple(
         f"{when(group.first_at)} job {group.ids[0]} of task {group.task_id} {group.status}"
         + (f" at {group.site}" if group.site else "")
         + (f", the first of {group.jobs:,}" if group.jobs > 1 else "")
         + (f": {clipped(group.error)}" if group.error else "")
-        for group in groups[:SHOWN]
+        for group in groups[:MAX_LINES]
     )

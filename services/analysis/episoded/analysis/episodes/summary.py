@@ -1,4 +1,7 @@
-"""All that the rules know of an episode. Its size follows the kinds of things in it, not their number."""
+"""Everything that the rules know of an episode.
+
+Messages, jobs and files are aggregated into groups, so a summary stays small however long the episode is.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -9,8 +12,8 @@ from episoded.schemas.profile import ANY, Profile
 UNSETTLED = ("running", "draining")
 
 
-class Quote(NamedTuple):
-    """One message."""
+class ExampleMessage(NamedTuple):
+    """One message that a finding quotes as evidence."""
 
     position: int
     sent_at: datetime
@@ -32,7 +35,7 @@ class Flow(NamedTuple):
     first_at: datetime
     last_at: datetime
     position: int
-    tells_of_failed_files: bool
+    reports_failed_files: bool
 
 
 class LogLine(NamedTuple):
@@ -48,16 +51,16 @@ class LoggedError(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Life:
-    """One process of an agent. With no `born_at`, nobody told of its start."""
+class AgentSession:
+    """One process of an agent. `started_at` is None if its start was not reported."""
 
     agent: str
     kind: str
     is_runner: bool
-    records: bool
+    sends_records: bool
     first_active_at: datetime | None
     last_active_at: datetime | None
-    born_at: datetime | None = None
+    started_at: datetime | None = None
     last_seen_at: datetime | None = None
     exited_at: datetime | None = None
     exit_evidence: str | None = None
@@ -67,31 +70,32 @@ class Life:
     disconnected_at: datetime | None = None
     subscriptions: list[str] | None = None
     in_monitor: bool = False
-    crash: str | None = None
-    """How it was lost, where that raised an alert."""
-    crashed_at: datetime | None = None
-    reached: datetime | None = None
-    """When the latest message that it took was sent. Read only where messages were lost."""
+    lost_how: str | None = None
+    """How the agent was lost, if that raised an `agent_lost` alert."""
+    lost_at: datetime | None = None
+    consumed_up_to: datetime | None = None
+    """The send time of the newest message that it consumed. Loaded only for episodes with faults."""
 
     @property
     def since(self) -> datetime | None:
-        return self.born_at or self.first_active_at
+        return self.started_at or self.first_active_at
 
     @property
     def gone_at(self) -> datetime | None:
-        """When it stopped taking messages."""
+        """When the agent stopped consuming messages."""
         exited_at = self.exited_at
         if exited_at and self.exit_evidence == "inferred" and self.last_active_at:
             # A killed agent may have gone on sending after its last heartbeat.
             exited_at = max(exited_at, self.last_active_at)
-        return min(filter(None, (exited_at, self.disconnected_at)), default=self.crashed_at)
+        return min(filter(None, (exited_at, self.disconnected_at)), default=self.lost_at)
 
 
 @dataclass(slots=True)
 class Fault:
-    """Messages with one verdict. No agent of their consumer's kind came or went between them.
+    """Messages of one type with the same consumer and verdict.
 
-    The verdict is one of the view's, or `hidden`: the consumer reported a failure, and answered as if it had none.
+    The verdict is one of those in the view `verdicts`, or `hidden`: the consumer reported a failure, but sent its
+    usual follow-up. Unconsumed messages are split into several faults where an agent of that kind started or left.
     """
 
     verdict: str
@@ -103,12 +107,11 @@ class Fault:
     deadline: datetime
     reason: str
     agents: list[str]
-    positions: list[int]
-    quotes: list[Quote] = field(default_factory=list)
+    examples: list[ExampleMessage]
 
 
 class Backlog(NamedTuple):
-    """Messages that waited longer than their expectation allows, behind others."""
+    """Messages that were queued behind others for longer than their expectation's `within`."""
 
     msg_type: str | None
     consumer: str
@@ -133,8 +136,8 @@ class Task(NamedTuple):
     has_jobs: bool
 
 
-class Jobs(NamedTuple):
-    """Jobs of one task and site that ended alike. Errors that differ only in their numbers are alike."""
+class JobGroup(NamedTuple):
+    """Unsuccessful jobs with the same task, site, status and error. Numbers in the error are ignored."""
 
     task_id: str
     site: str | None
@@ -144,6 +147,7 @@ class Jobs(NamedTuple):
     started: bool
     jobs: int
     ended_at_site: int
+    """How many of the episode's jobs failed or succeeded at this site."""
     first_at: datetime
     error: str | None
     ids: list[str]
@@ -151,7 +155,7 @@ class Jobs(NamedTuple):
 
 
 class EarlyJobs(NamedTuple):
-    """Jobs that started before an input was ready. The times are those of the first."""
+    """Jobs that started before an input was ready. The times are those of the first such job."""
 
     jobs: int
     started_at: datetime
@@ -167,13 +171,13 @@ class FailedFiles(NamedTuple):
     names: list[str]
 
 
-class Stranger(NamedTuple):
-    """An agent of another namespace that was alive meanwhile, and served no episode."""
+class AgentElsewhere(NamedTuple):
+    """An agent that was up in another namespace during the episode, and took part in no episode there."""
 
     agent: str
     kind: str
     namespace: str
-    born_at: datetime
+    started_at: datetime
 
 
 @dataclass(slots=True)
@@ -192,44 +196,46 @@ class Summary:
     resumed_at: datetime | None
     reported_status: str | None
     reported_outcomes: list[str]
-    """The final states that the monitor was seen to give it, in order."""
+    """The final states that the monitor gave the execution, in the order in which they were read."""
     reported_end_at: datetime | None
     parameters: dict[str, Any] | None
-    was_blind: bool
-    """Whether messages after the last one may have gone unseen."""
-    only_copies: bool
+    may_have_missed_messages: bool
+    """Whether capture may have missed messages after the last one that it has."""
+    only_from_monitor: bool
     """Whether its messages are known only from the monitor, whose listener can miss some."""
     has_faults: bool
-    has_crashes: bool
+    has_lost_agents: bool
     has_tasks: bool
     flows: list[Flow] = field(default_factory=list)
-    lives: list[Life] = field(default_factory=list)
+    sessions: list[AgentSession] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     backlogs: list[Backlog] = field(default_factory=list)
     errors: list[LoggedError] = field(default_factory=list)
-    last_words: list[LogLine] = field(default_factory=list)
+    last_log_lines: list[LogLine] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
-    jobs: list[Jobs] = field(default_factory=list)
+    jobs: list[JobGroup] = field(default_factory=list)
     early_jobs: list[EarlyJobs] = field(default_factory=list)
     failed_files: list[FailedFiles] = field(default_factory=list)
-    strangers: list[Stranger] = field(default_factory=list)
-    fed_by_source: frozenset[str] | None = None
-    """Where source code is given, the subscribed destinations to which it sends."""
+    agents_elsewhere: list[AgentElsewhere] = field(default_factory=list)
+    destinations_in_source: frozenset[str] | None = None
+    """The subscribed destinations to which the source code sends. None if no source code was given."""
 
     @property
     def is_settled(self) -> bool:
         return self.status not in UNSETTLED
 
-    def lives_of(self, consumer: str) -> list[Life]:
+    def sessions_of(self, consumer: str) -> list[AgentSession]:
         return [
-            life for life in self.lives if life.kind == consumer or (consumer == ANY and not life.is_runner)
+            session
+            for session in self.sessions
+            if session.kind == consumer or (consumer == ANY and not session.is_runner)
         ]
 
     def faults_of(self, verdict: str) -> list[Fault]:
         return [fault for fault in self.faults if fault.verdict == verdict]
 
     def enabled_agents(self) -> dict[str, tuple[str, ...]]:
-        """Each that the parameters enable, with the kinds that it may be of."""
+        """The agents that the execution's parameters enable, each with the kinds that it may have."""
         known = self.profile.findings
         table = (self.parameters or {}).get(known.enabled_agents or "")
         return {
@@ -239,7 +245,7 @@ class Summary:
         }
 
     def missing_kinds(self) -> set[str]:
-        """Those that are enabled or awaited, of which no agent took part."""
+        """The kinds of agent that were enabled or expected to consume, but did not take part."""
         wanted = [*self.enabled_agents().values(), *((f.consumer,) for f in self.faults_of("unconsumed"))]
-        present = {ANY, *(life.kind for life in self.lives)}
+        present = {ANY, *(session.kind for session in self.sessions)}
         return {kind for kinds in wanted if present.isdisjoint(kinds) for kind in kinds}

@@ -10,18 +10,18 @@ from episoded.analysis.findings import Evaluation, Match, Rule, RuleBook
 from episoded.analysis.findings.grouping import grouped
 
 logger = structlog.get_logger()
-_MOST_OF_A_RULE = 25
+_MAX_PER_RULE = 25
 RULES: RuleBook[Summary] = RuleBook(agents.book, messages.book, timing.book, run.book, tasks.book, jobs.book)
 
 
 def evaluate(episode: Summary) -> Evaluation:
     """A rule that raises is logged and listed as not evaluated."""
 
-    def tell(rule: Rule) -> None:
+    def log_failure(rule: Rule) -> None:
         logger.exception("a rule raised", rule=rule.id, episode=episode.episode_id)
 
-    evaluation = RULES.evaluate(episode, tell)
-    if len(evaluation.matches) <= _MOST_OF_A_RULE:
+    evaluation = RULES.evaluate(episode, log_failure)
+    if len(evaluation.matches) <= _MAX_PER_RULE:
         return evaluation
     by_rule = grouped(evaluation.matches, lambda match: match.rule.id)
     return replace(
@@ -30,7 +30,7 @@ def evaluate(episode: Summary) -> Evaluation:
 
 
 def _first_few(matches: list[Match]) -> list[Match]:
-    kept = matches[:_MOST_OF_A_RULE]
+    kept = matches[:_MAX_PER_RULE]
     if left_out := len(matches) - len(kept):
         rule, draft = kept[-1].rule, kept[-1].draft
         note = f" Findings of this rule that are left out: {left_out:,}."

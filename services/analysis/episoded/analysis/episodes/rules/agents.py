@@ -1,12 +1,12 @@
-"""Rules on the lives of agents."""
+"""Rules on agents: how they started, where they listened, and how they exited."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-from episoded.analysis.episodes.blame import Consumer, losses
 from episoded.analysis.episodes.evidence import (
-    SHOWN,
+    MAX_LINES,
     Observation,
     exit_lines,
     first,
@@ -16,8 +16,9 @@ from episoded.analysis.episodes.evidence import (
     seconds,
     when,
 )
+from episoded.analysis.episodes.rules.consumer_states import ConsumerState, losses
 from episoded.analysis.episodes.rules.tasks import idle_submitters
-from episoded.analysis.episodes.summary import Life, Summary
+from episoded.analysis.episodes.summary import AgentSession, Summary
 from episoded.analysis.findings import CannotEvaluateError, RuleBook
 from episoded.analysis.findings.grouping import grouped
 from episoded.schemas.findings import Category, FixSize, Severity
@@ -26,9 +27,17 @@ book: RuleBook[Summary] = RuleBook()
 _CLOCK_SKEW = timedelta(seconds=5)
 
 
-def _told_of(episode: Summary) -> list[Life]:
-    if lives := [life for life in episode.lives if life.last_seen_at]:
-        return lives
+class _Overrun(NamedTuple):
+    """Activity of an agent after its reported exit."""
+
+    session: AgentSession
+    active_at: datetime
+    length: timedelta
+
+
+def _require_reported_sessions(episode: Summary) -> list[AgentSession]:
+    if sessions := [session for session in episode.sessions if session.last_seen_at]:
+        return sessions
     raise CannotEvaluateError("neither the monitor nor any record tells of its agents")
 
 
@@ -43,32 +52,36 @@ def _told_of(episode: Summary) -> list[Life]:
     "stop it only once the run has drained.",
 )
 def agent_left_early(episode: Summary) -> Iterator[Observation]:
-    lives = _told_of(episode)
-    missed = {loss.life for loss in losses(episode, Consumer.GONE)}.union(idle_submitters(episode))
+    sessions = _require_reported_sessions(episode)
+    missed = {loss.session for loss in losses(episode, ConsumerState.GONE)}.union(idle_submitters(episode))
     stalled = episode.status == "stale"
     left = [
-        (life.gone_at, life)
-        for life in lives
-        if life.gone_at and (life.crash or (stalled and life.is_runner) or life in missed)
+        (session.gone_at, session)
+        for session in sessions
+        if session.gone_at and (session.lost_how or (stalled and session.is_runner) or session in missed)
     ]
     for kind, same in grouped(sorted(left, key=lambda pair: pair[0]), lambda pair: pair[1].kind).items():
-        (gone_at, earliest), shown = same[0], [life for _, life in same[:SHOWN]]
-        names = first(life.agent for _, life in same)
-        lines = [log_line(line) for line in episode.last_words if line.agent == earliest.agent]
-        lines += [line for life in shown for line in exit_lines(life)]
-        heirs = [(at, life) for life in episode.lives_of(kind) if (at := life.born_at) and at > gone_at]
-        sequel = ""
-        if heirs:
-            born_at, heir = min(heirs, key=lambda pair: pair[0])
-            sequel = f" {heir.agent} took its place {seconds(born_at - gone_at)} later."
-            lines.append(f"{when(born_at)} {heir.agent} started")
+        (gone_at, earliest), shown = same[0], [session for _, session in same[:MAX_LINES]]
+        names = first(session.agent for _, session in same)
+        lines = [log_line(line) for line in episode.last_log_lines if line.agent == earliest.agent]
+        lines += [line for session in shown for line in exit_lines(session)]
+        successors = [
+            (at, session)
+            for session in episode.sessions_of(kind)
+            if (at := session.started_at) and at > gone_at
+        ]
+        replaced = ""
+        if successors:
+            started_at, successor = min(successors, key=lambda pair: pair[0])
+            replaced = f" {successor.agent} took its place {seconds(started_at - gone_at)} later."
+            lines.append(f"{when(started_at)} {successor.agent} started")
         yield Observation(
             f"{earliest.agent} {how_it_left(earliest)} during the run"
             + (f", the first of {len(same):,} {kind} exits" if len(same) > 1 else ""),
             f"The {kind} agent {earliest.agent} {how_it_left(earliest)} at {when(gone_at)}, "
-            f"while the run still needed it.{sequel}",
+            f"while the run still needed it.{replaced}",
             tuple(lines),
-            frozenset(f"agent:{life.agent}" for _, life in same),
+            frozenset(f"agent:{session.agent}" for _, session in same),
             began_at=gone_at,
             subject=kind,
             consumer=kind,
@@ -86,13 +99,15 @@ def agent_left_early(episode: Summary) -> Iterator[Observation]:
     suggested_fix="Start the agent with `episoded run`, which records its exit even when it is killed.",
 )
 def exit_not_reported(episode: Summary) -> Iterator[Observation]:
-    silent = (life for life in _told_of(episode) if life.exit_evidence == "inferred")
-    for kind, same in grouped(silent, lambda life: life.kind).items():
-        names = first(life.agent for life in same)
+    silent = (
+        session for session in _require_reported_sessions(episode) if session.exit_evidence == "inferred"
+    )
+    for kind, same in grouped(silent, lambda session: session.kind).items():
+        names = first(session.agent for session in same)
         yield Observation(
             f"{listed(names)} left no exit stamp",
             f"The end of {listed(names)} is inferred from silence: no exit was reported.",
-            tuple(line for life in same[:SHOWN] for line in exit_lines(life)),
+            tuple(line for session in same[:MAX_LINES] for line in exit_lines(session)),
             frozenset(f"agent:{name}" for name in names),
             began_at=same[0].gone_at,
             subject=kind,
@@ -111,19 +126,20 @@ def exit_not_reported(episode: Summary) -> Iterator[Observation]:
 )
 def active_after_exit(episode: Summary) -> Iterator[Observation]:
     overruns = [
-        (life, life.last_active_at, life.last_active_at - life.exited_at)
-        for life in _told_of(episode)
-        if life.exited_at and life.last_active_at and life.exit_evidence != "inferred"
+        _Overrun(session, session.last_active_at, session.last_active_at - session.exited_at)
+        for session in _require_reported_sessions(episode)
+        if session.exited_at and session.last_active_at and session.exit_evidence != "inferred"
     ]
-    for kind, same in grouped((o for o in overruns if o[2] > _CLOCK_SKEW), lambda o: o[0].kind).items():
-        life, active_at, overrun = same[0]
+    beyond_skew = (one for one in overruns if one.length > _CLOCK_SKEW)
+    for kind, same in grouped(beyond_skew, lambda one: one.session.kind).items():
+        session, active_at, overrun = same[0]
         yield Observation(
-            f"{life.agent} was active after its exit",
-            f"{life.agent} sent or took a message {seconds(overrun)} after its exit was reported.",
-            (*exit_lines(life), f"{when(active_at)} {life.agent} was last active"),
-            at=life.exited_at,
+            f"{session.agent} was active after its exit",
+            f"{session.agent} sent or took a message {seconds(overrun)} after its exit was reported.",
+            (*exit_lines(session), f"{when(active_at)} {session.agent} was last active"),
+            at=session.exited_at,
             subject=kind,
-            participants=first(one.agent for one, _, _ in same),
+            participants=first(one.session.agent for one in same),
         )
 
 
@@ -138,37 +154,42 @@ def active_after_exit(episode: Summary) -> Iterator[Observation]:
     "`findings.fed_destinations` in the profile.",
 )
 def listens_where_nothing_is_sent(episode: Summary) -> Iterator[Observation]:
-    listening = [(life, place) for life in episode.lives for place in life.subscriptions or ()]
+    listening = [
+        (session, destination) for session in episode.sessions for destination in session.subscriptions or ()
+    ]
     if not listening:
         raise CannotEvaluateError("nothing tells where its agents listen")
     declared = episode.profile.findings.fed_destinations
-    if not declared and episode.fed_by_source is None:
+    if not declared and episode.destinations_in_source is None:
         raise CannotEvaluateError("the profile has no findings.fed_destinations")
     used = first(flow.destination for flow in episode.flows if flow.destination)
     expected = (entry.destination for entry in episode.profile.expect if entry.destination)
-    fed = {*declared, *used, *expected, *(episode.fed_by_source or ())}
-    for place, same in grouped(listening, lambda pair: pair[1]).items():
-        if place in fed or any(_may_meet(place, one) for one in fed):
+    fed = {*declared, *used, *expected, *(episode.destinations_in_source or ())}
+    for destination, same in grouped(listening, lambda pair: pair[1]).items():
+        if destination in fed or any(_subscription_matches(destination, one) for one in fed):
             continue
-        names = first(life.agent for life, _ in same)
-        is_idle = any(len(life.subscriptions or ()) == 1 for life, _ in same)
+        names = first(session.agent for session, _ in same)
+        is_idle = any(len(session.subscriptions or ()) == 1 for session, _ in same)
         yield Observation(
-            f"{listed(names)} listens on {place}, where nothing is sent",
-            f"{listed(names)} subscribes to {place}. No message of the episode went there, and no sender is known.",
+            f"{listed(names)} listens on {destination}, where nothing is sent",
+            f"{listed(names)} subscribes to {destination}. No message of the episode went there, "
+            "and no sender is known.",
             (
-                *(f"{name} subscribes to {place}" for name in names[:SHOWN]),
+                *(f"{name} subscribes to {destination}" for name in names[:MAX_LINES]),
                 f"messages went to {listed(used) or 'no destination'}",
             ),
-            frozenset({f"listener:{place}", *(f"agent:{life.agent}" for life, _ in same if is_idle)}),
+            frozenset(
+                {f"listener:{destination}", *(f"agent:{session.agent}" for session, _ in same if is_idle)}
+            ),
             severity=None if is_idle else Severity.LOW,
-            subject=place,
+            subject=destination,
             consumer=same[0][0].kind,
             participants=names,
         )
 
 
-def _may_meet(subscription: str, destination: str) -> bool:
-    """Brokers drop the prefix, and let a subscription end in a wildcard."""
+def _subscription_matches(subscription: str, destination: str) -> bool:
+    """Allows for brokers that drop a prefix such as /topic/, and for a subscription that ends in a wildcard."""
     if subscription.startswith("/") != destination.startswith("/"):
         subscription, destination = (name.split("/", 2)[-1] for name in (subscription, destination))
     pattern = subscription[:-1] + "*" if subscription.endswith(("#", ">")) else subscription
@@ -187,7 +208,7 @@ def _may_meet(subscription: str, destination: str) -> bool:
 def enabled_agent_never_started(episode: Summary) -> Iterator[Observation]:
     if not episode.parameters or not episode.profile.findings.enabled_agents:
         raise CannotEvaluateError("the parameters that enable agents are not known")
-    if not any(life.in_monitor for life in episode.lives):
+    if not any(session.in_monitor for session in episode.sessions):
         raise CannotEvaluateError("the monitor's agents were not read")
     missing = episode.missing_kinds()
     for name, kinds in episode.enabled_agents().items():
@@ -197,7 +218,7 @@ def enabled_agent_never_started(episode: Summary) -> Iterator[Observation]:
                 f"The parameters enable {name}, but no such agent was alive in the namespace during the run.",
                 (
                     f"parameters: {episode.profile.findings.enabled_agents}.{name}.enabled = true",
-                    f"took part: {', '.join(first(life.agent for life in episode.lives))}",
+                    f"took part: {', '.join(first(session.agent for session in episode.sessions))}",
                 ),
                 frozenset(f"absent:{kind}" for kind in kinds),
                 began_at=episode.first_at,
@@ -215,16 +236,16 @@ def enabled_agent_never_started(episode: Summary) -> Iterator[Observation]:
     suggested_fix="Start the agent with the run's namespace.",
 )
 def namespace_mismatch(episode: Summary) -> Iterator[Observation]:
-    if not episode.strangers:
-        _told_of(episode)
-    for kind, same in grouped(episode.strangers, lambda stranger: stranger.kind).items():
+    if not episode.agents_elsewhere:
+        _require_reported_sessions(episode)
+    for kind, same in grouped(episode.agents_elsewhere, lambda agent: agent.kind).items():
         yield Observation(
             f"The {kind} agent is in namespace {listed(one.namespace for one in same)}, not {episode.namespace}",
             f"The run needed a {kind} agent and had none, while {listed(one.agent for one in same)} was up in "
             "another namespace, where nothing ran.",
             tuple(
-                f"{when(one.born_at)} {one.agent} started in namespace {one.namespace}"
-                for one in same[:SHOWN]
+                f"{when(one.started_at)} {one.agent} started in namespace {one.namespace}"
+                for one in same[:MAX_LINES]
             ),
             frozenset({f"absent:{kind}"}),
             began_at=episode.first_at,

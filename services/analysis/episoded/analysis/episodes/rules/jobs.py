@@ -14,7 +14,7 @@ from episoded.analysis.episodes.evidence import (
     when,
 )
 from episoded.analysis.episodes.rules.tasks import failed_tasks, require_tasks
-from episoded.analysis.episodes.summary import Jobs, Summary
+from episoded.analysis.episodes.summary import JobGroup, Summary
 from episoded.analysis.findings import RuleBook
 from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.findings.text import counted
@@ -22,18 +22,18 @@ from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Summary] = RuleBook()
 JOB_RULES = ("site-fails-in-setup", "wall-time-kills", "jobs-failed")
-_MOST_ERRORS = 10
+_MAX_ERRORS = 10
 
 
-def failed_for_good(episode: Summary) -> list[Jobs]:
+def failed_without_retry(episode: Summary) -> list[JobGroup]:
     return [group for group in episode.jobs if group.status == "failed" and not group.retried]
 
 
-def timed_out(episode: Summary, group: Jobs) -> bool:
+def timed_out(episode: Summary, group: JobGroup) -> bool:
     return group.started and bool(re.search(episode.profile.findings.timeout_errors, group.error or ""))
 
 
-def _broken_sites(episode: Summary) -> dict[str | None, list[Jobs]]:
+def _broken_sites(episode: Summary) -> dict[str | None, list[JobGroup]]:
     in_setup = (
         group
         for group in episode.jobs
@@ -48,12 +48,12 @@ def _broken_sites(episode: Summary) -> dict[str | None, list[Jobs]]:
     }
 
 
-def _wording(group: Jobs) -> str:
+def _error_pattern(group: JobGroup) -> str:
     return clipped(re.sub(r"\S*\d\S*", "#", (group.error or "")[:500]))
 
 
 def _about_jobs(
-    groups: list[Jobs], title: str, description: str, subject: str = "", severity: Severity | None = None
+    groups: list[JobGroup], title: str, description: str, subject: str = "", severity: Severity | None = None
 ) -> Observation:
     entities = {f"task:{group.task_id}" for group in groups}
     entities |= {f"input:{name}" for group in groups for name in group.inputs}
@@ -99,7 +99,7 @@ def site_fails_in_setup(episode: Summary) -> Iterator[Observation]:
 def wall_time_kills(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
     broken = _broken_sites(episode)
-    if killed := [g for g in failed_for_good(episode) if timed_out(episode, g) and g.site not in broken]:
+    if killed := [g for g in failed_without_retry(episode) if timed_out(episode, g) and g.site not in broken]:
         yield _about_jobs(killed, f"{jobs_of(killed)} ran out of time", "No later job finished their work.")
 
 
@@ -133,16 +133,16 @@ def jobs_failed(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
     broken = _broken_sites(episode)
     failed = (g for g in episode.jobs if g.status == "failed" and g.site not in broken)
-    alike = list(grouped((g for g in failed if not timed_out(episode, g)), _wording).items())
-    for wording, same in alike[:_MOST_ERRORS]:
+    alike = list(grouped((g for g in failed if not timed_out(episode, g)), _error_pattern).items())
+    for error_pattern, same in alike[:_MAX_ERRORS]:
         error = f": {clipped(same[0].error, 120)}" if same[0].error else ""
         redone = sum(group.jobs for group in same if group.retried)
         severity = Severity.LOW if all(group.retried for group in same) else None
         description = (
             f"They failed in the same way. Later jobs finished the work of {redone or 'none'} of them."
         )
-        yield _about_jobs(same, f"{jobs_of(same)} failed{error}", description, wording, severity)
-    if rest := [group for _, same in alike[_MOST_ERRORS:] for group in same]:
+        yield _about_jobs(same, f"{jobs_of(same)} failed{error}", description, error_pattern, severity)
+    if rest := [group for _, same in alike[_MAX_ERRORS:] for group in same]:
         yield _about_jobs(
             rest, f"{jobs_of(rest)} failed with other errors", "These errors are the rarer.", "other"
         )
@@ -160,10 +160,12 @@ def jobs_failed(episode: Summary) -> Iterator[Observation]:
 def jobs_cancelled(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
     failed = {task.task_id for task in failed_tasks(episode)}
-    if cut := [g for g in episode.jobs if g.status != "failed" and not g.retried and g.task_id in failed]:
-        tasks = listed(group.task_id for group in cut)
-        title = f"{jobs_of(cut)} cancelled because task {tasks} failed"
-        yield _about_jobs(cut, title, "They were withdrawn before they could finish.")
+    if cancelled := [
+        g for g in episode.jobs if g.status != "failed" and not g.retried and g.task_id in failed
+    ]:
+        tasks = listed(group.task_id for group in cancelled)
+        title = f"{jobs_of(cancelled)} cancelled because task {tasks} failed"
+        yield _about_jobs(cancelled, title, "They were withdrawn before they could finish.")
 
 
 @book.rule(

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from episoded.analysis.episodes.blame import Consumer, Loss, losses
 from episoded.analysis.episodes.evidence import (
-    SHOWN,
+    MAX_LINES,
     Observation,
     clipped,
     consumer_name,
+    examples_of,
     exit_lines,
     first,
     flow_line,
@@ -16,11 +16,11 @@ from episoded.analysis.episodes.evidence import (
     log_line,
     message_lines,
     messages_of,
-    quotes_of,
     seconds,
     type_name,
     when,
 )
+from episoded.analysis.episodes.rules.consumer_states import ConsumerState, Loss, losses
 from episoded.analysis.episodes.summary import Fault, LoggedError, LogLine, Summary
 from episoded.analysis.findings import RuleBook
 from episoded.analysis.findings.grouping import grouped
@@ -50,11 +50,11 @@ def about_messages(
         title,
         description,
         (*message_lines(faults), *more),
-        frozenset({*entities, *(f"sent to:{quote.destination}" for quote in quotes_of(faults))}),
+        frozenset({*entities, *(f"sent to:{example.destination}" for example in examples_of(faults))}),
         min(fault.first_at for fault in faults),
         subject=f"{type_name(faults[0].msg_type)} to {faults[0].consumer}",
         consumer=faults[0].consumer,
-        quotes=quotes_of(faults),
+        examples=examples_of(faults),
         participants=names,
     )
 
@@ -63,15 +63,19 @@ def by_route(faults: Iterable[Fault]) -> Iterable[list[Fault]]:
     return grouped(faults, lambda fault: (fault.msg_type, fault.consumer)).values()
 
 
-def _lost(episode: Summary, consumer: Consumer) -> Iterator[tuple[list[Fault], list[Loss], list[str]]]:
-    """The losses of each type and consumer, with the agents that they are put down to."""
-    routes = grouped(losses(episode, consumer), lambda loss: (loss.fault.msg_type, loss.fault.consumer))
+def _lost(episode: Summary, state: ConsumerState) -> Iterator[tuple[list[Fault], list[Loss], list[str]]]:
+    """For each message type and consumer: the faults, the losses, and the agents that missed the messages."""
+    routes = grouped(losses(episode, state), lambda loss: (loss.fault.msg_type, loss.fault.consumer))
     for same in routes.values():
-        yield [loss.fault for loss in same], same, list(first(loss.life.agent for loss in same if loss.life))
+        yield (
+            [loss.fault for loss in same],
+            same,
+            list(first(loss.session.agent for loss in same if loss.session)),
+        )
 
 
 def _files(faults: Sequence[Fault]) -> str:
-    names = first(quote.filename for quote in quotes_of(faults) if quote.filename)
+    names = first(example.filename for example in examples_of(faults) if example.filename)
     span = listed(names) if len(names) <= 3 else f"{', '.join(names[:3])} and others"
     return f" The files concerned are {span}." if names else ""
 
@@ -86,12 +90,12 @@ def _files(faults: Sequence[Fault]) -> str:
     suggested_fix="Use a durable subscription or a queue, acknowledged after handling, and send these again.",
 )
 def lost_while_consumer_down(episode: Summary) -> Iterator[Observation]:
-    for faults, same, agents in _lost(episode, Consumer.GONE):
+    for faults, same, agents in _lost(episode, ConsumerState.GONE):
         yield about_messages(
             faults,
             f"{messages_of(faults)} lost while {consumer_name(faults[0].consumer)} was down",
             f"{listed(agents)} had gone before it could take {messages_of(faults)}.{_files(faults)}",
-            first((line for loss in same if loss.life for line in exit_lines(loss.life)), SHOWN),
+            first((line for loss in same if loss.session for line in exit_lines(loss.session)), MAX_LINES),
             agents,
             ["lost work", *(f"agent:{agent}" for agent in agents)],
         )
@@ -107,13 +111,13 @@ def lost_while_consumer_down(episode: Summary) -> Iterator[Observation]:
     suggested_fix="Have the sender wait until the consumer has subscribed, or make the subscription durable.",
 )
 def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
-    for faults, same, agents in _lost(episode, Consumer.UNBORN):
-        born_at = min(loss.life.born_at for loss in same if loss.life and loss.life.born_at)
+    for faults, same, agents in _lost(episode, ConsumerState.NOT_STARTED):
+        started_at = min(loss.session.started_at for loss in same if loss.session and loss.session.started_at)
         yield about_messages(
             faults,
             f"{messages_of(faults)} sent before {consumer_name(faults[0].consumer)} had started",
-            f"{agents[0]} started {seconds(born_at - faults[0].first_at)} after the first.{_files(faults)}",
-            [f"{when(born_at)} {agents[0]} started"],
+            f"{agents[0]} started {seconds(started_at - faults[0].first_at)} after the first.{_files(faults)}",
+            [f"{when(started_at)} {agents[0]} started"],
             agents,
             ["lost work"],
         )
@@ -130,13 +134,13 @@ def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
     "filters these messages out nor swallows an exception.",
 )
 def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
-    for faults, _, agents in _lost(episode, Consumer.UP):
+    for faults, _, agents in _lost(episode, ConsumerState.UP):
         errors = [log_line(error.line) for error in episode.errors if error.line.agent in agents]
         yield about_messages(
             faults,
             f"{messages_of(faults)} unconsumed although {consumer_name(faults[0].consumer)} was up",
             f"{listed(agents)} was running at the time, yet did not act.{_files(faults)}",
-            [faults[0].reason, *errors[:SHOWN]],
+            [faults[0].reason, *errors[:MAX_LINES]],
             agents,
             ["lost work", *(f"agent:{agent}" for agent in agents)],
         )
@@ -158,23 +162,23 @@ def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
     "`episoded run` records it.",
 )
 def unconsumed(episode: Summary) -> Iterator[Observation]:
-    for faults, _, _ in _lost(episode, Consumer.UNKNOWN):
-        consumer, lives = faults[0].consumer, episode.lives_of(faults[0].consumer)
+    for faults, _, _ in _lost(episode, ConsumerState.UNKNOWN):
+        consumer, sessions = faults[0].consumer, episode.sessions_of(faults[0].consumer)
         activity = [
-            f"{life.agent} was active from {when(life.first_active_at)} to {when(life.last_active_at)}"
-            for life in lives
-            if life.first_active_at and life.last_active_at
+            f"{session.agent} was active from {when(session.first_active_at)} to {when(session.last_active_at)}"
+            for session in sessions
+            if session.first_active_at and session.last_active_at
         ]
         cause = (
-            "The record does not tell whether it was up" if lives else "No such agent is known to have run"
+            "The record does not tell whether it was up" if sessions else "No such agent is known to have run"
         )
         yield about_messages(
             faults,
             f"{messages_of(faults)} unconsumed by {consumer_name(consumer)}",
             f"Nothing shows that {consumer_name(consumer)} took them. {cause}.{_files(faults)}",
-            [faults[0].reason, *activity[:SHOWN]],
-            (life.agent for life in lives),
-            ["lost work", f"absent:{consumer}", *(f"agent:{life.agent}" for life in lives)],
+            [faults[0].reason, *activity[:MAX_LINES]],
+            (session.agent for session in sessions),
+            ["lost work", f"absent:{consumer}", *(f"agent:{session.agent}" for session in sessions)],
         )
 
 
@@ -193,7 +197,10 @@ def handler_failed(episode: Summary) -> Iterator[Observation]:
             faults,
             f"{agents} failed on {messages_of(faults)}",
             f"{agents} took {messages_of(faults)} and reported a failure.{_files(faults)}",
-            (f"{f.messages:,} with the error: {clipped(f.reason) or 'none given'}" for f in faults[:SHOWN]),
+            (
+                f"{f.messages:,} with the error: {clipped(f.reason) or 'none given'}"
+                for f in faults[:MAX_LINES]
+            ),
             entities=["lost work", "failed handler"],
         )
 
@@ -215,13 +222,13 @@ def error_then_success(episode: Summary) -> Iterator[Observation]:
             f"It reported a failure and no retry, yet sent the usual follow-up.{_files(faults)}",
             [f"its error: {clipped(faults[0].reason) or 'none given'}"],
         )
-    kinds = {life.agent: life.kind for life in episode.lives} if episode.errors else {}
+    kinds = {session.agent: session.kind for session in episode.sessions} if episode.errors else {}
     pairs = [(error.line, *found) for error in episode.errors if (found := _contradiction(episode, error))]
     for kind, same in grouped(pairs, lambda pair: kinds[pair[0].agent]).items():
         yield Observation(
             f"{same[0][0].agent} logged an error and then success for {listed(name for _, _, name in same)}",
             "The line that claims success follows the error at once, with no retry between them.",
-            tuple(log_line(line) for pair in same[:SHOWN] for line in pair[:2]),
+            tuple(log_line(line) for pair in same[:MAX_LINES] for line in pair[:2]),
             at=same[0][0].at,
             subject=kind,
             participants=first(error.agent for error, _, _ in same),
@@ -229,7 +236,7 @@ def error_then_success(episode: Summary) -> Iterator[Observation]:
 
 
 def _contradiction(episode: Summary, error: LoggedError) -> tuple[LogLine, str] | None:
-    """The line that claims success for something that the error names, and that name."""
+    """A following log line that reports success for something that the error names, and the shared name."""
     if re.search(r"(?i)retr(y|ie)", error.line.text):
         return None
     names = set(_NAME.findall(error.line.text)) - {error.line.agent, episode.episode_id.partition("~")[0]}
@@ -268,16 +275,16 @@ def unexpected_consumer(episode: Summary) -> Iterator[Observation]:
     suggested_fix="Copy the execution id from the message being handled into the one being sent.",
 )
 def no_execution_id(episode: Summary) -> Iterator[Observation]:
-    if bare := [flow for flow in episode.flows if flow.without_execution]:
-        types = first(type_name(flow.msg_type) for flow in bare)
-        number = counted(sum(flow.without_execution for flow in bare), "message")
+    if without_id := [flow for flow in episode.flows if flow.without_execution]:
+        types = first(type_name(flow.msg_type) for flow in without_id)
+        number = counted(sum(flow.without_execution for flow in without_id), "message")
         yield Observation(
             f"{number} without an execution id: {listed(types)}",
             f"{number} of {episode.message_count:,} named no execution.",
-            tuple(flow_line(flow) for flow in bare[:SHOWN]),
+            tuple(flow_line(flow) for flow in without_id[:MAX_LINES]),
             frozenset(f"bare:{name}" for name in types),
-            bare[0].first_at,
-            sent_by=first((flow.msg_type, flow.sender) for flow in bare),
-            positions=first(flow.position for flow in bare),
-            participants=first(flow.sender for flow in bare if flow.sender),
+            without_id[0].first_at,
+            sent_by=first((flow.msg_type, flow.sender) for flow in without_id),
+            positions=first(flow.position for flow in without_id),
+            participants=first(flow.sender for flow in without_id if flow.sender),
         )

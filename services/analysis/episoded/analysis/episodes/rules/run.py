@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from episoded.analysis.episodes.evidence import (
-    SHOWN,
+    MAX_LINES,
     Observation,
     consumer_name,
+    examples_of,
     first,
     flow_line,
     job_lines,
@@ -14,11 +15,10 @@ from episoded.analysis.episodes.evidence import (
     listed,
     log_line,
     messages_of,
-    quotes_of,
     task_line,
     when,
 )
-from episoded.analysis.episodes.rules.jobs import JOB_RULES, failed_for_good
+from episoded.analysis.episodes.rules.jobs import JOB_RULES, failed_without_retry
 from episoded.analysis.episodes.rules.messages import LOSS_RULES, by_route
 from episoded.analysis.episodes.rules.tasks import failed_tasks
 from episoded.analysis.episodes.summary import Flow, Summary
@@ -34,7 +34,7 @@ def _endings(episode: Summary) -> list[Flow]:
 
 
 def _status_lines(episode: Summary) -> list[str]:
-    lines = [flow_line(flow) for flow in _endings(episode)[:SHOWN]]
+    lines = [flow_line(flow) for flow in _endings(episode)[:MAX_LINES]]
     if episode.reported_status:
         at = f"{when(episode.reported_end_at)} " if episode.reported_end_at else ""
         lines.append(f"{at}the monitor has the execution as {episode.reported_status}")
@@ -42,7 +42,7 @@ def _status_lines(episode: Summary) -> list[str]:
 
 
 def _runners(episode: Summary) -> tuple[str, ...]:
-    return first(life.agent for life in episode.lives if life.is_runner)
+    return first(session.agent for session in episode.sessions if session.is_runner)
 
 
 def _require_settled(episode: Summary) -> None:
@@ -64,26 +64,26 @@ def completed_with_losses(episode: Summary) -> Iterator[Observation]:
     if episode.status != "completed" or not (episode.end_at or episode.reported_status):
         return
     faults = episode.faults_of("unconsumed") + episode.faults_of("failed")
-    jobs, tasks = failed_for_good(episode), failed_tasks(episode)
+    jobs, tasks = failed_without_retry(episode), failed_tasks(episode)
     hidden = [f"{messages_of(same)} lost to {consumer_name(same[0].consumer)}" for same in by_route(faults)]
     hidden += [f"{counted(len(tasks), 'task')} failed"] if tasks else []
     hidden += [f"{jobs_of(jobs)} failed"] if jobs else []
     hidden += [f"{counted(one.files, f'{one.kind} file')} failed" for one in episode.failed_files]
     if hidden:
-        quotes = quotes_of(faults)
-        files = first(quote.filename for quote in quotes if quote.filename)
+        examples = examples_of(faults)
+        files = first(example.filename for example in examples if example.filename)
         yield Observation(
             f"The status completed hides {listed(hidden)}",
             f"The execution says completed, with {listed(hidden)}.",
             (
                 *_status_lines(episode),
-                *([f"lost: {', '.join(files)}"] if files else hidden[:SHOWN]),
-                *map(task_line, tasks[:SHOWN]),
+                *([f"lost: {', '.join(files)}"] if files else hidden[:MAX_LINES]),
+                *map(task_line, tasks[:MAX_LINES]),
                 *job_lines(jobs),
             ),
             frozenset({"lost work"}),
             began_at=episode.end_at,
-            quotes=quotes,
+            examples=examples,
             participants=_runners(episode),
             jobs=first(job for group in jobs for job in group.ids),
         )
@@ -106,10 +106,10 @@ def run_never_ended(episode: Summary) -> Iterator[Observation]:
     is_stale = episode.status == "stale"
     if not episode.flows and not (is_stale and episode.reported_status):
         return
-    if episode.was_blind:
+    if episode.may_have_missed_messages:
         raise CannotEvaluateError("its end may have been announced while capture was blind")
     ends, runners = listed(episode.profile.episodes.ends), _runners(episode)
-    if episode.status == "completed" and episode.only_copies:
+    if episode.status == "completed" and episode.only_from_monitor:
         yield Observation(
             f"The run is completed, but the monitor holds no {ends}",
             f"Either no {ends} was sent, or the monitor's listener missed it. The bus was not recorded.",
@@ -145,15 +145,15 @@ def pause_never_resumed(episode: Summary) -> Iterator[Observation]:
     _require_settled(episode)
     paused_at = episode.paused_at
     if paused_at and (episode.resumed_at is None or episode.resumed_at < paused_at):
-        if episode.was_blind:
+        if episode.may_have_missed_messages:
             raise CannotEvaluateError("it may have been resumed while capture was blind")
         pauses = [flow for flow in episode.flows if flow.msg_type in episode.profile.episodes.pauses]
         yield Observation(
             "The run was paused and never resumed",
             f"It was paused at {when(paused_at)}, and nothing resumed it.",
-            (*map(flow_line, pauses[:SHOWN]), *_status_lines(episode)),
+            (*map(flow_line, pauses[:MAX_LINES]), *_status_lines(episode)),
             frozenset(f"agent:{runner}" for runner in _runners(episode)),
-            # To end a run from standby is unusual, but leaves nobody waiting.
+            # A run that ends while paused is unusual, but no consumer is left waiting.
             severity=Severity.LOW if _endings(episode) else None,
             began_at=paused_at,
             positions=first(flow.position for flow in pauses),
@@ -171,8 +171,8 @@ def pause_never_resumed(episode: Summary) -> Iterator[Observation]:
 )
 def final_state_changed(episode: Summary) -> Iterator[Observation]:
     endings = _endings(episode)
-    told = [episode.profile.episodes.ends[flow.msg_type or ""] for flow in endings]
-    outcomes = first([*told, *episode.reported_outcomes])
+    announced = [episode.profile.episodes.ends[flow.msg_type or ""] for flow in endings]
+    outcomes = first([*announced, *episode.reported_outcomes])
     if len(outcomes) > 1:
         earlier = [f"the monitor had it as {outcome}" for outcome in episode.reported_outcomes[:-1]]
         yield Observation(
@@ -201,7 +201,7 @@ def run_failed(episode: Summary) -> Iterator[Observation]:
         yield Observation(
             "The run failed",
             f"The execution ended as failed at {when(episode.end_at or episode.last_at)}.",
-            (*(log_line(error.line) for error in errors[:SHOWN]), *_status_lines(episode)),
+            (*(log_line(error.line) for error in errors[:MAX_LINES]), *_status_lines(episode)),
             frozenset({"run", *(f"agent:{runner}" for runner in runners)}),
             began_at=episode.end_at,
             participants=runners,
@@ -228,16 +228,16 @@ def failure_without_reason(episode: Summary) -> Iterator[Observation]:
         yield unexplained("jobs", jobs_of(jobs), "unexplained jobs", job_lines(jobs))
     explained = {group.task_id for group in episode.jobs if group.error}
     if tasks := [task for task in failed_tasks(episode) if not task.error and task.task_id not in explained]:
-        lines = tuple(map(task_line, tasks[:SHOWN]))
+        lines = tuple(map(task_line, tasks[:MAX_LINES]))
         yield unexplained("tasks", counted(len(tasks), "task"), f"task:{tasks[0].task_id}", lines)
     if faults := [fault for fault in episode.faults_of("failed") if not fault.reason]:
         lines = tuple(
             f"{when(one.first_at)} {listed(one.agents)} failed on {messages_of([one])}" for one in faults
         )
         yield unexplained(
-            "handlers", f"The handling of {messages_of(faults)}", "failed handler", lines[:SHOWN]
+            "handlers", f"The handling of {messages_of(faults)}", "failed handler", lines[:MAX_LINES]
         )
-    # Only the monitor's status is bare: a message that announces a failure may carry its own reason.
-    has_logs = any(life.in_monitor for life in episode.lives)
+    # Only a failure in the monitor counts here, because a message that announces one may carry its own reason.
+    has_logs = any(session.in_monitor for session in episode.sessions)
     if episode.reported_outcomes[-1:] == ["failed"] and has_logs and not episode.errors:
         yield unexplained("run", "The run", "run", tuple(_status_lines(episode)))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from episoded.analysis.episodes.evidence import SHOWN, Observation, exit_lines, first, listed, task_line
-from episoded.analysis.episodes.summary import Life, Summary, Task
+from episoded.analysis.episodes.evidence import MAX_LINES, Observation, exit_lines, first, listed, task_line
+from episoded.analysis.episodes.summary import AgentSession, Summary, Task
 from episoded.analysis.findings import CannotEvaluateError, RuleBook
 from episoded.schemas.findings import Category, FixSize, Severity
 
@@ -23,20 +23,26 @@ def failed_tasks(episode: Summary) -> list[Task]:
     return [task for task in episode.tasks if task.status in _FAILED]
 
 
-def idle_submitters(episode: Summary) -> list[Life]:
-    """Agents that should have submitted a task, if all of them left before the end and none did."""
+def idle_submitters(episode: Summary) -> list[AgentSession]:
+    """The agents that should have submitted a task, if there is no task and all of them left before the end."""
     if episode.has_tasks or not episode.is_settled:
         return []
-    lives = [life for life in episode.lives if life.kind in episode.profile.findings.submitters]
+    sessions = [
+        session for session in episode.sessions if session.kind in episode.profile.findings.submitters
+    ]
     end_at = episode.end_at or episode.last_at
-    return lives if all(life.crash or (life.gone_at and life.gone_at < end_at) for life in lives) else []
+    return (
+        sessions
+        if all(session.lost_how or (session.gone_at and session.gone_at < end_at) for session in sessions)
+        else []
+    )
 
 
 def _about_tasks(tasks: list[Task], title: str, description: str, *entities: str) -> Observation:
     return Observation(
         f"Task{'s' * (len(tasks) > 1)} {listed(task.task_id for task in tasks)} {title}",
         description,
-        tuple(map(task_line, tasks[:SHOWN])),
+        tuple(map(task_line, tasks[:MAX_LINES])),
         frozenset({*entities, *(f"task:{task.task_id}" for task in tasks)}),
         began_at=tasks[0].ended_at or tasks[0].created_at,
     )
@@ -54,14 +60,14 @@ def _about_tasks(tasks: list[Task], title: str, description: str, *entities: str
 def task_never_submitted(episode: Summary) -> Iterator[Observation]:
     if not episode.profile.findings.submitters:
         raise CannotEvaluateError("the profile has no findings.submitters")
-    if lives := idle_submitters(episode):
-        names = first(life.agent for life in lives)
+    if sessions := idle_submitters(episode):
+        names = first(session.agent for session in sessions)
         yield Observation(
             f"No task is known after {listed(names)} left",
             f"{listed(names)} submits the run's task, and left before the end with none on record.",
-            tuple(line for life in lives[:SHOWN] for line in exit_lines(life)),
+            tuple(line for session in sessions[:MAX_LINES] for line in exit_lines(session)),
             frozenset(f"agent:{name}" for name in names),
-            began_at=lives[0].gone_at,
+            began_at=sessions[0].gone_at,
             participants=names,
         )
 
@@ -99,10 +105,10 @@ def task_without_jobs(episode: Summary) -> Iterator[Observation]:
     if any(task.status not in _SUCCEEDED for task in tasks):
         yield _about_tasks(tasks, "had no jobs", "The batch system knows the task, and no job of it.")
     elif tasks:
-        doubt = (
+        description = (
             "The task succeeded, so its jobs may only have been purged, or be in a table that was not read."
         )
-        yield replace(_about_tasks(tasks, "had no jobs on record", doubt), severity=Severity.LOW)
+        yield replace(_about_tasks(tasks, "had no jobs on record", description), severity=Severity.LOW)
 
 
 @book.rule(

@@ -16,7 +16,7 @@ from episoded.analysis.findings import RuleBook
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Summary] = RuleBook()
-_FEWEST_IN_A_BACKLOG = 10
+_MIN_BACKLOG = 10
 
 
 @book.rule(
@@ -35,7 +35,7 @@ def answered_after_deadline(episode: Summary) -> Iterator[Observation]:
             f"{messages_of(faults)} taken by {consumer_name(faults[0].consumer)} after the deadline",
             "The deadline passed with no progress from the consumer, which did the work later.",
             [f"the first was {faults[0].reason}, where {allowed} were allowed"],
-            (life.agent for life in episode.lives_of(faults[0].consumer)),
+            (session.agent for session in episode.sessions_of(faults[0].consumer)),
         )
 
 
@@ -50,7 +50,7 @@ def answered_after_deadline(episode: Summary) -> Iterator[Observation]:
 def backlog_growing(episode: Summary) -> Iterator[Observation]:
     for backlog in episode.backlogs:
         is_growing = backlog.last_wait >= max(1.5 * backlog.first_wait, 0.9 * backlog.longest_wait)
-        if is_growing and backlog.messages >= _FEWEST_IN_A_BACKLOG:
+        if is_growing and backlog.messages >= _MIN_BACKLOG:
             what, who = type_name(backlog.msg_type), consumer_name(backlog.consumer)
             yield Observation(
                 f"The backlog of {what} for {who} grew to {seconds(backlog.longest_wait)}",
@@ -62,5 +62,5 @@ def backlog_growing(episode: Summary) -> Iterator[Observation]:
                 at=backlog.first_at,
                 subject=f"{what} to {backlog.consumer}",
                 positions=tuple(backlog.positions),
-                participants=tuple(life.agent for life in episode.lives_of(backlog.consumer)),
+                participants=tuple(session.agent for session in episode.sessions_of(backlog.consumer)),
             )

@@ -1,11 +1,11 @@
-"""The tables of steps 2 to 5, as an episode shows them."""
+"""The tables of the report's steps 2 to 5, filled in from an episode."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from episoded.analysis.episodes.blame import Consumer, losses
 from episoded.analysis.episodes.evidence import consumer_name, how_it_left, seconds, type_name, when
 from episoded.analysis.episodes.report_data import ReportData
+from episoded.analysis.episodes.rules.consumer_states import ConsumerState, losses
 from episoded.analysis.episodes.rules.jobs import timed_out
 from episoded.schemas.findings import StepTable
 
@@ -27,7 +27,7 @@ def step_tables(data: ReportData) -> list[StepTable]:
 
 def _traffic(data: ReportData) -> Rows:
     for flow in data.summary.flows:
-        awaiting = [one for one in data.handovers if one.msg_type == flow.msg_type]
+        awaiting = [one for one in data.consumptions if one.msg_type == flow.msg_type]
         yield [
             flow.sender or "",
             type_name(flow.msg_type),
@@ -42,17 +42,26 @@ def _traffic(data: ReportData) -> Rows:
 
 def _timeline(data: ReportData) -> Rows:
     episode, lifecycle = data.summary, data.summary.profile.episodes
-    marks = {*lifecycle.starts, *lifecycle.ends, *lifecycle.pauses, *lifecycle.resumes}
+    lifecycle_types = {*lifecycle.starts, *lifecycle.ends, *lifecycle.pauses, *lifecycle.resumes}
     run = f"run {episode.run_id}" if episode.run_id else "the run"
     entries: list[tuple[datetime | None, datetime | None, str, str]] = [
         (episode.first_at, episode.last_at, f"episode {episode.episode_id}", episode.status),
-        *((f.first_at, f.last_at, run, type_name(f.msg_type)) for f in episode.flows if f.msg_type in marks),
+        *(
+            (f.first_at, f.last_at, run, type_name(f.msg_type))
+            for f in episode.flows
+            if f.msg_type in lifecycle_types
+        ),
         *((m.first_at, m.last_at, m.what, f"{m.number:,} {m.state}") for m in data.milestones),
         *((t.created_at, t.ended_at, f"task {t.task_id}", t.status or "submitted") for t in episode.tasks),
     ]
-    for life in episode.lives:
+    for session in episode.sessions:
         entries.append(
-            (life.since, life.gone_at, life.agent, how_it_left(life) if life.gone_at else "no exit known")
+            (
+                session.since,
+                session.gone_at,
+                session.agent,
+                how_it_left(session) if session.gone_at else "no exit known",
+            )
         )
     for start, end, what, state in sorted(entries, key=lambda entry: entry[0] or episode.last_at):
         yield [when(start) if start else "", when(end) if end and end != start else "", what, state]
@@ -62,7 +71,7 @@ def _boundaries(data: ReportData) -> Rows:
     def latency(period: timedelta | None) -> str:
         return "" if period is None else seconds(max(period, timedelta()))
 
-    for one in data.handovers:
+    for one in data.consumptions:
         name = f"{type_name(one.msg_type)} to {consumer_name(one.consumer)}"
         yield [name, f"{one.messages:,}", latency(one.median), latency(one.longest)]
     for run in data.task_runs:
@@ -75,10 +84,10 @@ def _failure_modes(data: ReportData) -> Rows:
 
     episode = data.summary
     early, unexplained = (
-        {(loss.fault.msg_type, loss.fault.consumer) for loss in losses(episode, consumer)}
-        for consumer in (Consumer.UNBORN, Consumer.UNKNOWN)
+        {(loss.fault.msg_type, loss.fault.consumer) for loss in losses(episode, state)}
+        for state in (ConsumerState.NOT_STARTED, ConsumerState.UNKNOWN)
     )
-    for one in data.handovers:
+    for one in data.consumptions:
         route = (one.msg_type, one.consumer)
         yield [
             f"{type_name(one.msg_type)} to {consumer_name(one.consumer)}",

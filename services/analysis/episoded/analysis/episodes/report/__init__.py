@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from episoded.analysis.episodes.evidence import type_name
+from episoded.analysis.episodes.report.steps import step_tables
 from episoded.analysis.episodes.report_data import ReportData
 from episoded.analysis.episodes.rules import evaluate
-from episoded.analysis.episodes.steps import step_tables
 from episoded.analysis.findings import Report, Subject, assemble
 
 if TYPE_CHECKING:
@@ -32,23 +32,23 @@ def analyze_episode(
     )
     if project is None:
         return assemble(subject, evaluate(episode))
-    # jedi is slow to load, and only source needs it.
-    from episoded.analysis.episodes.joining import evaluate_both
+    # Imported here because they load jedi, which is slow, and is needed only for source code.
+    from episoded.analysis.episodes.report.with_source import evaluate_with_source
     from episoded.analysis.source import describe
 
     code = describe(project, now)
-    both = replace(
+    subject_with_code = replace(
         code,
         workflow=subject.workflow,
         entry_point=subject.entry_point,
         symptom=subject.symptom,
         steps=[*subject.steps, *code.steps],
     )
-    return assemble(both, evaluate_both(data, project))
+    return assemble(subject_with_code, evaluate_with_source(data, project))
 
 
 def _symptom(data: ReportData) -> str:
-    lost = sum(handover.lost for handover in data.handovers)
-    awaited = sum(handover.messages for handover in data.handovers)
-    told = f"; {lost:,} of {awaited:,} awaited messages were unconsumed or failed" if lost else ""
-    return f"The episode is {data.summary.status}{told}."
+    lost = sum(consumption.lost for consumption in data.consumptions)
+    awaited = sum(consumption.messages for consumption in data.consumptions)
+    losses = f"; {lost:,} of {awaited:,} awaited messages were unconsumed or failed" if lost else ""
+    return f"The episode is {data.summary.status}{losses}."

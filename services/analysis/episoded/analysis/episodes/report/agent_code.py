@@ -1,4 +1,7 @@
-"""Which code played which part in an episode. A project often holds several agents that speak one language."""
+"""Finds the source code of the agents that took part in an episode.
+
+A project often holds several agents that send and handle the same message types, so the type alone is not enough.
+"""
 
 import ast
 from collections import defaultdict
@@ -13,19 +16,19 @@ from episoded.schemas.findings import Location
 from episoded.schemas.profile import ANY
 
 T = TypeVar("T")
-_MOST_CANDIDATES = 3
+_MAX_CANDIDATES = 3
 
 
 def _best(candidates: Sequence[T], score: Callable[[T], float]) -> list[T]:
     top = max(map(score, candidates), default=0)
-    return [one for one in candidates if score(one) == top][:_MOST_CANDIDATES]
+    return [one for one in candidates if score(one) == top][:_MAX_CANDIDATES]
 
 
-class Casting:
+class AgentCode:
     def __init__(self, data: ReportData, project: Project) -> None:
         self._project, self._keys = project, data.keys
         self._workflow = data.summary.workflow
-        self._kinds = {life.agent: life.kind for life in data.summary.lives}
+        self._kinds = {session.agent: session.kind for session in data.summary.sessions}
         self.sends = {flow: self._sends_of(flow) for flow in data.summary.flows}
         self._files: dict[str | None, set[str]] = defaultdict(set)
         for flow, sends in self.sends.items():
@@ -35,16 +38,18 @@ class Casting:
         return self._keys.get(flow.position, frozenset())
 
     def _sends_of(self, flow: Flow) -> list[Send]:
-        """Of the lines that send its type, those whose fields are most like the real message's; names break a tie."""
+        """The calls that send the flow's type with the fields most like the real message's. Names break a tie."""
         seen, hints = self.keys_of(flow), (self._kinds.get(flow.sender or ""), self._workflow)
 
-        def likeness(send: Send) -> float:
+        def similarity(send: Send) -> float:
             written = set(send.payload.fields)
-            names = sum(_names(name, send.location.file, send.location.function) for name in hints if name)
+            names = sum(
+                _is_named_in(name, send.location.file, send.location.function) for name in hints if name
+            )
             return len(written & seen) / max(1, len(written | seen)) + names / 100
 
         return _best(
-            self._project.senders_of(flow.msg_type, flow.destination) if flow.msg_type else [], likeness
+            self._project.senders_of(flow.msg_type, flow.destination) if flow.msg_type else [], similarity
         )
 
     def senders(self, msg_type: str | None, sender: str | None) -> list[Send]:
@@ -52,14 +57,14 @@ class Casting:
         return list(dict.fromkeys(send for flow in flows for send in self.sends[flow]))
 
     def handlers(self, msg_type: str | None, consumer: str) -> list[Handler]:
-        """Wherever they listen, because listening in the wrong place may be the fault."""
+        """The consumer's handlers of the type, on any destination, because a wrong destination may be the fault."""
         typed = self._project.handlers_of(msg_type)
         if consumer == ANY:
-            return typed[:_MOST_CANDIDATES]
+            return typed[:_MAX_CANDIDATES]
         return self._of_kind(typed, consumer) or self._of_kind(self._project.handlers_of(None), consumer)
 
     def receivers(self, kind: str) -> list[Location]:
-        """The functions through which this kind of agent takes its messages."""
+        """The functions through which this kind of agent receives its messages."""
         one_each = list({one.dispatcher: one for one in self._project.handlers}.values())
         return [self._project.code.location(one.dispatcher.node) for one in self._of_kind(one_each, kind)]
 
@@ -68,14 +73,14 @@ class Casting:
 
     def _of_kind(self, handlers: list[Handler], kind: str) -> list[Handler]:
         if sending := [one for one in handlers if one.location.file in self._files[kind]]:
-            return sending[:_MOST_CANDIDATES]
+            return sending[:_MAX_CANDIDATES]
         declaring = self._declaring(kind)
 
-        def likeness(one: Handler) -> int:
-            place = one.location
-            return 2 * (place.file in declaring) + _names(kind, place.file, place.function)
+        def similarity(one: Handler) -> int:
+            at = one.location
+            return 2 * (at.file in declaring) + _is_named_in(kind, at.file, at.function)
 
-        return [one for one in _best(handlers, likeness) if likeness(one)]
+        return [one for one in _best(handlers, similarity) if similarity(one)]
 
     def _declaring(self, kind: str) -> set[str]:
         """The files that give the kind as a keyword's value, as in `agent_type="Sorter"`."""
@@ -89,6 +94,6 @@ class Casting:
         }
 
 
-def _names(kind: str, *names: str) -> bool:
+def _is_named_in(kind: str, *names: str) -> bool:
     wanted = set(words(kind))
     return bool(wanted) and any(wanted <= set(words(name)) for name in names)

@@ -1,0 +1,32 @@
+"""Reads the summaries of many episodes with a fixed number of statements."""
+
+from collections.abc import Collection
+
+from episoded.analysis.episodes import queries
+from episoded.analysis.episodes.reading import agents, messages, work
+from episoded.analysis.episodes.reading.rows import Summaries, fields_of
+from episoded.analysis.episodes.summary import Summary
+from episoded.episodes.profiles import Profiles
+from episoded.store.database import Connection
+
+
+async def read_summaries(db: Connection, episodes: Collection[str], profiles: Profiles) -> Summaries:
+    summaries = {
+        row["episode_id"]: Summary(
+            profile=(await profiles.at(db, row["profile_position"])).profile,
+            episode_id=row["episode_id"],
+            **fields_of(row, "profile_position"),
+        )
+        for row in await db.fetch(queries.EPISODES, episodes)
+    }
+    if summaries:
+        # The order matters, because later steps use the flows, sessions and faults of earlier ones.
+        await messages.read_flows(db, summaries)
+        await agents.read_sessions(db, summaries)
+        await messages.read_faults(db, summaries)
+        await messages.read_backlogs(db, summaries)
+        await agents.read_logs(db, summaries)
+        await agents.read_other_namespaces(db, summaries)
+        await work.read_tasks(db, summaries)
+        await work.read_failed_files(db, summaries)
+    return summaries

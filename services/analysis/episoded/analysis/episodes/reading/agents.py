@@ -1,0 +1,112 @@
+"""Adds to summaries their agents' sessions and log lines."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from asyncpg import Record
+
+from episoded.analysis.episodes import queries
+from episoded.analysis.episodes.reading.rows import Summaries, fetch_for, fields_of
+from episoded.analysis.episodes.summary import AgentElsewhere, AgentSession, LoggedError, LogLine, Summary
+from episoded.store.database import Connection
+
+
+async def read_sessions(db: Connection, summaries: Summaries) -> None:
+    active = {
+        (row["episode_id"], row["agent"]): AgentSession(**fields_of(row))
+        for row in await db.fetch(queries.ACTORS, list(summaries))
+    }
+    reported: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for row in await db.fetch(queries.AGENT_SESSIONS, list(summaries)):
+        reported[row["episode_id"], row["agent"]].append(row)
+    by_agent = {}
+    for key in sorted(active.keys() | reported.keys()):
+        episode, _agent = key
+        summary, rows = summaries[episode], reported.get(key)
+        by_agent[key] = list(_reported_sessions(rows, active.get(key), summary)) if rows else [active[key]]
+        summary.sessions += by_agent[key]
+
+    with_lost_agents = [(episode,) for episode, summary in summaries.items() if summary.has_lost_agents]
+    for row in await fetch_for(db, queries.LOST_AGENTS, with_lost_agents):
+        session = _session_at(by_agent[row["episode_id"], row["agent"]], row["lost_at"])
+        if session.exit_evidence != "announced" or row["lost_how"] != "stopped sending heartbeats":
+            session.lost_at, session.lost_how = row["lost_at"], row["lost_how"]
+
+    faulty = [(episode,) for episode, summary in summaries.items() if summary.has_faults]
+    for row in await fetch_for(db, queries.NEWEST_CONSUMED, faulty):
+        if sessions := by_agent.get((row["episode_id"], row["agent"])):
+            session = _session_at(sessions, row["consumed_at"])
+            session.consumed_up_to = max(row["sent_at"], session.consumed_up_to or row["sent_at"])
+
+
+def _session_at(sessions: list[AgentSession], at: datetime) -> AgentSession:
+    """The last session that had started by then, or else the first."""
+    return next((one for one in reversed(sessions) if one.started_at and one.started_at <= at), sessions[0])
+
+
+def _reported_sessions(
+    rows: list[Record], activity: AgentSession | None, summary: Summary
+) -> Iterator[AgentSession]:
+    """One agent's sessions. Its own records outrank the monitor's rows, unless they report no start and no exit."""
+    own = [row for row in rows if row["from_records"]]
+    monitor = [row for row in rows if not row["from_records"]]
+    chosen = own if not monitor or any(row["has_start"] or row["exited_at"] for row in own) else monitor
+    kind = next((row["declared_kind"] for row in own if row["declared_kind"]), rows[0]["kind"])
+    monitor_started_at = monitor[0]["started_at"] if monitor else None
+    for row in chosen:
+        is_last = row is chosen[-1]
+        yield AgentSession(
+            agent=row["agent"],
+            kind=kind,
+            is_runner=kind in summary.profile.agents.runners or bool(activity and activity.is_runner),
+            sends_records=bool(own),
+            first_active_at=activity.first_active_at if activity else None,
+            last_active_at=activity.last_active_at if activity and is_last else None,
+            started_at=row["started_at"] if row["has_start"] else monitor_started_at,
+            last_seen_at=row["last_seen_at"],
+            exited_at=row["exited_at"],
+            exit_evidence=row["exit_evidence"],
+            exit_code=row["exit_code"],
+            signal=row["signal"],
+            exit_reason=row["exit_reason"],
+            disconnected_at=row["disconnected_at"],
+            subscriptions=row["subscriptions"] or (monitor[-1]["subscriptions"] if monitor else None),
+            in_monitor=bool(monitor),
+        )
+
+
+async def read_logs(db: Connection, summaries: Summaries) -> None:
+    """Log lines come from the monitor, so only the agents that it knows have any."""
+    monitored = [
+        (summary, one) for summary in summaries.values() for one in summary.sessions if one.in_monitor
+    ]
+    periods = {
+        (summary.episode_id, one.agent, summary.first_at, summary.last_at + summary.profile.episodes.drain)
+        for summary, one in monitored
+    }
+    for row in await fetch_for(db, queries.LOGGED_ERRORS, sorted(periods)):
+        summaries[row["episode_id"]].errors.append(_logged_error(row))
+    until_exit = [
+        (summary.episode_id, one.agent, summary.first_at, max(gone_at, summary.last_at))
+        for summary, one in monitored
+        if (gone_at := one.gone_at) and (summary.has_faults or gone_at <= summary.last_at)
+    ]
+    for row in await fetch_for(db, queries.LAST_LOG_LINES, until_exit):
+        summaries[row["episode_id"]].last_log_lines.append(LogLine(**fields_of(row)))
+
+
+def _logged_error(row: Record) -> LoggedError:
+    following = zip(row["next_times"] or (), row["next_levels"] or (), row["next_texts"] or (), strict=True)
+    return LoggedError(
+        line=LogLine(agent=row["agent"], at=row["at"], level=row["level"], text=row["text"]),
+        followed_by=[
+            LogLine(agent=row["agent"], at=at, level=level, text=text) for at, level, text in following
+        ],
+    )
+
+
+async def read_other_namespaces(db: Connection, summaries: Summaries) -> None:
+    missing = [(episode, kind) for episode, summary in summaries.items() for kind in summary.missing_kinds()]
+    for row in await fetch_for(db, queries.AGENTS_IN_OTHER_NAMESPACES, missing):
+        summaries[row["episode_id"]].agents_elsewhere.append(AgentElsewhere(**fields_of(row)))

@@ -1,0 +1,62 @@
+"""Works out whether the consumer was up, gone or not yet started when messages went unconsumed."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from episoded.analysis.episodes.summary import AgentSession, Fault, Summary
+from episoded.schemas.profile import ANY
+
+
+class ConsumerState(Enum):
+    UP = auto()
+    GONE = auto()
+    NOT_STARTED = auto()
+    UNKNOWN = auto()
+
+
+class Loss(NamedTuple):
+    """Unconsumed messages, their consumer's state, and the agent session that shows that state."""
+
+    fault: Fault
+    state: ConsumerState
+    session: AgentSession | None
+
+
+def losses(episode: Summary, state: ConsumerState) -> list[Loss]:
+    """The episode's unconsumed messages whose consumer was in this state."""
+    faults = episode.faults_of("unconsumed")
+    sessions = {kind: episode.sessions_of(kind) for kind in {fault.consumer for fault in faults}}
+    explained = (_explain(episode, fault, sessions[fault.consumer]) for fault in faults)
+    return [loss for loss in explained if loss.state is state]
+
+
+def _explain(episode: Summary, fault: Fault, sessions: list[AgentSession]) -> Loss:
+    if fault.consumer == ANY:
+        senders = {example.sender for example in fault.examples}
+        sessions = [session for session in sessions if {session.agent} != senders]
+    started = [session for session in sessions if session.since and session.since <= fault.first_at]
+    if up := [session for session in started if _was_up(episode, session, fault)]:
+        return Loss(fault, ConsumerState.UP, up[0])
+    gone = [(session.gone_at, session) for session in started if session.gone_at]
+    if gone and len(gone) == len(started):
+        return Loss(fault, ConsumerState.GONE, max(gone, key=lambda pair: pair[0])[1])
+    later = [(session.started_at, session) for session in sessions if session.started_at]
+    if later and not started and len(later) == len(sessions):
+        return Loss(fault, ConsumerState.NOT_STARTED, min(later, key=lambda pair: pair[0])[1])
+    return Loss(fault, ConsumerState.UNKNOWN, None)
+
+
+def _was_up(episode: Summary, session: AgentSession, fault: Fault) -> bool:
+    if session.gone_at and session.gone_at <= fault.first_at:
+        return False
+    if session.consumed_up_to and session.consumed_up_to > fault.last_at:
+        return True
+    # When the agent went away, the messages may still have been queued behind others. So it counts as up only if
+    # it had been idle for a while by then.
+    idle_from = max(filter(None, (fault.first_at, session.last_active_at)))
+    idle_long_enough_at = min(fault.deadline, idle_from + episode.profile.episodes.drain)
+    if session.gone_at:
+        return session.gone_at > idle_long_enough_at
+    return bool(session.last_seen_at and session.last_seen_at > idle_long_enough_at) or (
+        session.sends_records and session.started_at is not None
+    )
