@@ -36,9 +36,9 @@ def episoded(*arguments, url=None, env=None, check=True, **options):
 class Daemon:
     """`episoded serve` on a free port. `address` is set once it has started."""
 
-    def __init__(self, url, *arguments, env=None, command="serve"):
+    def __init__(self, url, *arguments, env=None, command="serve", python=sys.executable):
         self._variables = os.environ | ({"EPISODED_DATABASE_URL": url} if url else {}) | (env or {})
-        self._command = [*PROGRAM, command, "--port", "0", *map(str, arguments)]
+        self._command = [python, *PROGRAM[1:], command, "--port", "0", *map(str, arguments)]
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         self.process = self.address = None
