@@ -6,23 +6,23 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.daemon import Daemon
 from tests.support.database import create_database, drop_database, run
 from tests.support.tools import missing
-from tests.view.support import Screen, tell_everything
+from tests.view.support import Screen, fill_store
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
-def told_url(server_url, template):
+def filled_url(server_url, template):
     """A database that tests only read."""
     url = create_database(server_url, template)
-    run(tell_everything(url))
+    run(fill_store(url))
     yield url
     drop_database(server_url, url)
 
 
 @pytest.fixture(scope="session")
-def site(told_url):
-    daemon = Daemon(told_url, "--role", "view")
+def site(filled_url):
+    daemon = Daemon(filled_url, "--role", "view")
     yield daemon.start().address
     daemon.stop()
 

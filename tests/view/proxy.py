@@ -1,4 +1,4 @@
-"""A reverse proxy that serves the daemon under a path prefix, and whose line can be cut."""
+"""A reverse proxy that serves the daemon under a path prefix, and whose connections can be cut."""
 
 import socket
 import socketserver

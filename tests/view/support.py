@@ -1,4 +1,4 @@
-"""A story with one of everything in it, and the means to look at the lane view as its reader does."""
+"""A story with one of everything in it, and helpers that look at the lane view as a user does."""
 
 import json
 
@@ -53,7 +53,7 @@ def hostile_story():
     return [message(200, MARKUP, MARKUP, **address, **{MARKUP: MARKUP}), event(201, body), watermark(1000)]
 
 
-async def tell_everything(url):
+async def fill_store(url):
     async with open_pool(url) as pool:
         story = await Story(pool).begin(profile_with(_EXPECTATIONS))
         await story.tell(*mixed_story(), *hostile_story())
@@ -98,7 +98,7 @@ class Screen:
         self.page.wait_for_function(f"() => {condition}")
 
     def read(self, expression):
-        """After whatever is waiting to be drawn."""
+        """Evaluates the expression after any pending frame has been drawn."""
         frame = "await new Promise(requestAnimationFrame)"
         return self.page.evaluate(f"async () => {{ {frame}; {frame}; return {expression}; }}")
 

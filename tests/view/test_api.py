@@ -15,9 +15,9 @@ def api(site):
         yield client
 
 
-def test_every_list_has_the_columns_of_its_view(api, told_url):
+def test_every_list_has_the_columns_of_its_view(api, filled_url):
     query = "select table_name, column_name from information_schema.columns where table_schema = 'episoded'"
-    columns = json.loads(episoded("sql", query, "--format", "json", url=told_url).stdout)
+    columns = json.loads(episoded("sql", query, "--format", "json", url=filled_url).stdout)
     for listing in LISTINGS:
         [row] = api.get(listing.view, params={"limit": 1}).json()
         assert set(row) == {one["column_name"] for one in columns if one["table_name"] == listing.view}
@@ -74,7 +74,7 @@ def test_odd_values_come_as_strict_json(api):
     assert row["payload"]["long"] == 12345678901234567891
 
 
-def test_openapi_tells_of_every_list_and_its_parameters(site):
+def test_openapi_describes_every_list_and_its_parameters(site):
     paths = httpx.get(f"{site}/openapi.json").json()["paths"]
     for listing in LISTINGS:
         names = {one["name"] for one in paths[f"/api/{listing.view}"]["get"]["parameters"]}

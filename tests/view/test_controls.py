@@ -1,4 +1,4 @@
-"""Moving about: the lists, the keys, the mouse and the address."""
+"""Navigation: the lists, the keys, the mouse and the address."""
 
 import re
 from urllib.parse import quote
@@ -13,7 +13,7 @@ def length(window):
     return window[1] - window[0]
 
 
-def test_the_list_is_searched_and_filtered_and_wears_alert_badges(screen, site):
+def test_the_list_is_searched_and_filtered_and_shows_alert_badges(screen, site):
     page = screen.page
     page.goto(site)
     page.get_by_role("searchbox").fill("operator")
@@ -31,7 +31,7 @@ def test_an_alert_leads_to_its_messages(screen, site):
     screen.page.goto(f"{site}/alerts")
     screen.page.get_by_role("link", name="4 stf_gen unconsumed by data").click()
     screen.loaded().shows_card("Alert", "episoded ack")
-    screen.wait("plot.view.light?.marks.size === 4")
+    screen.wait("plot.view.highlight?.marks.size === 4")
 
 
 def test_perfettos_keys_zoom_and_pan_and_the_arrows_step(screen, site):
@@ -105,7 +105,7 @@ def test_the_address_brings_back_the_window_cut_selection_folds_zone_and_theme(s
     assert screen.read("plot.canvas.getContext('2d').getImageData(5, 500, 1, 1).data[0]") < 60
 
 
-def test_nonsense_in_the_address_is_passed_over(screen, site):
+def test_invalid_values_in_the_address_are_ignored(screen, site):
     screen.open(f"{site}/episodes/{D}?from=x&to=&cut=9&zone=Mars&speed=-1&select=constructor:1&fold=none")
     screen.shows_card("Not found")
     assert len(screen.hits("flag")) == 7

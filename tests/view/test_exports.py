@@ -14,8 +14,8 @@ def export(url, episode, format, path):
     return path
 
 
-def test_the_html_file_replays_with_cards_and_asks_for_nothing(screen, told_url, tmp_path):
-    address, asked = export(told_url, G, "html", tmp_path / "g.html").as_uri(), []
+def test_the_html_file_replays_with_cards_and_asks_for_nothing(screen, filled_url, tmp_path):
+    address, asked = export(filled_url, G, "html", tmp_path / "g.html").as_uri(), []
     screen.page.on("request", lambda request: asked.append(request.url))
     screen.open(address)
     assert sum(bar["count"] for bar in screen.hits("bar")) + len(screen.hits("mark")) == 2707
@@ -30,8 +30,8 @@ def test_the_html_file_replays_with_cards_and_asks_for_nothing(screen, told_url,
     assert [url for url in asked if not url.startswith("blob:")] == [address]
 
 
-def test_markup_stays_text_in_the_html_file(screen, told_url, tmp_path):
-    screen.open(export(told_url, HOSTILE, "html", tmp_path / "odd.html").as_uri()).press("ArrowDown", ".")
+def test_markup_stays_text_in_the_html_file(screen, filled_url, tmp_path):
+    screen.open(export(filled_url, HOSTILE, "html", tmp_path / "odd.html").as_uri()).press("ArrowDown", ".")
     expect(screen.card.locator("h2")).to_have_text(MARKUP)
     assert screen.page.locator("img, #injected").count() == 0
 
@@ -49,8 +49,8 @@ def trace(url, episode):
     return by_phase
 
 
-def test_a_trace_has_a_flow_from_each_message_to_each_taking_of_it(told_url, site):
-    events = trace(told_url, MIXED)
+def test_a_trace_has_a_flow_from_each_message_to_each_consumption_of_it(filled_url, site):
+    events = trace(filled_url, MIXED)
     slice_at = {(one["tid"], one["ts"]): one for one in events["X"]}
     starts = {flow["id"]: slice_at[flow["tid"], flow["ts"]] for flow in events["s"]}
     pairs = [(starts[flow["id"]], slice_at[flow["tid"], flow["ts"]]) for flow in events["f"]]
@@ -64,8 +64,8 @@ def test_a_trace_has_a_flow_from_each_message_to_each_taking_of_it(told_url, sit
     }
 
 
-def test_a_trace_has_a_thread_for_each_job(told_url):
-    events = trace(told_url, AUDITED)
+def test_a_trace_has_a_thread_for_each_job(filled_url):
+    events = trace(filled_url, AUDITED)
     assert sum(one["args"].get("name", "").startswith("job-") for one in events["M"]) == 30
     names = Counter(one["name"] for one in events["X"])
     assert (names["stf_gen"], names["queued"], names["running"]) == (15, 30, 30)

@@ -36,7 +36,7 @@ def test_a_minute_of_messages_is_readable_beside_a_quarter_hour_of_jobs(screen, 
     assert 47_000 < end - start < 60_000
 
 
-def test_a_campaign_opens_folded_and_a_fault_unfolds_its_way(screen, site):
+def test_a_campaign_opens_folded_and_a_fault_unfolds_its_groups(screen, site):
     screen.open(f"{site}/episodes/{CAMPAIGN}")
     assert screen.names()[2:] == ["Task 1000 · 3 sites", "Task 1001 · 3 sites"]
     assert len(screen.hits("flag", kind="failed")) == 3
@@ -78,7 +78,7 @@ def test_each_kind_of_fault_has_its_own_shape_and_one_key_visits_them_in_turn(sc
     expect(screen.button("Next fault")).to_contain_text("3 of 4")
 
 
-def test_recording_d_shows_seven_messages_that_nobody_took_and_who_missed_them(screen, site):
+def test_recording_d_shows_seven_messages_that_nobody_consumed_and_who_missed_them(screen, site):
     screen.open(f"{site}/episodes/{D}")
     assert sorted(hit["type"] for hit in screen.hits("flag", kind="unconsumed")) == (
         4 * ["stf_gen"] + 3 * ["stf_ready"]
@@ -115,14 +115,14 @@ def test_a_capture_gap_is_shaded_and_explained(screen, site):
     screen.shows_card("Capture gap", "kafka", "away")
 
 
-def test_a_file_lights_its_samples_and_slices_and_no_others(screen, site):
+def test_a_file_highlights_its_samples_and_slices_and_no_others(screen, site):
     screen.open(f"{site}/episodes/{B}")
     screen.press("/")
     screen.page.keyboard.type("000003.stf")
     expect(screen.page.locator(".finder li")).to_have_count(1)
     screen.button("swf.100017.000003.stf").click()
     screen.shows_card("File", "Path: tf (7)", "Path: slice (74)")
-    lit = screen.read("[...plot.view.light.marks].map((mark) => mark.type).sort()")
+    lit = screen.read("[...plot.view.highlight.marks].map((mark) => mark.type).sort()")
     assert lit == 74 * ["slice"] + ["stf_gen", "stf_ready"] + 7 * ["tf_file_registered"]
 
 

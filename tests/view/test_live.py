@@ -75,9 +75,7 @@ def next_marks(lines):
     return None
 
 
-def test_an_empty_database_says_how_to_fill_it_and_a_stopped_daemon_is_told_plainly(
-    screen, serve, database_url
-):
+def test_an_empty_database_says_how_to_fill_it_and_a_stopped_daemon_is_reported(screen, serve, database_url):
     daemon, page = serve(database_url), screen.page
     page.goto(daemon.address)
     expect(page.locator(".notice")).to_contain_text("episoded demo")
@@ -106,7 +104,7 @@ def test_new_messages_lanes_and_alerts_appear_and_no_lane_moves(screen, running)
     running.say("agent_exited", "elder-agent-1", signal="SIGKILL", timestamp=datetime.now(UTC).isoformat())
     expect(screen.page.locator("aside")).to_contain_text("elder-agent-1 was ended by SIGKILL")
     expect(screen.row("elder-agent-1")).to_contain_text("lost")
-    # A fresh page has the order of birth, which shows that the server did renumber.
+    # A fresh page orders the lanes by start time, which shows that the server did renumber them.
     assert screen.names()[2:] == ["second-agent-1", "elder-agent-1"]
     assert screen.open(running.page).names()[2:] == ["elder-agent-1", "second-agent-1"]
 

@@ -76,7 +76,7 @@ async def test_an_episode_is_written_within_snappers_limits_or_refused(story, mo
     (cut,) = [event for event in episode["events"] if event["kind"] == "x" * 100]
     assert [cut["payload"].get(key) for key in ("truncated", "small", "text")] == [True, 1, None]
 
-    monkeypatch.setattr(snapper, "MOST_PARTICIPANTS", 20)
+    monkeypatch.setattr(snapper, "MAX_PARTICIPANTS", 20)
     with pytest.raises(InputError, match="more than the 20 participants"):
         await read_for_snapper(story.pool, EXECUTION, "testbed")
 

@@ -1,4 +1,4 @@
-"""The latest copy of each part that somebody looks at, read once however many ask for it."""
+"""Caches the timeline parts that browsers ask for, so that each is read once however many tabs are open."""
 
 import asyncio
 import gzip
@@ -8,8 +8,8 @@ from collections.abc import Callable, Coroutine, Hashable
 from contextlib import nullcontext
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from episoded.view.api.change_listener import Pulse
-from episoded.view.api.connections import CONNECTIONS, Reader
+from episoded.view.api.change_listener import ChangeListener
+from episoded.view.api.connections import CONNECTIONS, ViewConnections
 from episoded.view.api.timeline import Part, read_part
 
 T = TypeVar("T")
@@ -17,20 +17,20 @@ _KEEP_SECONDS = 60
 _KEEP_BYTES = 64 * 2**20
 
 
-class Copy(NamedTuple):
-    zipped: bytes
+class CachedPart(NamedTuple):
+    gzipped: bytes
     digest: str
-    beat: int
-    """Of the pulse, when the reading began."""
-    cost: float
+    change_count: int
+    """The change listener's count when the read began. The part is current while that count stays the same."""
+    read_seconds: float
     read_at: float
 
     def text(self) -> bytes:
-        return gzip.decompress(self.zipped)
+        return gzip.decompress(self.gzipped)
 
 
-class Shared(Generic[T]):
-    """Callers that ask for one thing at one time share the work, and any of them may leave."""
+class SingleFlight(Generic[T]):
+    """Concurrent callers with the same key share one task. Cancelling a caller does not cancel the task."""
 
     def __init__(self) -> None:
         self._running: dict[Hashable, asyncio.Task[T]] = {}
@@ -44,45 +44,52 @@ class Shared(Generic[T]):
     def _forget(self, key: Hashable, task: asyncio.Task[T]) -> None:
         del self._running[key]
         if not task.cancelled():
-            task.exception()  # it is no fault that nobody is left to hear of it
+            task.exception()  # all callers may have gone, and asyncio would log an exception that nobody read
 
 
-class Shelf:
-    def __init__(self, reader: Reader, pulse: Pulse) -> None:
-        self._reader, self._pulse = reader, pulse
-        self._copies: dict[tuple[str, Part], Copy] = {}
-        self._reading = Shared[Copy]()
-        # Two connections are left for cards and new messages.
-        self._bulk = asyncio.Semaphore(CONNECTIONS - 2)
+class PartCache:
+    def __init__(self, connections: ViewConnections, changes: ChangeListener) -> None:
+        self._connections, self._changes = connections, changes
+        self._parts: dict[tuple[str, Part], CachedPart] = {}
+        self._reads = SingleFlight[CachedPart]()
+        # Large parts leave two connections free, so that cards and new messages do not wait for them.
+        self._large_reads = asyncio.Semaphore(CONNECTIONS - 2)
 
-    def latest(self, episode_id: str, part: Part) -> Copy | None:
-        return self._copies.get((episode_id, part))
+    def latest(self, episode_id: str, part: Part) -> CachedPart | None:
+        """The cached part, even if it is out of date."""
+        return self._parts.get((episode_id, part))
 
-    async def current(self, episode_id: str, part: Part) -> Copy:
-        copy = self.latest(episode_id, part)
-        if copy and copy.beat == self._pulse.beat:
-            return copy
-        return await self._reading.get((episode_id, part), lambda: self._read(episode_id, part))
+    async def current(self, episode_id: str, part: Part) -> CachedPart:
+        """The cached part if nothing has changed since it was read, or else a newly read one."""
+        cached = self.latest(episode_id, part)
+        if cached and cached.change_count == self._changes.change_count:
+            return cached
+        return await self._reads.get((episode_id, part), lambda: self._read(episode_id, part))
 
-    async def _read(self, episode_id: str, part: Part) -> Copy:
-        async with nullcontext() if part == Part.HEAD else self._bulk, self._reader.connection() as db:
-            beat, began = self._pulse.beat, time.monotonic()
+    async def _read(self, episode_id: str, part: Part) -> CachedPart:
+        async with (
+            nullcontext() if part == Part.HEAD else self._large_reads,
+            self._connections.connection() as db,
+        ):
+            change_count, began = self._changes.change_count, time.monotonic()
             text = await read_part(db, episode_id, part)
-        zipped, digest = await asyncio.to_thread(_pack, text)
+        gzipped, digest = await asyncio.to_thread(_compress, text)
         now = time.monotonic()
-        self._copies.pop((episode_id, part), None)
-        self._make_room(now)
-        copy = self._copies[episode_id, part] = Copy(zipped, digest, beat, now - began, now)
-        return copy
+        self._parts.pop((episode_id, part), None)
+        self._evict(now)
+        cached = self._parts[episode_id, part] = CachedPart(
+            gzipped=gzipped, digest=digest, change_count=change_count, read_seconds=now - began, read_at=now
+        )
+        return cached
 
-    def _make_room(self, now: float) -> None:
-        size = sum(len(copy.zipped) for copy in self._copies.values())
-        for key, copy in list(self._copies.items()):
-            if size <= _KEEP_BYTES and copy.read_at > now - _KEEP_SECONDS:
+    def _evict(self, now: float) -> None:
+        size = sum(len(cached.gzipped) for cached in self._parts.values())
+        for key, cached in list(self._parts.items()):
+            if size <= _KEEP_BYTES and cached.read_at > now - _KEEP_SECONDS:
                 break
-            size -= len(self._copies.pop(key).zipped)
+            size -= len(self._parts.pop(key).gzipped)
 
 
-def _pack(text: str) -> tuple[bytes, str]:
+def _compress(text: str) -> tuple[bytes, str]:
     raw = text.encode()
     return gzip.compress(raw, 1), hashlib.sha256(raw).hexdigest()[:16]

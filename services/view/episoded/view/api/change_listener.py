@@ -1,4 +1,4 @@
-"""Tells when the views may have changed. One listener serves every tab."""
+"""Listens for PostgreSQL's notification that the views may have changed. One listener serves every tab."""
 
 import asyncio
 
@@ -7,28 +7,30 @@ from episoded.store.listening import keep_listening
 
 _PING_SECONDS = 2
 _POLL_SECONDS = 0.5
-# Some rows change with the clock alone, such as a mute that runs out.
-_PINGS_A_BEAT = 15
+# A change is also assumed every 30 s, because some rows change with time alone, as when a mute expires.
+_PINGS_BETWEEN_REFRESHES = 15
 
 
-class Pulse:
+class ChangeListener:
+    """Raises `change_count` at each notification, or twice a second while it cannot listen."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._listening = False
         self._next = asyncio.Event()
-        self.beat = 0
+        self.change_count = 0
 
-    async def past(self, beat: int) -> None:
-        while self.beat == beat:
+    async def wait_for_change(self, seen_count: int) -> None:
+        while self.change_count == seen_count:
             await self._next.wait()
 
     async def run(self) -> None:
-        """Until cancelled."""
-        listening = keep_listening(self._url, "episoded view listener", _PING_SECONDS, self._attend)
+        """Runs until cancelled."""
+        listening = keep_listening(self._url, "episoded view listener", _PING_SECONDS, self._listen)
         await asyncio.gather(listening, self._poll())
 
-    def _strike(self, *_notification: object) -> None:
-        self.beat += 1
+    def _note_change(self, *_notification: object) -> None:
+        self.change_count += 1
         self._next.set()
         self._next = asyncio.Event()
 
@@ -36,15 +38,15 @@ class Pulse:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             if not self._listening:
-                self._strike()
+                self._note_change()
 
-    async def _attend(self, connection: Connection) -> None:
-        await connection.add_listener("episoded_projected", self._strike)
+    async def _listen(self, connection: Connection) -> None:
+        await connection.add_listener("episoded_projected", self._note_change)
         self._listening = True
         try:
             while True:
-                self._strike()
-                for _ in range(_PINGS_A_BEAT):
+                self._note_change()
+                for _ in range(_PINGS_BETWEEN_REFRESHES):
                     await asyncio.sleep(_PING_SECONDS)
                     await connection.execute("select")
         finally:

@@ -1,4 +1,4 @@
-"""The view's own few connections, so that no number of readers can starve capture."""
+"""The view has a small connection pool of its own, so that browsers cannot take capture's connections."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -11,48 +11,48 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import UNAVAILABLE, Connection, Pool, open_pool
 
 CONNECTIONS = 5
-_SECONDS = 30
-# Episodes differ in size by five orders of magnitude, so no plan suits the next call.
+_TIMEOUT_SECONDS = 30
+# Episodes differ in size by five orders of magnitude, so a cached query plan would not suit the next call.
 _SETTINGS = "set local plan_cache_mode = force_custom_plan; set local work_mem = '64MB'"
 
 
 @asynccontextmanager
 async def snapshot(pool: Pool) -> AsyncIterator[Connection]:
-    """Read-only, and of one instant."""
+    """A read-only transaction in which all queries see the same data."""
     async with pool.acquire() as db, db.transaction(isolation="repeatable_read", readonly=True):
         await db.execute(_SETTINGS)
         yield db
 
 
-class Reader:
-    """Connects at the first request: most daemons have nobody watching."""
+class ViewConnections:
+    """The view's pool. It opens at the first request, because most daemons never get one."""
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._pool: Pool | None = None
         self._opening = asyncio.Lock()
-        self._held = AsyncExitStack()
+        self._exit_stack = AsyncExitStack()
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with asyncio.timeout(_SECONDS), snapshot(await self._opened()) as db:
+            async with asyncio.timeout(_TIMEOUT_SECONDS), snapshot(await self._get_pool()) as db:
                 yield db
         except (*UNAVAILABLE, asyncpg.SerializationError):
-            raise _away() from None
+            raise _unavailable() from None
 
     async def close(self) -> None:
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
-    async def _opened(self) -> Pool:
+    async def _get_pool(self) -> Pool:
         async with self._opening:
             if self._pool is None:
                 try:
-                    self._pool = await self._held.enter_async_context(open_pool(self._url, CONNECTIONS))
+                    self._pool = await self._exit_stack.enter_async_context(open_pool(self._url, CONNECTIONS))
                 except InputError:
-                    raise _away() from None
+                    raise _unavailable() from None
             return self._pool
 
 
-def _away() -> HTTPException:
+def _unavailable() -> HTTPException:
     return HTTPException(503, "the database does not answer; try again", headers={"Retry-After": "2"})

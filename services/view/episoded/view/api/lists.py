@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from episoded.schemas.errors import InputError
 from episoded.store.database import Connection
 from episoded.store.events import storable
-from episoded.view.api.connections import Reader
+from episoded.view.api.connections import ViewConnections
 from episoded.view.lookup import find_episode
 
-DEFAULT_ROWS, MOST_ROWS = 200, 1000
+DEFAULT_ROWS, MAX_ROWS = 200, 1000
 Position = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -54,8 +54,8 @@ LISTINGS = (
         {
             "q": _search("episode_id", "workflow", "namespace", "run_id"),
             "alerting": Filter(bool, "(open_alerts > 0) = {}", "Whether it has an open alert."),
-            "since": Filter(datetime, "started_at >= {}", "Begun at or after this time; UTC by default."),
-            "until": Filter(datetime, "started_at < {}", "Begun before this time."),
+            "since": Filter(datetime, "started_at >= {}", "Started at or after this time; UTC by default."),
+            "until": Filter(datetime, "started_at < {}", "Started before this time."),
         },
     ),
     Listing(
@@ -76,18 +76,18 @@ LISTINGS = (
         "Messages with their payloads, in the order of capture",
         "position",
         ("episode_id", "message_id", "msg_type", "sender", "filename"),
-        _OF_MESSAGE | {"after": Filter(Position, "position > {}", "Only messages past this position.")},
+        _OF_MESSAGE | {"after": Filter(Position, "position > {}", "Only messages after this position.")},
     ),
     Listing(
         "consumptions",
-        "Who took which message",
+        "Who consumed which message",
         "position, consumed_at, consumer, message_id",
         ("episode_id", "message_id", "consumer", "outcome"),
         _OF_MESSAGE,
     ),
     Listing(
         "verdicts",
-        "What became of each message that somebody was expected to take",
+        "What became of each message that somebody was expected to consume",
         "position, consumer, verdict",
         ("episode_id", "message_id", "verdict", "consumer", "alert_id"),
         _OF_MESSAGE,
@@ -106,7 +106,7 @@ LISTINGS = (
     ),
     Listing(
         "jobs",
-        "Their jobs",
+        "The jobs of those tasks",
         "created_at, job_id",
         ("episode_id", "task_id", "job_id", "participant_id", "site", "status"),
     ),
@@ -128,15 +128,17 @@ LISTINGS = (
         "episode_id, id",
         ("episode_id", "rule", "category", "severity"),
     ),
-    Listing("gaps", "Periods in which a source was blind", "started_at desc, source", ("source",)),
+    Listing(
+        "gaps", "Periods in which a source may have missed events", "started_at desc, source", ("source",)
+    ),
 )
 
 
 class Page(BaseModel):
-    # A misspelt filter would otherwise answer with everything.
+    # Otherwise a misspelt filter would be ignored, and every row returned.
     model_config = ConfigDict(extra="forbid")
 
-    limit: int = Field(DEFAULT_ROWS, ge=1, le=MOST_ROWS, description="The most rows to return.")
+    limit: int = Field(DEFAULT_ROWS, ge=1, le=MAX_ROWS, description="The most rows to return.")
     offset: Position = Field(0, description="The rows to skip.")
 
 
@@ -147,15 +149,15 @@ async def episode_named(db: Connection, name: str) -> str:
         raise HTTPException(404, str(error)) from None
 
 
-def list_routes(reader: Reader) -> APIRouter:
+def list_routes(connections: ViewConnections) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["views"])
     for listing in LISTINGS:
-        _add_list(router, reader, listing)
+        _add_list(router, connections, listing)
 
     @router.get("/episodes/{id:path}", response_model=dict[str, Any], responses={404: {}})
     async def episode(id: str) -> Response:
         """One row of the view `episodes`. A run number serves as an id."""
-        async with reader.connection() as db:
+        async with connections.connection() as db:
             query = "select to_json(v)::text from episoded.episodes v where episode_id = $1"
             row = await db.fetchval(query, await episode_named(db, id))
         return Response(row, media_type="application/json")
@@ -163,7 +165,7 @@ def list_routes(reader: Reader) -> APIRouter:
     return router
 
 
-def _add_list(router: APIRouter, reader: Reader, listing: Listing) -> None:
+def _add_list(router: APIRouter, connections: ViewConnections, listing: Listing) -> None:
     fields: dict[str, Any] = {
         name: (one.kind | None, Field(None, description=one.description))
         for name, one in listing.filters().items()
@@ -172,16 +174,16 @@ def _add_list(router: APIRouter, reader: Reader, listing: Listing) -> None:
 
     async def rows(request: Request, page: Page) -> Response:
         query, arguments = _select(listing, page)
-        async with reader.connection() as db:
+        async with connections.connection() as db:
             found = await db.fetch(query, *arguments)
         # PostgreSQL writes the JSON, so numbers in payloads keep all their digits.
-        body = "[" + ",\n".join(row[0] for row in found[: page.limit]) + "]"
+        body = "[" + ",\n".join(row["json"] for row in found[: page.limit]) + "]"
         response = Response(body, media_type="application/json")
         if len(found) > page.limit:
-            onward = {"offset": page.offset + page.limit}
+            next_page = {"offset": page.offset + page.limit}
             if "after" in listing.others:
-                onward = {"offset": 0, "after": found[page.limit - 1][1]}
-            link = f"{listing.view}?{urlencode(dict(request.query_params) | onward)}"
+                next_page = {"offset": 0, "after": found[page.limit - 1]["position"]}
+            link = f"{listing.view}?{urlencode(dict(request.query_params) | next_page)}"
             response.headers["Link"] = f'<{link}>; rel="next"'
         return response
 
@@ -204,7 +206,7 @@ def _select(listing: Listing, page: Page) -> tuple[str, list[object]]:
             conditions.append(one.condition.format(f"${len(arguments)}"))
     key = ", position" if "after" in listing.others else ""
     return (
-        f"select to_json(v)::text{key} from (select * from episoded.{listing.view} "
+        f"select to_json(v)::text as json{key} from (select * from episoded.{listing.view} "
         f"where {' and '.join(conditions)} order by {listing.order} limit $1 offset $2) v",
         arguments,
     )

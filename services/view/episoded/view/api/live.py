@@ -11,39 +11,40 @@ import structlog
 from fastapi import HTTPException
 
 from episoded.store.projector.follower import wait_for
-from episoded.view.api.cache import Copy, Shared, Shelf
-from episoded.view.api.change_listener import Pulse
-from episoded.view.api.connections import Reader
-from episoded.view.api.timeline import Part, read_marks
+from episoded.view.api.cache import CachedPart, PartCache, SingleFlight
+from episoded.view.api.change_listener import ChangeListener
+from episoded.view.api.connections import ViewConnections
+from episoded.view.api.timeline import Marks, Part, read_marks
 
 logger = structlog.get_logger()
-FOLLOWED = (Part.HEAD, Part.LANES, Part.SPANS, Part.VERDICTS, Part.LINKS)
-_PACE_SECONDS = 0.2
+STREAMED_PARTS = (Part.HEAD, Part.LANES, Part.SPANS, Part.VERDICTS, Part.LINKS)
+_MIN_PAUSE_SECONDS = 0.2
 _CLOCK_SECONDS = 3
-# A part rests this many times as long as it took to read, so that watching takes a bounded share of a core.
-_REST, _REST_WHEN_QUIET = 10, 100
+# The pause before a part is read again, as a multiple of the time that the last read took. This limits the share
+# of a core that watching an episode can use.
+_PAUSE_FACTOR, _PAUSE_FACTOR_WHEN_QUIET = 10, 100
 _SETTLING_SECONDS = 60
-_MOST_INLINE = 32 * 1024
-"""Zipped. A larger part is only announced, and fetched zipped."""
+_MAX_INLINE_BYTES = 32 * 1024
+"""Of the gzipped part. For a larger one the event has only the digest, and the browser fetches the part."""
 
 
 def _event(name: str, data: bytes) -> bytes:
-    # In JSON a line break is only ever white space.
+    # A line break would end the event's data. In JSON it is only white space, so it can be removed.
     return b"event: %s\ndata: %s\n\n" % (name.encode(), data.replace(b"\n", b""))
 
 
 class Feed:
-    """Keeps one episode's parts current for as long as it has an audience."""
+    """Keeps one episode's parts current for as long as a stream subscribes to them."""
 
-    def __init__(self, episode_id: str, shelf: Shelf, pulse: Pulse) -> None:
-        self._episode_id, self._shelf, self._pulse = episode_id, shelf, pulse
-        self._ended, self._stirred_at = False, -math.inf
-        self.audience = 0
+    def __init__(self, episode_id: str, cache: PartCache, changes: ChangeListener) -> None:
+        self._episode_id, self._cache, self._changes = episode_id, cache, changes
+        self._ended, self._changed_at = False, -math.inf
+        self.subscribers = 0
         self.changed = asyncio.Event()
         self.events: dict[Part, tuple[str, bytes]] = {}
         self.failing: set[Part] = set()
         self.total: int | None = None
-        self._tasks = [asyncio.create_task(self._follow(part)) for part in FOLLOWED]
+        self._tasks = [asyncio.create_task(self._follow(part)) for part in STREAMED_PARTS]
 
     def close(self) -> None:
         for task in self._tasks:
@@ -55,12 +56,16 @@ class Feed:
         self.changed = asyncio.Event()
 
     async def _follow(self, part: Part) -> None:
-        copy = self._shelf.latest(self._episode_id, part)
+        cached = self._cache.latest(self._episode_id, part)
         while True:
-            while copy and copy.beat != self._pulse.beat and (left := self._rest_left(part, copy)) > 0:
+            while (
+                cached
+                and cached.change_count != self._changes.change_count
+                and (left := self._pause_left(part, cached)) > 0
+            ):
                 await asyncio.sleep(min(left, 1))
             try:
-                copy = await self._shelf.current(self._episode_id, part)
+                cached = await self._cache.current(self._episode_id, part)
             except Exception as error:
                 if not isinstance(error, HTTPException) and part not in self.failing:
                     logger.exception("cannot follow an episode; retrying", part=part.value)
@@ -68,58 +73,62 @@ class Feed:
                 self._wake()
                 await asyncio.sleep(1)
                 continue
-            self._publish(part, copy)
-            await self._pulse.past(copy.beat)
+            self._publish(part, cached)
+            await self._changes.wait_for_change(cached.change_count)
 
-    def _rest_left(self, part: Part, copy: Copy) -> float:
-        # Verdicts go on falling for a while after the end.
-        quiet = self._ended and time.monotonic() > self._stirred_at + _SETTLING_SECONDS
-        rest = copy.cost * (_REST_WHEN_QUIET if quiet else _REST)
+    def _pause_left(self, part: Part, cached: CachedPart) -> float:
+        # Verdicts still change for a while after the episode ends.
+        quiet = self._ended and time.monotonic() > self._changed_at + _SETTLING_SECONDS
+        pause = cached.read_seconds * (_PAUSE_FACTOR_WHEN_QUIET if quiet else _PAUSE_FACTOR)
         if part == Part.HEAD:
-            # Its count of messages is what sets off new marks.
-            rest = min(rest, (4 if quiet else 1) * _PACE_SECONDS)
-        return copy.read_at + max(rest, _PACE_SECONDS) - time.monotonic()
+            # The head's message count triggers the reading of new marks, so its pause is kept short.
+            pause = min(pause, (4 if quiet else 1) * _MIN_PAUSE_SECONDS)
+        return cached.read_at + max(pause, _MIN_PAUSE_SECONDS) - time.monotonic()
 
-    def _publish(self, part: Part, copy: Copy) -> None:
+    def _publish(self, part: Part, cached: CachedPart) -> None:
         self.failing.discard(part)
-        if self.events.get(part, ("",))[0] == copy.digest:
+        if self.events.get(part, ("",))[0] == cached.digest:
             return
         first = part not in self.events
-        content = orjson.Fragment(copy.text()) if len(copy.zipped) <= _MOST_INLINE else None
-        data = orjson.dumps({"part": part, "digest": copy.digest, "content": content})
-        self.events[part] = copy.digest, _event("part", data)
-        if part == Part.HEAD and (head := orjson.loads(copy.text())):
+        content = orjson.Fragment(cached.text()) if len(cached.gzipped) <= _MAX_INLINE_BYTES else None
+        data = orjson.dumps({"part": part, "digest": cached.digest, "content": content})
+        self.events[part] = cached.digest, _event("part", data)
+        if part == Part.HEAD and (head := orjson.loads(cached.text())):
             self.total = head["episode"]["message_count"]
             self._ended = head["episode"]["ended_at"] is not None
             if not first:
-                self._stirred_at = time.monotonic()
+                self._changed_at = time.monotonic()
         self._wake()
 
 
 class Broadcast:
-    def __init__(self, reader: Reader, shelf: Shelf, pulse: Pulse, stop: asyncio.Event) -> None:
-        self._reader, self._shelf, self._pulse, self._stop = reader, shelf, pulse, stop
+    """The event streams of all tabs. Streams of one episode share a `Feed`."""
+
+    def __init__(
+        self, connections: ViewConnections, cache: PartCache, changes: ChangeListener, stop: asyncio.Event
+    ) -> None:
+        self._connections, self._cache, self._changes, self._stop = connections, cache, changes, stop
         self._feeds: dict[str, Feed] = {}
-        self._marks = Shared[tuple[int, int, bytes]]()
+        self._marks = SingleFlight[Marks]()
 
     def close(self) -> None:
         for feed in self._feeds.values():
             feed.close()
 
     async def stream(self, episode_id: str, after: int, digests: set[str]) -> AsyncIterator[bytes]:
-        """From the marks past `after`, and the parts whose digests are not among `digests`."""
+        """Starts with the marks after position `after`, and the parts whose digests are not in `digests`."""
         if episode_id not in self._feeds:
-            self._feeds[episode_id] = Feed(episode_id, self._shelf, self._pulse)
+            self._feeds[episode_id] = Feed(episode_id, self._cache, self._changes)
         feed = self._feeds[episode_id]
-        feed.audience += 1
+        feed.subscribers += 1
         try:
             # Without the database the stream ends, and the tab tries again from its position.
             with suppress(HTTPException):
                 async for chunk in self._follow(feed, episode_id, after, digests):
                     yield chunk
         finally:
-            feed.audience -= 1
-            if not feed.audience:
+            feed.subscribers -= 1
+            if not feed.subscribers:
                 self._feeds.pop(episode_id).close()
 
     async def _follow(
@@ -137,18 +146,18 @@ class Broadcast:
                     chunks.append(event)
                 sent[part] = digest
             if total is None or total != feed.total:
-                known = total
-                after, total, event = await self._marks_past(episode_id, after, known)
-                chunks += [event] if total != known else []
+                marks = await self._marks_after(episode_id, after, total)
+                if marks.total != total:
+                    chunks.append(b"id: %d\n" % marks.through + _event("marks", marks.json.encode()))
+                after, total = marks.through, marks.total
             if chunks:
                 yield b"".join(chunks)
-            # A reading that was shared may have begun just before the news.
-            await wait_for(changed, _PACE_SECONDS if total < (feed.total or 0) else _CLOCK_SECONDS)
+            # A shared read may have begun just before the newest message came. If so, read again soon.
+            await wait_for(changed, _MIN_PAUSE_SECONDS if total < (feed.total or 0) else _CLOCK_SECONDS)
 
-    async def _marks_past(self, episode_id: str, after: int, known: int | None) -> tuple[int, int, bytes]:
-        async def read() -> tuple[int, int, bytes]:
-            async with self._reader.connection() as db:
-                through, total, text = await read_marks(db, episode_id, after, known)
-            return through, total, b"id: %d\n" % through + _event("marks", text.encode())
+    async def _marks_after(self, episode_id: str, after: int, known: int | None) -> Marks:
+        async def read() -> Marks:
+            async with self._connections.connection() as db:
+                return await read_marks(db, episode_id, after, known)
 
         return await self._marks.get((episode_id, after, known), read)

@@ -1,10 +1,11 @@
 """An episode in the shape that the lane view draws: a few parts, each one JSON text from one query.
 
-Rows that share their words form a group of parallel arrays, and times are microseconds since 1970. PostgreSQL
-writes the text, so an episode's size costs the daemon's event loop next to nothing.
+Rows with the same text values form one group of parallel arrays, and times are microseconds since 1970. PostgreSQL
+writes the text, so an episode's size costs the daemon's event loop almost nothing.
 """
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from episoded.store.database import Connection
 
@@ -19,6 +20,16 @@ class Part(StrEnum):
     FILES = "files"
 
 
+class Marks(NamedTuple):
+    """A mark is a message as the lane view draws it: its position, time, sender and type."""
+
+    through: int
+    """The position of the last message."""
+    total: int
+    """The episode's message count."""
+    json: str
+
+
 def _times(column: str) -> str:
     return f"array_agg((date_part('epoch', {column}) * 1e6)::bigint) as {column}"
 
@@ -30,7 +41,7 @@ def _rows(query: str) -> str:
 _NEIGHBOUR = """(
     select n.episode_id from episoded.episodes n
     where (n.started_at, n.episode_id) {side} (e.started_at, e.episode_id)
-    order by n.started_at {way}, n.episode_id {way} limit 1)"""
+    order by n.started_at {direction}, n.episode_id {direction} limit 1)"""
 
 _GAPS = """
 select * from episoded.gaps
@@ -41,8 +52,8 @@ order by started_at desc limit 1000"""
 _HEAD = f"""(
 select json_build_object(
     'episode', e,
-    'earlier', {_NEIGHBOUR.format(side="<", way="desc")},
-    'later', {_NEIGHBOUR.format(side=">", way="asc")},
+    'earlier', {_NEIGHBOUR.format(side="<", direction="desc")},
+    'later', {_NEIGHBOUR.format(side=">", direction="asc")},
     'alerts', {_rows("select * from episoded.alerts where episode_id = $1 order by state, raised_at, alert_id")},
     'tasks', {_rows("select * from episoded.tasks where episode_id = $1 order by created_at, task_id")},
     'findings', {_rows("select * from episoded.findings where episode_id = $1 order by id")},
@@ -54,7 +65,7 @@ select role, kind, task_id, site, exit_evidence, array_agg(participant_id) as pa
        array_agg(lane) as lane, {_times("born_at")}, {_times("exited_at")}
 from episoded.participants where episode_id = $1 group by 1, 2, 3, 4, 5"""
 
-# The handling of messages comes with the links.
+# Spans of the phase `handling` are left out, because the part `links` has the same times.
 _SPANS = f"""
 select phase, outcome, array_agg(participant_id) as participant_id, {_times("started_at")}, {_times("ended_at")}
 from episoded.spans where episode_id = $1 and phase <> 'handling' group by 1, 2 order by 1"""
@@ -75,7 +86,7 @@ _MENTIONS = """
 select array_agg(filename) as filename, array_agg(position) as position
 from episoded.messages where episode_id = $1 and filename is not null having count(*) > 0"""
 
-_READERS = """
+_JOB_INPUTS = """
 select array_agg(input) as filename, array_agg(participant_id) as participant_id
 from episoded.jobs, unnest(inputs) input where episode_id = $1 having count(*) > 0"""
 
@@ -86,35 +97,35 @@ _QUERIES = {
     Part.VERDICTS: _rows(_VERDICTS),
     Part.LINKS: _rows(_LINKS),
     Part.FILES: (
-        f"json_build_object('files', {_rows(_FILES)}, 'mentions', {_rows(_MENTIONS)}, 'readers', {_rows(_READERS)})"
+        f"json_build_object('files', {_rows(_FILES)}, 'mentions', {_rows(_MENTIONS)}, 'readers', {_rows(_JOB_INPUTS)})"
     ),
 }
 
-# `total` lets a reader notice a message that joined the episode late, behind its position.
+# `total` lets a client notice a message that joined the episode late, at a position that it has already passed.
 _MARKS = f"""
 with episode as (select message_count as total from episoded.episodes where episode_id = $1),
 groups as (
     select sender, msg_type, max(position) as through, array_agg(position) as position, {_times("sent_at")}
     from episoded.messages
     where episode_id = $1 and position > $2 and (select total from episode) is distinct from $3 group by 1, 2)
-select through, total, json_build_object('through', through, 'total', total, 'groups', groups)::text
+select through, total, json_build_object('through', through, 'total', total, 'groups', groups)::text as json
 from (select coalesce(max(through), $2) as through, coalesce((select total from episode), 0) as total,
              coalesce(json_agg(groups), '[]') as groups from groups) whole"""
 
 
 async def read_part(db: Connection, episode_id: str, part: Part) -> str:
     if part == Part.MARKS:
-        # The planner overrates the arrays' memory and sorts, which takes a third longer than hashing.
+        # The planner overestimates the arrays' memory and chooses a sort, which takes a third longer than hashing.
         await db.execute("set local enable_sort = off")
-        _, _, text = await read_marks(db, episode_id)
+        marks = await read_marks(db, episode_id)
         await db.execute("reset enable_sort")
-        return text
+        return marks.json
     return await db.fetchval(f"select {_QUERIES[part]}::text", episode_id) or "null"
 
 
 async def read_marks(
     db: Connection, episode_id: str, after: int = 0, known_total: int | None = None
-) -> tuple[int, int, str]:
-    """The last position, the episode's count of messages, and the marks past `after` if that count is news."""
-    through, total, text = (await db.fetch(_MARKS, episode_id, after, known_total))[0]
-    return through, total, text
+) -> Marks:
+    """The marks after position `after`. There are none if the episode still has `known_total` messages."""
+    (row,) = await db.fetch(_MARKS, episode_id, after, known_total)
+    return Marks(**row)

@@ -15,20 +15,22 @@ _ROWS_A_BLOCK = 2000
 
 
 async def html_export(db: Connection, episode_id: str) -> bytes:
-    """`db` is in a snapshot."""
+    """Call it inside `snapshot`, so that the parts agree with each other."""
     blocks = [_block(f"part {part}", await read_part(db, episode_id, part)) for part in Part]
     for listing in LISTINGS:
         if listing.view in _FOR_CARDS:
             key = ", position" if "position" in listing.others else ""
             cursor = await db.cursor(
-                f"select to_json(v)::text{key} from episoded.{listing.view} v "
+                f"select to_json(v)::text as json{key} from episoded.{listing.view} v "
                 f"where episode_id = $1 order by {listing.order}",
                 episode_id,
             )
             while rows := await cursor.fetch(_ROWS_A_BLOCK):
-                # With its range on the outside, a card unpacks only the block that it needs.
-                span = f' data-first="{rows[0][1]}" data-last="{rows[-1][1]}"' if key else ""
-                blocks.append(_block(f"view {listing.view}", f"[{','.join(row[0] for row in rows)}]", span))
+                # Each block names its range of positions, so that a card unpacks only the block that it needs.
+                first, last = rows[0].get("position"), rows[-1].get("position")
+                span = f' data-first="{first}" data-last="{last}"' if key else ""
+                array = f"[{','.join(row['json'] for row in rows)}]"
+                blocks.append(_block(f"view {listing.view}", array, span))
     script, style = assets.script(), assets.style()
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; base-uri 'none'; "
@@ -42,7 +44,7 @@ async def html_export(db: Connection, episode_id: str) -> bytes:
 
 
 def _block(name: str, text: str, attributes: str = "") -> str:
-    # In base64, no text of a user's can close the element.
+    # Base64 ensures that no text from a message can close the script element.
     packed = base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
     return f'<script type="application/gzip" data-block="{name}"{attributes}>{packed}</script>'
 

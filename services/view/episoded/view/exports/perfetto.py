@@ -31,7 +31,7 @@ class _Slice:
 
 
 async def perfetto_export(db: Connection, episode_id: str) -> bytes:
-    """`db` is in a snapshot."""
+    """Call it inside `snapshot`, so that the parts agree with each other."""
     texts = {part: await read_part(db, episode_id, part) for part in Part if part != Part.FILES}
     details = {row["position"]: dict(row) for row in await db.fetch(_MESSAGES, episode_id)}
     parts: dict[Part, Any] = {part: orjson.loads(text) for part, text in texts.items()}
@@ -45,7 +45,7 @@ async def perfetto_export(db: Connection, episode_id: str) -> bytes:
 
 
 def _rows(groups: list[Json]) -> Iterator[Json]:
-    """Undoes the timeline's parallel arrays."""
+    """Turns the timeline's groups of parallel arrays back into rows."""
     for group in groups:
         arrays = {name: value for name, value in group.items() if isinstance(value, list)}
         for values in zip(*arrays.values(), strict=True):
@@ -59,7 +59,7 @@ def _microseconds(text: str | None, absent: int) -> int:
 
 
 class _Tracks:
-    """An agent is a process. So is a task, with a thread for each of its jobs."""
+    """In the trace, each agent is a process. So is each task, with a thread for each of its jobs."""
 
     def __init__(self, parts: dict[Part, Any], details: dict[int, Json]) -> None:
         self.slices: dict[Track, list[_Slice]] = defaultdict(list)
@@ -83,7 +83,7 @@ class _Tracks:
     def _add(
         self, track: Track, name: str, category: str, start: int, end: int | None, /, **args: Any
     ) -> _Slice:
-        # A flow binds to the slice that encloses it, so none may be empty.
+        # A flow binds to the slice that encloses it, so each slice lasts at least 1 µs.
         stop = max(start + 1, self._end if end is None else end)
         known = {key: value for key, value in args.items() if value is not None}
         self.slices[track].append(_Slice(name, category, start, stop, known))
@@ -96,10 +96,10 @@ class _Tracks:
         lanes = sorted(_rows(groups), key=lambda lane: lane["lane"])
         for lane in lanes:
             if lane["role"] != "worker":
-                born = max(self._start, lane["born_at"] or self._start)
+                started = max(self._start, lane["born_at"] or self._start)
                 track = lane["participant_id"], "life"
                 self._add(
-                    track, "alive", "life", born, lane["exited_at"], exit_evidence=lane["exit_evidence"]
+                    track, "alive", "life", started, lane["exited_at"], exit_evidence=lane["exit_evidence"]
                 )
         for task in tasks:
             start, end = (
@@ -129,7 +129,7 @@ class _Tracks:
             message, word = sent[verdict["position"]], verdict["verdict"]
             message.args[f"verdict for {verdict['consumer']}"] = word
             if word in _FAULTS:
-                # A microsecond is easily missed, so faults have a track of their own.
+                # A message's slice is too short to notice, so each fault is repeated on a track of its own.
                 name = f"{word}: {message.name} ({verdict['consumer']})"
                 self._add(("Faults", word), name, "fault", message.start, message.start, **message.args)
         return sent

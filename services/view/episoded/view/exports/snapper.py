@@ -11,10 +11,10 @@ from episoded.store.database import Connection
 
 Document = dict[str, Any]
 BUILDER = "episoded"
-MOST_EVENTS, MOST_PARTICIPANTS = 200_000, 5_000
+MAX_EVENTS, MAX_PARTICIPANTS = 200_000, 5_000
 _LARGEST_PAYLOAD, _LARGEST_SUMMARY = 16 * 1024, 64 * 1024
 _LONGEST_ID, _LONGEST_KIND = 255, 100
-_NOBODY = "unknown"
+_UNKNOWN_SENDER = "unknown"
 
 _EPISODE = """
 select workflow, started_at, ended_at, last_activity_at, jsonb_build_object(
@@ -25,14 +25,14 @@ from episoded.episodes where episode_id = $1
 _PARTICIPANTS = """
 select participant_id, kind, born_at, exited_at, jsonb_strip_nulls(jsonb_build_object(
     'role', role, 'hostname', hostname, 'pid', pid, 'exit_evidence', exit_evidence, 'exit_reason', exit_reason,
-    'task_id', task_id, 'site', site))
+    'task_id', task_id, 'site', site)) as detail
 from (select * from episoded.participants where episode_id = $1 order by lane) agents_and_workers
 union all
 select 'task-' || task_id, 'task', created_at, ended_at,
        jsonb_strip_nulls(jsonb_build_object('name', name, 'site', site, 'status', status))
 from (select * from episoded.tasks where episode_id = $1 order by created_at, task_id) tasks
 """
-# The order is total, because a delivery resumes by counting.
+# The order must be the same every time, because an interrupted push resumes from a count of events.
 _EVENTS = """
 select * from (
     select sent_at, coalesce(msg_type, 'message'), sender, null, payload from episoded.messages where episode_id = $1
@@ -63,19 +63,19 @@ async def snapper_document(db: Connection, episode_id: str, scope: str) -> Docum
     if not 0 < len(scope) <= _LONGEST_KIND:
         raise InputError(f"--scope must have 1 to {_LONGEST_KIND} characters")
     async with db.transaction(isolation="repeatable_read", readonly=True):
-        episode = (await db.fetch(_EPISODE, episode_id))[0]
-        lanes = await db.fetch(f"{_PARTICIPANTS} limit {MOST_PARTICIPANTS + 1}", episode_id)
-        _refuse_over(len(lanes), MOST_PARTICIPANTS, "participants", episode_id)
-        happened = await db.fetch(_EVENTS, episode_id, MOST_EVENTS + 1)
-        _refuse_over(len(happened), MOST_EVENTS, "events", episode_id)
-    participants = {lane[0]: _participant(*lane) for lane in lanes}
-    events = [_event(*row) for row in happened]
-    if any(event["participant"] == _NOBODY for event in events):
-        participants.setdefault(_NOBODY, {"id": _NOBODY, "label": "sender not named"})
-        _refuse_over(len(participants), MOST_PARTICIPANTS, "participants", episode_id)
+        (episode,) = await db.fetch(_EPISODE, episode_id)
+        lanes = await db.fetch(f"{_PARTICIPANTS} limit {MAX_PARTICIPANTS + 1}", episode_id)
+        _refuse_over(len(lanes), MAX_PARTICIPANTS, "participants", episode_id)
+        event_rows = await db.fetch(_EVENTS, episode_id, MAX_EVENTS + 1)
+        _refuse_over(len(event_rows), MAX_EVENTS, "events", episode_id)
+    participants = {lane["participant_id"]: _participant(**lane) for lane in lanes}
+    events = [_event(**row) for row in event_rows]
+    if any(event["participant"] == _UNKNOWN_SENDER for event in events):
+        participants.setdefault(_UNKNOWN_SENDER, {"id": _UNKNOWN_SENDER, "label": "sender not named"})
+        _refuse_over(len(participants), MAX_PARTICIPANTS, "participants", episode_id)
     summary = episode["summary"] | {
         "events_sha256": sha256(orjson.dumps(events)).hexdigest(),
-        "parameters": _within(episode["parameters"], _LARGEST_SUMMARY - 8 * 1024),
+        "parameters": _truncated(episode["parameters"], _LARGEST_SUMMARY - 8 * 1024),
     }
     over = summary["status"] not in ("running", "draining")
     return {
@@ -92,28 +92,33 @@ async def snapper_document(db: Connection, episode_id: str, scope: str) -> Docum
     }
 
 
-def _refuse_over(count: int, most: int, what: str, episode_id: str) -> None:
-    if count > most:
+def _refuse_over(count: int, limit: int, what: str, episode_id: str) -> None:
+    if count > limit:
         raise InputError(
-            f"{episode_id} has more than the {most:,} {what} that Snapper takes; "
+            f"{episode_id} has more than the {limit:,} {what} that Snapper takes; "
             "export it in another format, or give its campaign a `split_by`"
         )
 
 
-def _participant(name: str, kind: str, born_at: Any, died_at: Any, detail: Document) -> Document:
-    times = {key: time.isoformat() for key, time in (("born_at", born_at), ("died_at", died_at)) if time}
-    named = {"id": name[:_LONGEST_ID], "label": name[:_LONGEST_ID], "kind": kind[:_LONGEST_KIND]}
-    return named | times | {"detail": _within(detail, _LARGEST_PAYLOAD)}
+def _participant(participant_id: str, kind: str, born_at: Any, exited_at: Any, detail: Document) -> Document:
+    times = {key: time.isoformat() for key, time in (("born_at", born_at), ("died_at", exited_at)) if time}
+    name = participant_id[:_LONGEST_ID]
+    named = {"id": name, "label": name, "kind": kind[:_LONGEST_KIND]}
+    return named | times | {"detail": _truncated(detail, _LARGEST_PAYLOAD)}
 
 
 def _event(time: Any, kind: str, participant: str | None, counterpart: str | None, payload: Any) -> Document:
-    event = {"time": time.isoformat(), "kind": kind[:_LONGEST_KIND], "participant": participant or _NOBODY}
+    event = {
+        "time": time.isoformat(),
+        "kind": kind[:_LONGEST_KIND],
+        "participant": participant or _UNKNOWN_SENDER,
+    }
     other = {"counterpart": counterpart} if counterpart else {}
-    return event | other | {"payload": _within(payload, _LARGEST_PAYLOAD)}
+    return event | other | {"payload": _truncated(payload, _LARGEST_PAYLOAD)}
 
 
-def _within(value: Any, largest: int) -> Any:
-    """Keeps the smallest fields that fit, measured in the widest usual form: spaced, and all in ASCII."""
+def _truncated(value: Any, largest: int) -> Any:
+    """Keeps the smallest fields that fit. Sizes are those of JSON with spaces and ASCII escapes, the longest form."""
     if not isinstance(value, dict) or len(json.dumps(value)) <= largest:
         return value
     kept, room = {"truncated": True}, largest - 32

@@ -1,4 +1,7 @@
-"""Delivers an episode to Snapper. Its append cannot be repeated safely, so each goes on from Snapper's own count."""
+"""Pushes an episode to Snapper.
+
+Snapper's append is not idempotent, so each attempt continues from the number of events that Snapper says it has.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -12,20 +15,20 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import without_secrets
 from episoded.view.exports.snapper import Document
 
-_MOST_AN_APPEND = 2_000
+_MAX_ITEMS_PER_APPEND = 2_000
 # Django refuses a body over 2.5 MB unless told otherwise.
-_LARGEST_APPEND = 2 * 2**20
+_MAX_BYTES_PER_APPEND = 2 * 2**20
 _TRIES = 4
 _IDENTIFIERS = ("scope", "episode_id", "builder_identity")
 _REMEDIES = {
     401: "check SWF_API_TOKEN",
     403: "check SWF_API_TOKEN, or use another --scope if another builder opened this episode",
     404: "check SWF_MONITOR_URL",
-    409: "use another --scope to send it anew",
+    409: "use another --scope to send it again",
 }
 
 
-class _InDoubt(Exception):
+class _OutcomeUnknown(Exception):
     """The request may or may not have taken effect."""
 
 
@@ -36,20 +39,18 @@ class Snapper:
         self._headers = {"Authorization": f"Token {token}", "Content-Type": "application/json"}
 
     async def push(self, episode: Document, progress: Callable[[int, int], None]) -> bool:
-        """Returns False if Snapper held it whole already."""
+        """Returns False if Snapper already had the whole episode."""
         if episode["ended_at"] is None:
             raise InputError(
-                f"{episode['episode_id']} is not over, and Snapper takes nothing back; push it later"
+                f"{episode['episode_id']} is not over, and Snapper cannot change it afterwards; push it later"
             )
         failures = 0
         while True:
             try:
                 return await self._deliver(episode, progress) or failures > 0
-            except _InDoubt as error:
+            except _OutcomeUnknown as error:
                 if (failures := failures + 1) == _TRIES:
-                    raise InputError(
-                        f"{self._address} failed: {error}; push again to go on from there"
-                    ) from None
+                    raise InputError(f"{self._address} failed: {error}; push again to continue") from None
                 # An append whose answer was lost may still be committing.
                 await asyncio.sleep(self._pause_seconds * failures)
 
@@ -81,19 +82,19 @@ class Snapper:
         return True
 
     async def _check_unchanged(self, episode: Document, sent: int) -> None:
-        """A count means nothing once a late fact has shifted the events."""
+        """Resuming from a count is wrong if a late event has changed the order since the first attempt."""
         path = f"{quote(episode['scope'], safe='')}/episodes/{quote(episode['episode_id'], safe='')}/"
         response = await self._request("GET", path)
-        held = (_object(response) if response.is_success else {}).get("summary") or {}
+        stored_summary = (_json_object(response) if response.is_success else {}).get("summary") or {}
         ours = episode["summary"]["events_sha256"]
-        if sent > len(episode["events"]) or held.get("events_sha256", ours) != ours:
+        if sent > len(episode["events"]) or stored_summary.get("events_sha256", ours) != ours:
             raise InputError(
                 f"the episode has changed since Snapper was sent {sent:,} events; {_REMEDIES[409]}"
             )
 
     async def _post(self, action: str, body: Document) -> Document:
         response = await self._request("POST", f"episodes/{action}/", orjson.dumps(body))
-        answer, code = _object(response), response.status_code
+        answer, code = _json_object(response), response.status_code
         if not response.is_success:
             cause = str(answer.get("error") or answer.get("detail") or response.reason_phrase)[:300]
             remedy = _REMEDIES.get(code, "check SWF_MONITOR_URL")
@@ -112,13 +113,13 @@ class Snapper:
                 "SWF_MONITOR_URL or SWF_API_TOKEN is malformed; the URL begins with https://"
             ) from None
         except httpx.HTTPError as error:
-            raise _InDoubt(str(error) or type(error).__name__) from None
+            raise _OutcomeUnknown(str(error) or type(error).__name__) from None
         if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-            raise _InDoubt(f"it answered {response.status_code}")
+            raise _OutcomeUnknown(f"it answered {response.status_code}")
         return response
 
 
-def _object(response: httpx.Response) -> Document:
+def _json_object(response: httpx.Response) -> Document:
     try:
         value = response.json()
     except ValueError:
@@ -131,7 +132,7 @@ def _pages(items: list[Any]) -> list[list[Any]]:
     size = 0
     for item in items:
         size += (own := len(orjson.dumps(item)) + 1)
-        if not pages or len(pages[-1]) == _MOST_AN_APPEND or size > _LARGEST_APPEND:
+        if not pages or len(pages[-1]) == _MAX_ITEMS_PER_APPEND or size > _MAX_BYTES_PER_APPEND:
             pages.append([])
             size = own
         pages[-1].append(item)

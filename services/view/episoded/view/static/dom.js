@@ -1,4 +1,4 @@
-// The one way in which anything enters the page. Strings become text nodes, never markup.
+// Every element of the page is created here. Strings become text nodes, never markup.
 
 /** @typedef {Node | string | number | null | undefined | false} Child */
 
@@ -32,7 +32,7 @@ export function setText(element, text) {
 
 /**
  * @param {string} label
- * @param {[string, string][]} options Values with their words.
+ * @param {[string, string][]} options Values with their labels.
  * @param {string} value
  * @param {(value: string) => void} changed
  */

@@ -1,8 +1,8 @@
-// The list of episodes and the list of alerts. Both keep themselves current.
+// The list of episodes and the list of alerts. Both refresh themselves.
 
 import { ALERT_KINDS, alertState, alertsBadge, kindBadge, simulatedBadge } from "./badges.js";
 import { badge, choice, counted, fill, h, notice } from "./dom.js";
-import { showTrouble } from "./shell.js";
+import { showBanner } from "./shell.js";
 import { get, LOST } from "./source.js";
 import { duration, parseTime, stamp, zoneName } from "./time.js";
 import { episodeLink, params, remember, withQuery } from "./url.js";
@@ -15,7 +15,7 @@ import { episodeLink, params, remember, withQuery } from "./url.js";
  * @property {string} view
  * @property {string} hint
  * @property {{ name: string, any: string, options?: Record<string, string> }[]} filters
- *   One with no options offers the values that it has met.
+ *   A filter with no options offers the values seen in the rows so far.
  * @property {{ title: string, cell: (row: Row) => Child | Child[], style?: string }[]} columns
  * @property {() => HTMLElement} empty
  */
@@ -112,7 +112,7 @@ export function showAlerts(main) {
       { title: "Id", cell: (row) => h("code", {}, row.alert_id), style: "extra" },
     ],
     empty: () =>
-      notice("No alerts", h("p", {}, "No message has been seen to go astray, and no agent or run to fail.")),
+      notice("No alerts", h("p", {}, "No unconsumed message, lost agent or failed run has been seen.")),
   });
 }
 
@@ -160,14 +160,14 @@ function showListing(main, listing) {
       const response = await get(withQuery(`api/${listing.view}`, query));
       const [text, more] = [await response.text(), response.headers.has("link")];
       if (turn !== asked) return;
-      showTrouble(null);
+      showBanner(null);
       const filtered = offset > 0 || Object.values(filters).some(Boolean);
       const picture = JSON.stringify([text, more, offset, filtered, zoneName(), params.get("theme")]);
       if (picture !== shown) show(JSON.parse(text), filtered, offset, more);
       shown = picture;
     } catch (error) {
       const malformed = /** @type {any} */ (error).status === 422;
-      showTrouble(malformed ? "A filter in this address makes no sense. Choose another." : LOST);
+      showBanner(malformed ? "A filter in this address is not valid. Choose another." : LOST);
     }
     if (turn === asked && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
   }
@@ -192,7 +192,7 @@ function showListing(main, listing) {
           turn("Older ›", offset + PAGE, more),
         ),
     );
-    // A refresh must not take the keyboard's place away.
+    // A refresh must keep the keyboard focus where it was.
     [...results.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus();
   }
 

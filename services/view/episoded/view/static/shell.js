@@ -6,12 +6,12 @@ import { pageLink, params, remember } from "./url.js";
 
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
-/** The address wins over what this browser chose last. @param {string} name */
+/** A setting in the URL overrides the one that this browser has stored. @param {string} name */
 function preference(name) {
   try {
     return params.get(name) ?? localStorage.getItem(`episoded.${name}`);
   } catch {
-    return null; // storage is forbidden
+    return null; // the browser does not allow storage
   }
 }
 
@@ -28,7 +28,7 @@ function prefer(name, value) {
   try {
     localStorage.setItem(`episoded.${name}`, value);
   } catch {
-    // The address still holds it.
+    // Storage is not allowed, but the URL still holds the setting.
   }
   applyPreferences();
 }
@@ -56,17 +56,17 @@ export function showShell(section) {
         zoneName(),
         (zone) => prefer("zone", zone),
       ),
-      h("button", { "aria-label": "Light or dark", title: "Light or dark", click: flip }, "◐"),
+      h("button", { "aria-label": "Highlight or dark", title: "Highlight or dark", click: flip }, "◐"),
     ),
-    h("p", { id: "trouble", role: "alert", hidden: true }),
+    h("p", { id: "banner", role: "alert", hidden: true }),
     main,
   );
   return main;
 }
 
-/** @param {string | null} words Null once all is well again. */
-export function showTrouble(words) {
-  const banner = /** @type {HTMLElement} */ (document.getElementById("trouble"));
+/** @param {string | null} words Null hides the banner. */
+export function showBanner(words) {
+  const banner = /** @type {HTMLElement} */ (document.getElementById("banner"));
   banner.hidden = !words;
   if (words && banner.textContent !== words) banner.textContent = words;
 }

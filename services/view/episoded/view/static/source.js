@@ -13,7 +13,7 @@ import { withQuery } from "./url.js";
 
 export const LOST = "Lost the connection to episoded. What you see may be out of date. Trying again…";
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   /** @param {number} status @param {string} words */
   constructor(status, words) {
     super(words);
@@ -23,15 +23,15 @@ export class Refusal extends Error {
 
 /** @param {string} address */
 export async function get(address) {
-  // A page opened as user:token@host may not repeat those in a request; the browser adds them itself.
+  // A page opened as user:token@host must leave the credentials out of a request's URL; the browser adds them itself.
   const url = new URL(address, document.baseURI);
   url.username = url.password = "";
   const response = await fetch(url, { signal: AbortSignal.timeout(35_000) }).catch(() => {
-    throw new Refusal(0, "episoded does not answer.");
+    throw new RequestError(0, "episoded does not answer.");
   });
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  throw new Refusal(
+  throw new RequestError(
     response.status,
     typeof detail === "string" ? detail : `episoded answered ${response.status}.`,
   );

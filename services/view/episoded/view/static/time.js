@@ -47,7 +47,7 @@ export function day(t) {
   return wall(t)[0];
 }
 
-/** @param {number} t @param {number} [step] What is finer than this is left off. */
+/** @param {number} t @param {number} [step] The precision to show, in milliseconds. */
 export function clock(t, step = 1) {
   return wall(t)[1].slice(0, step >= 60_000 ? 5 : step >= 1000 ? 8 : step >= 100 ? 10 : 12);
 }

@@ -1,4 +1,4 @@
-// The state of a page is its address, so that any view can be bookmarked or sent to a colleague.
+// A page keeps its state in its URL, so that any view can be bookmarked or sent to a colleague.
 
 /** @typedef {Record<string, string | string[] | null | undefined>} Params */
 
@@ -17,7 +17,7 @@ function assign(query, values) {
 /** @param {Params} values Empty ones are removed. */
 export function remember(values) {
   assign(params, values);
-  // Browsers refuse a page that rewrites its address on every frame.
+  // Updates are delayed, because browsers limit how often a page may change its URL.
   if (pending) return;
   pending = setTimeout(() => {
     pending = 0;
@@ -34,7 +34,7 @@ export function withQuery(path, values = {}) {
   return query ? `${path}?${query}` : path;
 }
 
-/** Another page, with the reader's zone and theme. @param {string} path @param {Params} [values] */
+/** The URL of another page, with the user's time zone and theme. @param {string} path @param {Params} [values] */
 export function pageLink(path, values = {}) {
   return withQuery(path, { ...values, zone: params.get("zone"), theme: params.get("theme") });
 }

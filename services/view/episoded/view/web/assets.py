@@ -22,7 +22,7 @@ def style() -> str:
 
 @cache
 def script() -> str:
-    """The modules as one script, each in a scope of its own. They use named imports alone, and no circles."""
+    """The modules as one script, each in a scope of its own. They may use only named imports, with no cycles."""
     done: dict[str, str] = {}
 
     def add(name: str) -> None:

@@ -38,14 +38,14 @@ def page_routes() -> APIRouter:
 
     @router.api_route("/episodes/{id:path}", methods=methods)
     async def episode(request: Request, id: str) -> Response:
-        # A slash in the id is a step of the path only where the browser did not escape it.
+        # A slash in the id adds a level to the URL's path, unless the browser escaped it.
         steps = id.count("/") - request.scope["raw_path"].lower().count(b"%2f")
-        # The database can read the episode while the browser loads the scripts.
-        early = "".join(
+        # With preloads, the database reads the episode while the browser loads the scripts.
+        preloads = "".join(
             f'<link rel="preload" as="fetch" crossorigin href="api/timeline/{part}?episode={quote_plus(id)}">'
             for part in (Part.LANES, Part.SPANS, Part.MARKS)
         )
-        return _page("../" * (1 + max(steps, 0)), early)
+        return _page("../" * (1 + max(steps, 0)), preloads)
 
     @router.get("/static/{name:path}")
     async def static(request: Request, name: str) -> Response:
@@ -61,9 +61,9 @@ def page_routes() -> APIRouter:
     return router
 
 
-def _page(root: str, early: str = "") -> Response:
+def _page(root: str, preloads: str = "") -> Response:
     head = (
-        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{early}'
+        f'<base href="{root}"><link rel="icon" href="static/icon.svg">{preloads}'
         '<link rel="stylesheet" href="static/main.css"><script type="module" src="static/main.js"></script>'
     )
     return Response(fill_page(head), headers=_HEADERS, media_type="text/html")

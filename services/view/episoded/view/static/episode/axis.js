@@ -2,7 +2,7 @@
 
 import { clock, day, parseTime } from "../time.js";
 import { box, FONT, flagGlyph, freshPen, gapShade, palette } from "./glyphs.js";
-import { firstPast, timeOf } from "./lanes.js";
+import { firstAfter, timeOf } from "./lanes.js";
 import { drawTotals } from "./rows.js";
 import { Scale } from "./scale.js";
 
@@ -52,7 +52,7 @@ function tag(pen, scale, t, words, colour) {
   pen.fillText(words, left + 6, 9);
 }
 
-/** Always even, so that it shows the true proportions. @param {View} view @param {number} width */
+/** The overview's scale is never stretched, so that it shows the true proportions. @param {View} view @param {number} width */
 export function overviewScale(view, width) {
   const [start, end] = view.model.extent;
   const margin = (end - start) * 0.02;
@@ -89,7 +89,7 @@ export function drawOverview(canvas, view, width) {
   for (let i = 0; i < faults.length; ) {
     const x = scale.x(faults[i].t);
     flagGlyph(pen, faults[i].kind, x, 7, 5);
-    i = Math.max(i + 1, firstPast(faults, scale.time(x + 12), timeOf));
+    i = Math.max(i + 1, firstAfter(faults, scale.time(x + 12), timeOf));
   }
   if (view.cut !== null) box(pen, colours.accent, scale.x(view.cut) - 1, 0, 2, OVERVIEW_HEIGHT);
 }

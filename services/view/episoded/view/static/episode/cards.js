@@ -8,10 +8,10 @@ import { fields, link, listSection, markLink, payloadFields, rawJson, remark, se
 /** @import { Child } from "../dom.js" */
 /** @import { Row, Source } from "../source.js" */
 /** @import { Files } from "./paths.js" */
-/** @import { Light, View } from "./view.js" */
+/** @import { Highlight, View } from "./view.js" */
 /** @typedef {{ view: View, source: Source, files: () => Promise<Files> }} Context */
-/** @typedef {{ kind: string, title: string, body: (Child | Child[])[], light?: Light }} Card */
-/** @typedef {(context: Context, id: string) => Promise<Card | undefined>} Maker Nothing if there is no such thing. */
+/** @typedef {{ kind: string, title: string, body: (Child | Child[])[], highlight?: Highlight }} Card */
+/** @typedef {(context: Context, id: string) => Promise<Card | undefined>} CardBuilder Nothing if there is no such thing. */
 
 /** @param {Row} row @param {string[]} names */
 function without(row, ...names) {
@@ -25,7 +25,7 @@ function between(from, to) {
   return from && to ? duration(Math.max(0, parseTime(to) - parseTime(from))) : null;
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function message({ view, source }, position) {
   if (!/^\d{1,18}$/.test(position)) return;
   const [[row], verdicts, consumptions] = await Promise.all(
@@ -51,7 +51,7 @@ async function message({ view, source }, position) {
         badge(one.verdict),
         ` ${one.consumer === "*" ? "anyone" : one.consumer}`,
         remark(one.reason),
-      ]) ?? section("Verdicts", remark("The profile expects nobody to take this message.")),
+      ]) ?? section("Verdicts", remark("The profile expects nobody to consume this message.")),
       listSection("Taken by", consumptions, (one) => {
         const took = one.finished_at !== one.consumed_at && between(one.consumed_at, one.finished_at);
         const how = [
@@ -69,7 +69,7 @@ async function message({ view, source }, position) {
   };
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function lane(context, id) {
   const { view, source } = context;
   const known = view.model.lanes.get(id);
@@ -120,7 +120,7 @@ async function filesOf({ files }, id, job) {
   return job?.inputs?.length ? job.inputs : (await files()).workedOnBy(id);
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function task({ view }, id) {
   const row = view.model.head.tasks.find((/** @type {Row} */ one) => one.task_id === id);
   if (!row) return;
@@ -142,23 +142,23 @@ async function task({ view }, id) {
   };
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function file({ view, source, files }, name) {
   const [known, [row]] = await Promise.all([files(), source.rows("files", { filename: name })]);
   const path = known.path(name);
-  const light = known.light(path, view.model);
-  if (!row && !light.marks.size && !light.lanes.size) return;
-  const marks = [...light.marks].sort((a, b) => a.t - b.t);
+  const highlight = known.highlight(path, view.model);
+  if (!row && !highlight.marks.size && !highlight.lanes.size) return;
+  const marks = [...highlight.marks].sort((a, b) => a.t - b.t);
   /** @param {string} one */
   const kindOf = (one) => known.byName.get(one)?.kind ?? "file";
   return {
     kind: "File",
     title: name,
-    light,
+    highlight,
     body: [
       row && fields(without(row, "filename", "parent", "worker")),
       remark("Its whole path is lit. Press F to fit the window to it."),
-      listSection("Workers", [...light.lanes], (one) => link(view, "lane", one.id)),
+      listSection("Workers", [...highlight.lanes], (one) => link(view, "lane", one.id)),
       [...new Set(path.map(kindOf))].map((kind) => {
         const names = path.filter((one) => kindOf(one) === kind);
         return listSection(`Path: ${kind} (${counted(names.length)})`, names, (one) => [
@@ -185,7 +185,7 @@ export function alertLink(view, alert) {
   );
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function alert({ view }, id) {
   const row = view.model.head.alerts.find((/** @type {Row} */ one) => one.alert_id === id);
   if (!row) return;
@@ -195,7 +195,7 @@ async function alert({ view }, id) {
   return {
     kind: "Alert",
     title: row.summary,
-    light: marks.size ? { marks, lanes } : undefined,
+    highlight: marks.size ? { marks, lanes } : undefined,
     body: [
       fields({
         ...without(row, "summary", "live"),
@@ -219,7 +219,7 @@ export function findingLink(view, finding) {
   return h("button", { class: "entry", click }, badge(finding.severity), h("span", {}, finding.title));
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function finding({ view, source }, id) {
   const { findings } = view.model.head;
   const row = findings.find((/** @type {Row} */ one) => String(one.id) === id);
@@ -242,7 +242,7 @@ async function finding({ view, source }, id) {
   return {
     kind: `Finding ${id}`,
     title: row.title,
-    light: marks.size || lanes.size ? { marks, lanes } : undefined,
+    highlight: marks.size || lanes.size ? { marks, lanes } : undefined,
     body: [
       fields({
         severity: badge(row.severity),
@@ -265,26 +265,27 @@ export function gapId(row) {
   return `${row.source} ${row.started_at}`;
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function gap({ view }, id) {
   const row = view.model.head.gaps.find((/** @type {Row} */ one) => gapId(one) === id);
-  const meaning = "Capture saw nothing from this source meanwhile, so nobody is blamed for silence here.";
+  const meaning =
+    "Capture got nothing from this source in this period, so a missing reply here raises no alert.";
   return (
     row && { kind: "Capture gap", title: row.source, body: [remark(meaning), fields(row), rawJson(row)] }
   );
 }
 
-/** @type {Maker} */
+/** @type {CardBuilder} */
 async function type({ view }, name) {
   const marks = [...view.model.marks.values()].filter((mark) => mark.type === name).sort((a, b) => a.t - b.t);
   if (!marks.length) return;
   return {
     kind: "Message type",
     title: name,
-    light: { marks: new Set(marks), lanes: new Set() },
+    highlight: { marks: new Set(marks), lanes: new Set() },
     body: [listSection(counted(marks.length, "message"), marks, (mark) => markLink(view, mark))],
   };
 }
 
-/** @type {Map<string, Maker>} */
+/** @type {Map<string, CardBuilder>} */
 export const CARDS = new Map(Object.entries({ message, lane, task, file, alert, finding, gap, type }));

@@ -1,4 +1,4 @@
-// The pieces of which cards are made.
+// The building blocks of cards.
 
 import { counted, h } from "../dom.js";
 import { clock, parseTime, stamp } from "../time.js";
@@ -8,7 +8,7 @@ import { clock, parseTime, stamp } from "../time.js";
 /** @import { Mark } from "./lanes.js" */
 /** @import { View } from "./view.js" */
 
-const MOST_FIELDS = 80;
+const MAX_FIELDS = 80;
 const FIRST_ITEMS = 15;
 const FURTHER_ITEMS = 100;
 const LONGEST_VALUE = 600;
@@ -22,9 +22,9 @@ function asText(value) {
 /** @param {[string, Child | Child[]][]} pairs */
 function pairList(pairs) {
   const shown = pairs
-    .slice(0, MOST_FIELDS)
+    .slice(0, MAX_FIELDS)
     .flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
-  const rest = pairs.length - MOST_FIELDS;
+  const rest = pairs.length - MAX_FIELDS;
   return h(
     "dl",
     {},
@@ -33,7 +33,7 @@ function pairList(pairs) {
   );
 }
 
-/** Columns of one of our views, less the empty ones. @param {Row} row */
+/** The columns of a view's row, without the empty ones. @param {Row} row */
 export function fields(row) {
   const present = Object.entries(row).filter(([, value]) => value != null && value.length !== 0);
   return pairList(
@@ -47,7 +47,7 @@ export function fields(row) {
   );
 }
 
-/** Somebody's own JSON, word for word, with a path for each nested field. @param {Row} object */
+/** A message's payload, unchanged, with a path for each nested field. @param {Row} object */
 export function payloadFields(object) {
   /** @param {Row} level @param {string} prefix @param {number} depth @returns {[string, string][]} */
   const flat = (level, prefix, depth) =>
@@ -92,7 +92,7 @@ export function listSection(title, items, show) {
   return section(title, list, more);
 }
 
-/** Leads to another card. @param {View} view @param {string} kind @param {string} id @param {(Child | Child[])[]} words */
+/** A link that opens another card. @param {View} view @param {string} kind @param {string} id @param {(Child | Child[])[]} words */
 export function link(view, kind, id, ...words) {
   return h(
     "button",

@@ -64,7 +64,7 @@ export function lines(pen, colour, segments, width = 1, dash = []) {
   pen.strokeStyle = colour;
   pen.lineWidth = width;
   pen.setLineDash(dash);
-  // One path of many long lines is far slower to fill in than the lines one by one.
+  // One path of many long lines is far slower to draw than the lines one by one.
   for (const [x0, y0, x1, y1] of segments) {
     pen.beginPath();
     pen.moveTo(x0, y0);

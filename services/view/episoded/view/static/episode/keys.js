@@ -76,7 +76,7 @@ export function useKeys(plot, served, findFile) {
     const target = /** @type {HTMLElement} */ (event.target);
     if (event.ctrlKey || event.metaKey || event.altKey || help.open) return;
     if (target.matches("input, select")) return event.key === "Escape" ? target.blur() : undefined;
-    // Space presses the button that the keyboard has reached, but not one that was merely clicked.
+    // Space presses a button that was focused with the keyboard, but not one that was only clicked.
     if (event.key === " " && target.matches("button, summary") && target !== clicked) return;
     const name = nameOf(event);
     if ("↑↓".includes(name) && target.closest("aside")) return;

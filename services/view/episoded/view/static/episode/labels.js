@@ -1,8 +1,8 @@
-// The names beside the lanes, and what each lane was doing at the cut. Only the rows in sight have elements.
+// The names beside the lanes, and what each lane was doing at the cut. Only visible rows have elements.
 
 import { counted, h, setText } from "../dom.js";
 import { duration } from "../time.js";
-import { countBy, firstPast, Lane, timeOf } from "./lanes.js";
+import { countBy, firstAfter, Lane, timeOf } from "./lanes.js";
 
 /** @import { Group } from "./lanes.js" */
 /** @import { Slot } from "./layout.js" */
@@ -18,11 +18,11 @@ function laneAt(lane, t) {
     const doing = tile.mark ? `handling ${tile.mark.type}` : tile.phase;
     return `${doing}${more} for ${duration(t - tile.start)}${tile.inferred ? " (inferred)" : ""}`;
   }
-  if (t < lane.born) return lane.role === "worker" ? "not created yet" : "not seen yet";
+  if (t < lane.appeared) return lane.role === "worker" ? "not created yet" : "not seen yet";
   const lost = lane.flags.find((flag) => flag.kind === "lost" && flag.t <= t);
   if (lost) return `lost ${duration(t - lost.t)} ago`;
   if (t >= lane.exited) return `${lane.spans.at(-1)?.outcome ?? "exited"} ${duration(t - lane.exited)} ago`;
-  const sent = lane.marks[firstPast(lane.marks, t, timeOf) - 1];
+  const sent = lane.marks[firstAfter(lane.marks, t, timeOf) - 1];
   return sent ? `sent ${sent.type} ${duration(t - sent.t)} ago` : "no activity seen";
 }
 
@@ -58,7 +58,7 @@ export class Labels {
 
   /** @param {Scene} scene */
   update({ slots, scale, model, end }) {
-    const { cut, light } = this.view;
+    const { cut, highlight } = this.view;
     const selected = this.view.selectedLane ?? this.view.selectedMark?.lane;
     const inSight = new Set(slots.map((slot) => slot.item));
     for (const [item, { row }] of this.#shown) {
@@ -79,18 +79,18 @@ export class Labels {
       previous = row;
       row.style.top = `${slot.y}px`;
       row.style.setProperty("--depth", String(slot.depth));
-      const [title, remark] = describe(item);
+      const [title, noteText] = describe(item);
       setText(name, title);
-      setText(note, remark);
+      setText(note, noteText);
       name.title = title;
       floater.hidden = !floating;
       if (floating)
         setText(floater, item instanceof Lane ? laneAt(item, cut) : groupAt(item, model.revision, cut));
       if (item instanceof Lane) {
         const t = cut ?? end;
-        row.classList.toggle("dim", !light?.lanes.has(item) && (t >= item.exited || t < item.born));
-        row.classList.toggle("lost", remark === "lost");
-        row.classList.toggle("selected", item === selected || Boolean(light?.lanes.has(item)));
+        row.classList.toggle("dim", !highlight?.lanes.has(item) && (t >= item.exited || t < item.appeared));
+        row.classList.toggle("lost", noteText === "lost");
+        row.classList.toggle("selected", item === selected || Boolean(highlight?.lanes.has(item)));
       } else row.firstElementChild?.setAttribute("aria-expanded", String(!slot.folded));
     }
   }

@@ -26,8 +26,8 @@
  * @property {string | null} alert
  */
 
-/** The index of the first item past `t`. @template T @param {ArrayLike<T>} items @param {number} t @param {(item: T) => number} time */
-export function firstPast(items, t, time) {
+/** The index of the first item after `t`. @template T @param {ArrayLike<T>} items @param {number} t @param {(item: T) => number} time */
+export function firstAfter(items, t, time) {
   let [low, high] = [0, items.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
@@ -37,7 +37,7 @@ export function firstPast(items, t, time) {
   return low;
 }
 
-/** The same for sorted times, on its own because it is the hottest loop. @param {Float64Array} times @param {number} t */
+/** The same search on an array of times. It is a separate function because it is the hottest loop. @param {Float64Array} times @param {number} t */
 export function countBy(times, t) {
   let low = 0;
   let high = times.length;
@@ -69,9 +69,9 @@ export class Lane {
   /** @type {Flag[]} */ flags = NONE;
   /** @type {string | null} */ kind = null;
   /** @type {string | null} */ exitEvidence = null;
-  born = Infinity;
+  appeared = Infinity;
   exited = Infinity;
-  /** No tile of the lane is longer, which bounds the search for those in a window. */
+  /** The length of the longest tile, which bounds the search for the tiles in a window. */
   longest = 0;
 
   /** @param {string} id Empty for messages that name no sender. @param {string} role @param {Group} group
@@ -87,9 +87,9 @@ export class Lane {
     return this.id || "(no sender)";
   }
 
-  /** @param {Tile[]} tiles @param {number} from @param {number} to The range of those that may touch a window. */
+  /** @param {Tile[]} tiles @param {number} from @param {number} to Returns the index range of the tiles that may touch a window. */
   within(tiles, from, to) {
-    return [firstPast(tiles, from - this.longest - 1, startOf), firstPast(tiles, to, startOf)];
+    return [firstAfter(tiles, from - this.longest - 1, startOf), firstAfter(tiles, to, startOf)];
   }
 
   /** @param {number} t */
@@ -127,14 +127,14 @@ export class Group {
     this.parent?.add(lane);
   }
 
-  /** @param {number} revision Of the model. */
+  /** @param {number} revision The model's revision. */
   totals(revision) {
     if (this.#known?.revision !== revision) this.#known = { revision, totals: new Totals(this.lanes) };
     return this.#known.totals;
   }
 }
 
-/** Many lanes as sorted times, from which any count at any instant is a search away. */
+/** The times of many lanes, sorted, so that a count at any instant takes one binary search. */
 export class Totals {
   /** @type {Float64Array[] | undefined} */ #alive;
 
@@ -168,7 +168,7 @@ export class Totals {
   }
 
   get alive() {
-    this.#alive ??= /** @type {const} */ (["born", "exited"]).map((edge) =>
+    this.#alive ??= /** @type {const} */ (["appeared", "exited"]).map((edge) =>
       Float64Array.from(this.lanes, (lane) => lane[edge]).sort(),
     );
     return this.#alive;

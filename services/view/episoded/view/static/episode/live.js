@@ -1,13 +1,13 @@
 // Follows an episode over server-sent events, and resumes from its position after any break.
 
-import { showTrouble } from "../shell.js";
+import { showBanner } from "../shell.js";
 import { LOST } from "../source.js";
 import { withQuery } from "../url.js";
 
 /** @import { Source } from "../source.js" */
 /** @import { Model } from "./model.js" */
 
-/** The daemon tells the time every few seconds, so this much silence is a dead connection. */
+/** The daemon sends its clock every few seconds, so this much silence means that the connection is dead. */
 const SILENCE_MS = 10_000;
 const RETRY_MS = 1000;
 
@@ -17,48 +17,48 @@ export function followLive(model, source, changed) {
   let stream = null;
   let timer = 0;
 
-  function hangUp() {
+  function disconnect() {
     clearTimeout(timer);
     stream?.close();
     stream = null;
   }
 
-  function lose() {
-    hangUp();
-    showTrouble(LOST);
+  function reconnectLater() {
+    disconnect();
+    showBanner(LOST);
     model.lostAt ??= Date.now();
     timer = setTimeout(connect, RETRY_MS * (1 + Math.random()));
   }
 
-  function expectMore() {
+  function resetSilenceTimer() {
     clearTimeout(timer);
-    timer = setTimeout(lose, SILENCE_MS);
+    timer = setTimeout(reconnectLater, SILENCE_MS);
   }
 
   function connect() {
-    hangUp();
-    // A browser allows a site six connections in all, so a tab that is out of sight gives its own back.
+    disconnect();
+    // A browser allows a site six connections in all, so a hidden tab disconnects.
     if (document.hidden) return;
     const have = Object.values(model.digests).join(",");
-    const mine = new EventSource(
+    const opened = new EventSource(
       withQuery("api/live", { episode: source.episode, after: String(model.position), have }),
     );
-    stream = mine;
-    expectMore();
+    stream = opened;
+    resetSilenceTimer();
     /** The latest announcement of each part, which alone may be applied. @type {Record<string, string>} */
     const wanted = {};
-    let marksInTurn = Promise.resolve();
+    let marksQueue = Promise.resolve();
 
     /** @param {string} name @param {(data: any) => unknown} handle */
     const on = (name, handle) =>
-      mine.addEventListener(name, async (event) => {
-        expectMore();
+      opened.addEventListener(name, async (event) => {
+        resetSilenceTimer();
         try {
           await handle(JSON.parse(event.data));
           changed();
         } catch (error) {
           console.warn(error);
-          if (stream === mine) lose();
+          if (stream === opened) reconnectLater();
         }
       });
     on("clock", (microseconds) => {
@@ -67,25 +67,25 @@ export function followLive(model, source, changed) {
     on("part", async ({ part, digest, content }) => {
       wanted[part] = digest;
       const copy = content ? { content, digest } : await source.part(part, digest);
-      if (stream === mine && wanted[part] === digest) model.take(part, copy.content, copy.digest);
+      if (stream === opened && wanted[part] === digest) model.take(part, copy.content, copy.digest);
     });
     on("marks", (marks) => {
-      showTrouble(null);
+      showBanner(null);
       model.lostAt = null;
-      marksInTurn = marksInTurn.then(async () => {
+      marksQueue = marksQueue.then(async () => {
         if (marks.groups.length) model.takeMarks(marks, false);
         // A message may join or leave an episode long after its position was passed.
         if (marks.through >= model.position && marks.total !== model.marks.size) {
           model.takeMarks((await source.part("marks")).content, true);
         }
       });
-      return marksInTurn;
+      return marksQueue;
     });
-    mine.addEventListener("error", lose);
+    opened.addEventListener("error", reconnectLater);
   }
 
   document.addEventListener("visibilitychange", connect);
-  addEventListener("pagehide", hangUp);
+  addEventListener("pagehide", disconnect);
   addEventListener("pageshow", (event) => event.persisted && connect());
   connect();
 }

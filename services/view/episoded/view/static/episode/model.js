@@ -15,7 +15,7 @@ function ms(microseconds, absent) {
 
 /** @template T @param {T[]} list @param {T} item */
 function added(list, item) {
-  // A push would reserve room for many more, in each of a campaign's lanes.
+  // push() would reserve spare capacity, which adds up over the many lanes of a campaign.
   if (list.length < 2) return list.length ? [list[0], item] : [item];
   list.push(item);
   return list;
@@ -23,15 +23,15 @@ function added(list, item) {
 
 export class Model {
   revision = 0;
-  /** Of the latest message held. */
+  /** The log position of the newest message in the model. */
   position = 0;
-  /** The daemon's clock less this browser's. */
+  /** The daemon's clock minus this browser's. */
   skew = 0;
   /** While the daemon is out of reach, the present stops here. @type {number | null} */ lostAt = null;
   /** The latest time in any mark or span. */
   last = -Infinity;
   /** Whether it was first shown with only a few agents. @type {boolean | undefined} */
-  agentsAlone;
+  hasOnlyAgents;
   root = new Group("", "", null);
   agents = this.root.child("agents", "Agents");
   /** @type {Map<string, Lane>} */ lanes = new Map();
@@ -78,7 +78,7 @@ export class Model {
     this.revision++;
   }
 
-  /** @param {Row} content @param {boolean} whole Whether it stands in place of the marks held. */
+  /** @param {Row} content @param {boolean} whole Whether it replaces all marks, instead of adding to them. */
   takeMarks({ groups, through }, whole) {
     if (whole) {
       this.marks.clear();
@@ -99,7 +99,7 @@ export class Model {
       const tally = this.types.get(type) ?? { index: this.types.size, count: 0 };
       this.types.set(type, tally);
       touched.add(lane);
-      lane.born = Math.min(lane.born, group.earliest / 1000);
+      lane.appeared = Math.min(lane.appeared, group.earliest / 1000);
       for (let i = 0; i < group.position.length; i++) {
         const mark = { position: group.position[i], t: group.sent_at[i] / 1000, lane, type };
         if (!whole && this.marks.has(mark.position)) continue;
@@ -116,7 +116,7 @@ export class Model {
     this.revision++;
   }
 
-  /** @param {string} id @param {Row} about Counts only for a lane that is new. */
+  /** @param {string} id @param {Row} about Used only if the lane is new. */
   #lane(id, about) {
     let lane = this.lanes.get(id);
     if (!lane) {
@@ -157,7 +157,7 @@ export class Model {
       const lane = this.#lane(group.participant_id[i], group);
       if (lane.role !== "worker" && group.role !== "worker") lane.role = group.role;
       lane.kind = group.kind;
-      lane.born = ms(group.born_at[i], -Infinity);
+      lane.appeared = ms(group.born_at[i], -Infinity);
       lane.exited = ms(group.exited_at[i], Infinity);
       lane.exitEvidence = group.exit_evidence;
     });
@@ -245,7 +245,7 @@ export class Model {
     );
     return open.flatMap((/** @type {Row} */ alert) =>
       this.agents.lanes
-        // The summary of a loss is "NAME how; NAME how".
+        // The summary of an agent_lost alert is "NAME how; NAME how".
         .filter((lane) => lane.kind === alert.consumer && `; ${alert.summary}`.includes(`; ${lane.id} `))
         .map((lane) => {
           const t = lane.exited < Infinity ? lane.exited : parseTime(alert.raised_at);

@@ -1,8 +1,8 @@
 // The page of one episode: loads its parts, and puts the pieces together.
 
 import { fill, h, notice } from "../dom.js";
-import { showTrouble } from "../shell.js";
-import { LOST, Refusal } from "../source.js";
+import { showBanner } from "../shell.js";
+import { LOST, RequestError } from "../source.js";
 import { pageLink } from "../url.js";
 import { useKeys } from "./keys.js";
 import { followLive } from "./live.js";
@@ -17,13 +17,13 @@ import { View } from "./view.js";
 
 const RETRY_MS = 2000;
 
-/** What the first picture needs. @param {Source} source */
+/** Loads the parts that the first frame needs. @param {Source} source */
 async function load(source) {
   const coming = ["head", "lanes", "spans", "marks"].map((name) => source.part(name));
-  // One failure is enough to tell of.
+  // Only the first failure is reported.
   Promise.allSettled(coming);
   const head = await coming[0];
-  // The address may give a run number.
+  // The URL may have a run number instead of the episode's id.
   source.episode = head.content.episode.episode_id;
   const model = new Model(head.content);
   for (const [i, name] of ["head", "lanes", "spans"].entries()) {
@@ -43,19 +43,19 @@ export async function showEpisode(main, source) {
   } catch (error) {
     if (!source.served)
       return fill(main, notice("This file is damaged", h("p", {}, "Export the episode again.")));
-    const unknown = error instanceof Refusal && error.status === 404;
+    const unknown = error instanceof RequestError && error.status === 404;
     const back = h("a", { href: pageLink("./") }, "All episodes");
     const title = unknown ? "No such episode" : "Cannot load this episode";
     const words = /** @type {Error} */ (error).message.replace(/; `.*/, ".");
     if (main.querySelector("h2")?.textContent !== title) {
       fill(main, notice(title, h("p", {}, words.charAt(0).toUpperCase() + words.slice(1)), back));
     }
-    showTrouble(unknown ? null : LOST);
-    // It may be about to begin.
+    showBanner(unknown ? null : LOST);
+    // An unknown episode may be about to start, so keep trying.
     setTimeout(() => showEpisode(main, source), RETRY_MS);
     return;
   }
-  showTrouble(null);
+  showBanner(null);
   assemble(main, source, model);
 }
 
@@ -87,9 +87,9 @@ async function assemble(main, source, model) {
   changed();
   if (view.selection && !view.chosenWindow) view.reveal(view.selectedMark?.lane ?? view.selectedLane);
 
-  // The first picture should not have to share the machine with these queries. A hidden tab draws none.
+  // These queries wait for the first frame, so as not to slow it down. A hidden tab draws no frame.
   if (!document.hidden) await new Promise((drawn) => plot.addEventListener("drawn", drawn, { once: true }));
-  // A part that fails to come now is sent by the event stream.
+  // If a part fails to load here, the event stream sends it later.
   await Promise.allSettled(
     ["verdicts", "links"].map(async (name) => {
       const { content, digest } = await source.part(name);

@@ -11,7 +11,7 @@ import { Files } from "./paths.js";
 /** @import { Card } from "./cards.js" */
 /** @import { View } from "./view.js" */
 
-const LEAST_REST_MS = 1000;
+const MIN_REFRESH_PAUSE_MS = 1000;
 
 export class Panel {
   #card = h("article", { class: "card", hidden: true, tabindex: -1 });
@@ -26,7 +26,7 @@ export class Panel {
   /** What each element was last filled from. @type {Map<Element, string>} */ #shown = new Map();
   /** @type {{ revision: number, files: Promise<Files> } | null} */ #files = null;
   #turn = 0;
-  #resting = false;
+  #refreshPaused = false;
   #revisionShown = -1;
 
   /** @param {View} view @param {Source} source */
@@ -44,10 +44,10 @@ export class Panel {
     this.#open(true);
   }
 
-  /** After the model has changed. */
+  /** Call this after the model has changed. */
   update() {
     this.#summarise();
-    if (this.view.selection && !this.#resting && this.#revisionShown !== this.view.model.revision)
+    if (this.view.selection && !this.#refreshPaused && this.#revisionShown !== this.view.model.revision)
       this.#open(false);
   }
 
@@ -83,7 +83,7 @@ export class Panel {
     }
   }
 
-  /** Leaves alone what the reader has opened or focused, unless it has changed. @param {Element} element @param {unknown} from @param {() => Card["body"]} content */
+  /** Keeps what the user has opened or focused, unless its content has changed. @param {Element} element @param {unknown} from @param {() => Card["body"]} content */
   #refill(element, from, content) {
     const picture = JSON.stringify([from, zoneName(), document.documentElement.dataset.theme]);
     if (this.#shown.get(element) !== picture) fill(element, ...content());
@@ -118,7 +118,7 @@ export class Panel {
     ]);
   }
 
-  /** @param {boolean} another Whether it is for a new selection, rather than a fresher look at the same. */
+  /** @param {boolean} another True for a new selection, false for a refresh of the same one. */
   async #open(another) {
     const { view, source } = this;
     const { selection } = view;
@@ -129,7 +129,7 @@ export class Panel {
     ];
     this.#card.hidden = !selection;
     this.#summary.hidden = Boolean(selection);
-    this.#resting = Boolean(selection);
+    this.#refreshPaused = Boolean(selection);
     if (!selection) return;
     if (another) {
       this.#shown.delete(this.#card);
@@ -159,17 +159,17 @@ export class Panel {
       h("header", {}, h("small", {}, card.kind), h("h2", {}, card.title), close),
       body,
     ]);
-    view.light = card.light ?? null;
-    const [first] = card.light?.marks ?? [];
-    const [firstLane] = card.light?.lanes ?? [];
+    view.highlight = card.highlight ?? null;
+    const [first] = card.highlight?.marks ?? [];
+    const [firstLane] = card.highlight?.lanes ?? [];
     if (another) view.reveal(first?.lane ?? firstLane);
     view.changed();
-    // An open card keeps up with a live episode, but at a pace that its cost allows.
+    // An open card is refreshed in a live episode. The slower it is to build, the longer the pause.
     await new Promise((resolve) =>
-      setTimeout(resolve, Math.max(LEAST_REST_MS, 10 * (performance.now() - began))),
+      setTimeout(resolve, Math.max(MIN_REFRESH_PAUSE_MS, 10 * (performance.now() - began))),
     );
     if (turn !== this.#turn) return;
-    this.#resting = false;
+    this.#refreshPaused = false;
     this.update();
   }
 }

@@ -1,8 +1,8 @@
-// Files, and the way that each one went: what it was made from, what was made from it, and who worked on those.
+// Files, and the path of each: its ancestors, its descendants, and the workers that processed them.
 
 /** @import { Row } from "../source.js" */
 /** @import { Model } from "./model.js" */
-/** @import { Light } from "./view.js" */
+/** @import { Highlight } from "./view.js" */
 /** @typedef {{ filename: string, kind: string, stage: string, parent: string | null, worker: string | null }} File */
 
 /** @template T @param {Map<string, T[]>} lists @param {string} key @param {T} item */
@@ -35,7 +35,7 @@ export class Files {
     }
   }
 
-  /** With no words, those that were made from no other. @param {string} words */
+  /** With no search text, the files that have no parent. @param {string} words */
   search(words) {
     const wanted = words.trim().toLowerCase();
     const found = [...this.byName.values()].filter((file) =>
@@ -49,17 +49,17 @@ export class Files {
     return [...this.#workers].filter(([, workers]) => workers.includes(lane)).map(([name]) => name);
   }
 
-  /** Its ancestors from the first, itself, and its descendants by generation. @param {string} name */
+  /** A file's ancestors, oldest first, then the file, then its descendants by generation. @param {string} name */
   path(name) {
     const [above, below] = [new Set([name]), new Set([name])];
-    // A set that grows while it is walked, which also ends any circle of parents.
+    // The set grows while it is iterated. Being a set, it also stops at a cycle of parents.
     for (const one of above) above.add(this.byName.get(one)?.parent ?? name);
     for (const one of below) for (const child of this.#children.get(one)?.sort() ?? []) below.add(child);
     return [...new Set([...[...above].reverse(), ...below])];
   }
 
-  /** @param {string[]} path @param {Model} model @returns {Light} */
-  light(path, model) {
+  /** @param {string[]} path @param {Model} model @returns {Highlight} */
+  highlight(path, model) {
     return {
       marks: new Set(
         path.flatMap((name) => this.#mentions.get(name) ?? []).flatMap((one) => model.marks.get(one) ?? []),

@@ -97,7 +97,7 @@ export class Plot extends EventTarget {
     this.dispatchEvent(new Event("drawn"));
   }
 
-  /** Rows that are added above those in sight do not push them down. @param {Layout} layout */
+  /** Adjusts the scroll position, so that rows added above do not move the visible ones. @param {Layout} layout */
   #fit(layout) {
     const { scene, scroller } = this;
     if (scene?.layout === layout) return;

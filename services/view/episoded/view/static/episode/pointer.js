@@ -63,7 +63,9 @@ function tip({ what, mark, tile, flag, row, count = 1 }) {
   }
   if (mark)
     return count > 1 ? `${counted(count, "message")}: click to zoom in` : `${mark.type} at ${clock(mark.t)}`;
-  return what === "gap" ? `${row?.source} was blind: ${row?.reason}` : `Task ${row?.task_id}: ${row?.status}`;
+  return what === "gap"
+    ? `${row?.source} was not captured: ${row?.reason}`
+    : `Task ${row?.task_id}: ${row?.status}`;
 }
 
 /** @param {Plot} plot @param {Point} point */
@@ -71,7 +73,7 @@ function open({ view, scene }, { x, y }) {
   const hit = scene?.find(x, y);
   const mark = hit?.mark ?? hit?.tile?.mark;
   const item = scene?.layout.between(scene.top + y, scene.top + y)[0]?.item;
-  // Messages of one instant never come apart, so the first stands for them; its card steps to the rest.
+  // Zooming cannot separate messages with the same time, so the first is selected. Its card leads to the rest.
   if (hit?.period && hit.period[1] - hit.period[0] > 0.02) view.frame(hit.period[0], hit.period[1]);
   else if (hit?.flag) view.select(selectionOf(hit.flag));
   else if (mark) view.select({ kind: "message", id: String(mark.position) });

@@ -1,8 +1,8 @@
-// What is drawn within one row. The work is bounded by the pixels, however many things lie in the window.
+// What is drawn within one row. The cost depends on the width in pixels, not on the number of items.
 
 import { parseTime } from "../time.js";
 import { box, dot, flagGlyph, lines, tileGlyph, typeColour } from "./glyphs.js";
-import { countBy, firstPast, Lane, timeOf } from "./lanes.js";
+import { countBy, firstAfter, Lane, timeOf } from "./lanes.js";
 import { FAULTS } from "./model.js";
 
 /** @import { Group, Totals } from "./lanes.js" */
@@ -12,16 +12,16 @@ import { FAULTS } from "./model.js";
 /** @import { Scene } from "./scene.js" */
 
 /** Marks closer than this many pixels merge into a bar. */
-const APART = 5;
+const MIN_MARK_DISTANCE = 5;
 
 /** @param {Scene} scene @param {Slot} slot @param {Lane} lane */
-export function drawLife(scene, slot, lane) {
+export function drawLifetime(scene, slot, lane) {
   const { pen, scale, colours } = scene;
   const y = Math.round(scene.middle(slot));
-  const [born, exited] = [scale.clamped(lane.born), scale.clamped(Math.min(lane.exited, scene.end))];
+  const [appeared, exited] = [scale.clamped(lane.appeared), scale.clamped(Math.min(lane.exited, scene.end))];
   if (slot.height > 20) box(pen, colours.grid, 0, slot.y - scene.top + slot.height - 1, scene.width, 1);
-  box(pen, colours.alive, born, y - 1, Math.max(0, exited - born), 2);
-  if (lane.role !== "worker") box(pen, colours.alive, born - 1, y - 5, 2, 10);
+  box(pen, colours.alive, appeared, y - 1, Math.max(0, exited - appeared), 2);
+  if (lane.role !== "worker") box(pen, colours.alive, appeared - 1, y - 5, 2, 10);
   if (lane.exited === Infinity) return;
   const x = scale.clamped(lane.exited);
   box(pen, colours.grid, x, y, scene.width - x, 1);
@@ -52,12 +52,12 @@ export function drawTiles(scene, slot, lane) {
 export function drawMarks(scene, slot, lane) {
   const { pen, scale, model } = scene;
   const [{ marks }, y] = [lane, scene.middle(slot)];
-  const last = firstPast(marks, scale.time(scene.width + APART), timeOf);
+  const last = firstAfter(marks, scale.time(scene.width + MIN_MARK_DISTANCE), timeOf);
   let [written, writtenTo] = ["", -Infinity];
-  for (let i = firstPast(marks, scale.time(-APART), timeOf), next = 0; i < last; i = next) {
+  for (let i = firstAfter(marks, scale.time(-MIN_MARK_DISTANCE), timeOf), next = 0; i < last; i = next) {
     const mark = marks[i];
     const x = scale.x(mark.t);
-    next = Math.max(i + 1, firstPast(marks, scale.time(x + APART), timeOf));
+    next = Math.max(i + 1, firstAfter(marks, scale.time(x + MIN_MARK_DISTANCE), timeOf));
     const count = next - i;
     const colour = typeColour(model.types.get(mark.type));
     if (count === 1) {
@@ -75,7 +75,7 @@ export function drawMarks(scene, slot, lane) {
       const width = pen.measureText(words).width;
       const left = Math.max(2, Math.min(x - 4, scene.width - width - 2));
       if (left < writtenTo - 4) continue;
-      // Connectors pass behind the words.
+      // The outline keeps a label readable where a connector crosses it.
       pen.strokeStyle = scene.colours.panel;
       pen.lineWidth = 3;
       pen.strokeText(words, left, y - 16);
@@ -92,10 +92,10 @@ export function drawFlags(scene, slot) {
   const flags =
     item instanceof Lane ? item.flags : slot.folded ? item.totals(scene.model.revision).flags : [];
   const [y, size] = [scene.middle(slot), slot.height < 20 ? 6 : 8];
-  const last = firstPast(flags, scale.time(scene.width + size), timeOf);
-  for (let i = firstPast(flags, scale.time(-size), timeOf), next = 0; i < last; i = next) {
-    next = Math.max(i + 1, firstPast(flags, scale.time(scale.x(flags[i].t) + size * 1.5), timeOf));
-    // Among those that share a place, a fault is never hidden by a lesser flag.
+  const last = firstAfter(flags, scale.time(scene.width + size), timeOf);
+  for (let i = firstAfter(flags, scale.time(-size), timeOf), next = 0; i < last; i = next) {
+    next = Math.max(i + 1, firstAfter(flags, scale.time(scale.x(flags[i].t) + size * 1.5), timeOf));
+    // Where flags overlap, a fault is drawn rather than a less serious flag.
     let shown = i;
     while (shown < next && !FAULTS.has(flags[shown].kind)) shown++;
     const flag = flags[shown < next ? shown : i];
@@ -151,7 +151,7 @@ export function drawTotals(pen, scale, totals, end, top, height, colours) {
   // Work that is shorter than a column still shows in it.
   const running = starts.map((_, i) => begun[i] - ended[i] || Math.min(1, begun[i + 1] - begun[i]));
   const work = running.map((count, i) => count + queued[i] - unqueued[i]);
-  const [mostWork, mostMarks] = [Math.max(1, ...work), Math.max(1, ...marks)];
+  const [maxWork, maxMarks] = [Math.max(1, ...work), Math.max(1, ...marks)];
   /** @param {string} colour @param {number} width @param {number[]} shares */
   const chart = (colour, width, shares) => {
     pen.fillStyle = colour;
@@ -160,12 +160,12 @@ export function drawTotals(pen, scale, totals, end, top, height, colours) {
       if (tall) pen.fillRect(i * step, top + height - tall, width, tall);
     });
   };
-  const shareOf = (/** @type {number} */ count) => count / mostWork;
+  const shareOf = (/** @type {number} */ count) => count / maxWork;
   chart(colours.queued, step, work.map(shareOf));
   chart(colours.running, step, running.map(shareOf));
   chart(
     colours.accent,
     step - 1,
-    marks.map((count) => count && 0.15 + (0.85 * count) / mostMarks),
+    marks.map((count) => count && 0.15 + (0.85 * count) / maxMarks),
   );
 }

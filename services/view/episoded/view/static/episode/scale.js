@@ -1,4 +1,4 @@
-// From time to pixels. One period may be stretched, so that a minute of messages can be read beside hours of jobs.
+// Maps time to pixels. One period may be stretched, so that a minute of messages can be read beside hours of jobs.
 
 import { offsetAt } from "../time.js";
 
@@ -13,7 +13,7 @@ const STEPS = [
   ...[1, 2, 3, 6, 12, 24, 48, 168, 720, 8760].map((n) => n * 3600 * SECOND),
 ];
 
-/** The shortest period with nearly all the messages, and those close by. @param {Float64Array} times Sorted. */
+/** The shortest period that holds nearly all the messages, widened to include nearby ones. @param {Float64Array} times Sorted. */
 export function busyPeriod(times) {
   if (times.length < 5) return null;
   const held = Math.ceil(times.length * BUSY_SHARE) - 1;
@@ -37,7 +37,7 @@ export function stretchFor(busy, [start, end]) {
   return factor > 1.5 ? { from: busy[0], to: busy[1], factor } : null;
 }
 
-/** Time as the axis spaces it. @param {Stretch | null} stretch @param {number} t */
+/** A time's place on the axis, allowing for the stretch. @param {Stretch | null} stretch @param {number} t */
 export function warp(stretch, t) {
   if (!stretch || t <= stretch.from) return t;
   return t + (Math.min(t, stretch.to) - stretch.from) * (stretch.factor - 1);
@@ -66,7 +66,7 @@ export class Scale {
     return (warp(this.stretch, t) - this.origin) * this.density;
   }
 
-  /** Kept just outside the picture. @param {number} t */
+  /** The x of a time, limited to just outside the picture. @param {number} t */
   clamped(t) {
     return Math.max(-20, Math.min(this.width + 20, this.x(t)));
   }
@@ -76,7 +76,7 @@ export class Scale {
     return unwarp(this.stretch, this.origin + x / this.density);
   }
 
-  /** Round times of the chosen zone, with room for their labels. */
+  /** The axis ticks: round times in the chosen zone, far enough apart for their labels. */
   ticks() {
     const edges = this.stretch ? [this.stretch.from, this.stretch.to] : [];
     const bounds = [this.from, ...edges.filter((t) => t > this.from && t < this.to), this.to];

@@ -1,10 +1,10 @@
-// One frame of the lanes, and a note of where everything in it was put.
+// Draws one frame of the lanes, and records where each thing was drawn, for hit testing.
 
 import { parseTime } from "../time.js";
 import { drawConnectors, drawMisses, linksInSight } from "./connectors.js";
 import { box, dot, gapShade, lines, palette, tileGlyph, typeColour } from "./glyphs.js";
 import { Lane } from "./lanes.js";
-import { drawFlags, drawGroup, drawLife, drawMarks, drawTiles } from "./rows.js";
+import { drawFlags, drawGroup, drawLifetime, drawMarks, drawTiles } from "./rows.js";
 
 /** @import { Row } from "../source.js" */
 /** @import { Pen } from "./glyphs.js" */
@@ -44,7 +44,7 @@ export class Scene {
     this.end = view.model.extent[1];
   }
 
-  /** The line on which a slot's marks sit. A tall one leaves room for words above. @param {Slot} slot */
+  /** The y of a slot's marks. A tall slot leaves room for labels above them. @param {Slot} slot */
   middle(slot) {
     return slot.y - this.top + slot.height / 2 + (slot.height > 30 ? 5 : 0);
   }
@@ -55,9 +55,9 @@ export class Scene {
   }
 
   draw() {
-    this.#ground();
+    this.#background();
     for (const slot of this.slots) {
-      if (slot.item instanceof Lane) drawLife(this, slot, slot.item);
+      if (slot.item instanceof Lane) drawLifetime(this, slot, slot.item);
       else drawGroup(this, slot, slot.item);
     }
     this.#gaps();
@@ -69,14 +69,14 @@ export class Scene {
     this.connectors = { drawn: drawConnectors(this, links, false, count), all: count };
     drawMisses(this);
     for (const { slot, lane } of lanes) drawMarks(this, slot, lane);
-    this.#light(lanes);
+    this.#highlight(lanes);
     for (const slot of this.slots) drawFlags(this, slot);
     this.#selection();
     this.#cut();
     return this;
   }
 
-  #ground() {
+  #background() {
     const { pen, scale, colours, width, height } = this;
     box(pen, colours.panel, 0, 0, width, height);
     if (scale.stretch) {
@@ -100,15 +100,15 @@ export class Scene {
   }
 
   /** @param {{ slot: Slot, lane: Lane }[]} lanes */
-  #light(lanes) {
+  #highlight(lanes) {
     const { pen, scale, view } = this;
-    const { light } = view;
-    if (!light) return;
+    const { highlight } = view;
+    if (!highlight) return;
     pen.globalAlpha = 0.78;
     box(pen, this.colours.panel, 0, 0, this.width, this.height);
     pen.globalAlpha = 1;
     for (const { slot, lane } of lanes) {
-      for (const tile of light.lanes.has(lane)
+      for (const tile of highlight.lanes.has(lane)
         ? lane.spans.slice(...lane.within(lane.spans, scale.from, scale.to))
         : []) {
         const [left, right] = [scale.clamped(tile.start), scale.clamped(Math.min(tile.end, this.end))];
@@ -127,7 +127,7 @@ export class Scene {
       let previous = -Infinity;
       for (const mark of lane.marks) {
         const x = scale.x(mark.t);
-        if (x < -5 || x > this.width + 5 || x - previous < 2 || !light.marks.has(mark)) continue;
+        if (x < -5 || x > this.width + 5 || x - previous < 2 || !highlight.marks.has(mark)) continue;
         dot(pen, typeColour(this.model.types.get(mark.type)), x, this.middle(slot), 5);
         previous = x;
       }
@@ -160,14 +160,14 @@ export class Scene {
     }
     if (view.cut === null) return;
     const x = this.scale.clamped(view.cut);
-    // What is yet to come fades, and in a replay all but disappears.
+    // Everything after the cut is faded, and during a replay almost hidden.
     pen.globalAlpha = view.playing ? 0.88 : 0.5;
     box(pen, colours.panel, x, 0, width - x, height);
     pen.globalAlpha = 1;
     box(pen, colours.accent, x - 1, 0, 2, height);
   }
 
-  /** The thing meant by a point: a flag or mark before a tile, a tile before a line. @param {number} x @param {number} y */
+  /** What is drawn at a point. A flag or mark wins over a tile, and a tile over a line. @param {number} x @param {number} y */
   find(x, y) {
     const rank = { flag: 0, mark: 1, bar: 1, tile: 2, task: 2, miss: 3, connector: 3, gap: 4 };
     /** @param {Hit} hit */

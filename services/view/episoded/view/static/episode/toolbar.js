@@ -55,7 +55,7 @@ export function toolbar(plot, openHelp) {
   const play = button("Play", "Replay from the cut (Space)", () => view.togglePlay());
   const speeds = SPEEDS.map((speed) => /** @type {[string, string]} */ ([String(speed), `${speed}×`]));
   const speed = choice("Speed", speeds, String(view.speed), (value) => view.setSpeed(Number(value)));
-  const uncut = button("Remove cut", "Remove the cut (Escape)", () => view.setCut(null));
+  const removeCut = button("Remove cut", "Remove the cut (Escape)", () => view.setCut(null));
   const messages = button("Messages", "Show the period of the messages", () => view.show(view.busyPeriod));
   const stretch = button("Stretch", "Give the period of the messages half the width", () =>
     view.toggleStretch(),
@@ -72,7 +72,7 @@ export function toolbar(plot, openHelp) {
     const [{ faults, running, digests }, index] = [view.model, view.faultIndex];
     setText(play, view.playing ? "❚❚ Pause" : "► Play");
     if (speed.value !== String(view.speed)) speed.value = String(view.speed);
-    uncut.hidden = view.cut === null;
+    removeCut.hidden = view.cut === null;
     messages.hidden = stretch.hidden = !view.possibleStretch;
     stretch.setAttribute("aria-pressed", String(view.stretched));
     live.hidden = !running;
@@ -99,7 +99,7 @@ export function toolbar(plot, openHelp) {
     ),
     live,
     fault,
-    uncut,
+    removeCut,
     h("button", { class: "help", title: "Keys and mouse (?)", click: openHelp }, "Keys"),
   );
 }

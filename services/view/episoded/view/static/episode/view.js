@@ -1,15 +1,15 @@
-// What the reader has chosen to see, and every way of changing it. It touches no element.
+// What the user has chosen to see, and every way of changing it. It touches no element.
 
 import { parseTime } from "../time.js";
 import { params, remember } from "../url.js";
-import { firstPast, Lane, timeOf } from "./lanes.js";
+import { firstAfter, Lane, timeOf } from "./lanes.js";
 import { Layout } from "./layout.js";
 import { busyPeriod, Scale, stretchFor, unwarp, warp } from "./scale.js";
 
 /** @import { Flag, Group, Mark, Tile } from "./lanes.js" */
 /** @import { Model } from "./model.js" */
 /** @typedef {{ kind: string, id: string }} Selection */
-/** @typedef {{ marks: Set<Mark>, lanes: Set<Lane> }} Light What stands out while the rest fades. */
+/** @typedef {{ marks: Set<Mark>, lanes: Set<Lane> }} Highlight What stands out while the rest fades. */
 
 export const SPEEDS = [0.25, 1, 2, 5, 10, 30, 100, 1000];
 const SHORTEST_MS = 2;
@@ -33,12 +33,12 @@ export class View extends EventTarget {
   speed = SPEEDS.find((speed) => speed === Number(params.get("speed"))) ?? 1;
   /** @type {number | null} */ cut = null;
   /** @type {Selection | null} */ selection = null;
-  /** @type {Light | null} */ light = null;
+  /** @type {Highlight | null} */ highlight = null;
   /** @type {Map<string, boolean>} */ folds = new Map();
   /** @type {{ key: string, layout: Layout } | null} */ #laidOut = null;
   /** @type {{ revision: number, period: number[] | null } | null} */ #busy = null;
   /** @type {{ links: Tile[], subject: unknown, found: Tile[] } | null} */ #chosen = null;
-  /** Its place among the faults, where several share one message or lane. */ #faultIndex = -1;
+  /** The selected fault's index, since several can share one message or lane. */ #faultIndex = -1;
 
   /** @param {Model} model */
   constructor(model) {
@@ -84,7 +84,7 @@ export class View extends EventTarget {
     return this.#busy.period;
   }
 
-  /** The stretch that this episode calls for, whether or not it is turned on. */
+  /** The stretch that suits this episode, whether or not it is turned on. */
   get possibleStretch() {
     return stretchFor(this.busyPeriod, this.model.extent);
   }
@@ -135,7 +135,7 @@ export class View extends EventTarget {
     this.show([scale.time(left + shift), scale.time(right + shift)]);
   }
 
-  /** @param {number} factor Above 1 is closer. @param {number} [anchor] From 0 at the left to 1. */
+  /** @param {number} factor Above 1 zooms in. @param {number} [anchor] From 0 at the left to 1. */
   zoom(factor, anchor = 0.5) {
     const following = this.following && this.sliding;
     this.#reframe(anchor - anchor / factor, anchor + (1 - anchor) / factor);
@@ -147,7 +147,7 @@ export class View extends EventTarget {
     this.#reframe(widths, 1 + widths);
   }
 
-  /** With the whole episode in sight there is no next window, so it starts from one end. @param {number} way */
+  /** Steps the window. If the whole episode is shown, it starts from one end. @param {number} way */
   step(way) {
     if (this.chosenWindow) this.pan(way);
     else this.zoom(4, way > 0 ? 0 : 1);
@@ -211,7 +211,7 @@ export class View extends EventTarget {
   /** @param {Selection | null} selection */
   select(selection) {
     this.selection = selection;
-    this.light = null;
+    this.highlight = null;
     this.dispatchEvent(new Event("select"));
     this.changed();
   }
@@ -220,13 +220,15 @@ export class View extends EventTarget {
     return this.selection?.kind === "message" ? this.model.marks.get(Number(this.selection.id)) : undefined;
   }
 
-  /** Those of the selected message, or of the messages that are lit. */
+  /** The links of the selected message, or of the highlighted messages. */
   get chosenLinks() {
     const { links } = this.model;
-    const [light, selected] = [this.light, this.selectedMark];
-    const subject = light ?? selected;
+    const [highlight, selected] = [this.highlight, this.selectedMark];
+    const subject = highlight ?? selected;
     if (this.#chosen?.links !== links || this.#chosen.subject !== subject) {
-      const found = links.filter(({ mark }) => mark && (light ? light.marks.has(mark) : mark === selected));
+      const found = links.filter(
+        ({ mark }) => mark && (highlight ? highlight.marks.has(mark) : mark === selected),
+      );
       this.#chosen = { links, subject, found };
     }
     return this.#chosen.found;
@@ -255,7 +257,7 @@ export class View extends EventTarget {
     this.changed();
   }
 
-  /** The place of the selection among the faults, or -1. */
+  /** The index of the selection among the faults, or -1. */
   get faultIndex() {
     const [mark, lane, { faults }] = [this.selectedMark, this.selectedLane, this.model];
     if (!mark && !lane) return -1;
@@ -270,7 +272,7 @@ export class View extends EventTarget {
     if (!faults.length) return;
     let index = this.faultIndex + way;
     if (this.faultIndex < 0) {
-      index = firstPast(faults, this.selectedMark?.t ?? this.cut ?? -Infinity, timeOf) - (way < 0 ? 1 : 0);
+      index = firstAfter(faults, this.selectedMark?.t ?? this.cut ?? -Infinity, timeOf) - (way < 0 ? 1 : 0);
     }
     this.#faultIndex = (index + faults.length) % faults.length;
     this.goTo(selectionOf(faults[this.#faultIndex]), faults[this.#faultIndex].t);
@@ -284,23 +286,23 @@ export class View extends EventTarget {
     if (lane) this.goTo({ kind: "lane", id: lane.id });
   }
 
-  /** Along the selected lane, or else the first. @param {number} way */
+  /** Selects the next or previous message on the selected lane, or else on the first lane. @param {number} way */
   nextMark(way) {
     const here = this.selectedMark;
     const marks = (here?.lane ?? this.selectedLane ?? this.model.agents.lanes[0])?.marks ?? [];
-    const index = here ? marks.indexOf(here) + way : firstPast(marks, this.cut ?? this.window[0], timeOf);
+    const index = here ? marks.indexOf(here) + way : firstAfter(marks, this.cut ?? this.window[0], timeOf);
     if (marks[index]) this.goTo({ kind: "message", id: String(marks[index].position) });
   }
 
   /** Fits the window to whatever is selected. */
   focus() {
     const [start, end] = this.model.extent;
-    const marks = this.light?.marks ?? new Set(this.selectedMark ? [this.selectedMark] : []);
-    const lanes = [...(this.light?.lanes ?? (this.selectedLane ? [this.selectedLane] : []))];
+    const marks = this.highlight?.marks ?? new Set(this.selectedMark ? [this.selectedMark] : []);
+    const lanes = [...(this.highlight?.lanes ?? (this.selectedLane ? [this.selectedLane] : []))];
     const times = [
       ...[...marks].map(timeOf),
       ...this.chosenLinks.map((link) => link.end),
-      ...lanes.flatMap((lane) => [Math.max(start, lane.born), Math.min(end, lane.exited)]),
+      ...lanes.flatMap((lane) => [Math.max(start, lane.appeared), Math.min(end, lane.exited)]),
     ].sort((a, b) => a - b);
     if (times.length) this.frame(times[0], times[times.length - 1]);
   }
