@@ -54,7 +54,7 @@ class Sink:
         return found
 
     def receipts(self, sender=None):
-        """The last word on each delivery."""
+        """The last receipt of each delivery."""
         return list({r["receipt_id"]: r for r in self.of("message_consumed", sender)}.values())
 
 

@@ -136,7 +136,7 @@ class Trial:
                 self.first_seen.setdefault((alert["episode_id"], alert["kind"]), time.time())
             return condition()
 
-        # What has not come by then is for the tests to name.
+        # After a timeout, the tests report what is still missing.
         try:
             await until(look, 40)
         except AssertionError:
@@ -209,7 +209,7 @@ def test_each_fault_gives_its_alerts_and_no_others(trial, case):
 
 
 @pytest.mark.parametrize("case", ["stomp.healthy", "kafka.healthy"])
-def test_a_healthy_run_is_consumed_and_its_agents_leave_in_order(trial, case):
+def test_a_healthy_run_is_consumed_and_its_agents_exit_cleanly(trial, case):
     assert [row["verdict"] for row in trial.of("verdicts", case)] == ["consumed"] * 2
     assert [row["status"] for row in trial.of("episodes", case)] == ["completed"]
     assert trial.exits(case) == {"announced"}

@@ -88,7 +88,7 @@ async def test_each_way_out_of_a_handler_has_its_outcome_and_sends_carry_the_has
     assert shop.sink.of("agent_exited")[0]["exit_code"] == 0
 
 
-async def test_a_published_return_value_is_an_answer(shop):
+async def test_a_published_return_value_counts_as_handled(shop):
     @shop.subscriber()
     @shop.broker.publisher(shop.parcels)
     async def pack(order: str):

@@ -171,7 +171,7 @@ def test_a_burst_is_recorded_whole_while_the_watcher_is_held_up(packer):
     assert {r["consumed_sha256"] for r in packer.of("message_consumed")} >= set(map(sha256, bodies))
 
 
-def test_a_dropped_connection_is_told_and_so_is_its_return_but_not_an_orderly_leave(
+def test_a_dropped_connection_and_its_return_are_reported_but_not_a_clean_disconnect(
     processes, artemis, records
 ):
     packer = Packer(processes, artemis, records)

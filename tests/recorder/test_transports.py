@@ -60,7 +60,7 @@ def test_stomp_keeps_records_while_the_broker_is_frozen(artemis):
         assert wait_until(lambda: records.of("message_sent", name))[0]["sent_sha256"] == sha256("meanwhile")
 
 
-async def test_kafka_keeps_the_order_and_owns_up_to_a_record_that_is_too_large(kafka):
+async def test_kafka_keeps_the_order_and_reports_a_record_that_is_too_large(kafka):
     topic = unique("records")
     await kafka.create_topic(topic, partitions=3)
     url = f"kafka://{kafka.bootstrap}/{topic}"

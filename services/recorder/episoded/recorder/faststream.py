@@ -19,7 +19,7 @@ from episoded.recorder.recorder import Recorder
 
 def record(broker: KafkaBroker, recorder: Recorder) -> Callable[..., Any]:
     """Add the middleware to the broker. Returns the application's lifespan, which reports start and exit."""
-    # Innermost, to see bodies as they are sent, and errors before another middleware swallows them.
+    # It is the innermost middleware, so it sees bodies as they are sent, and errors before another swallows them.
     broker.add_middleware(partial(RecorderMiddleware, broker=broker, recorder=recorder))
 
     @asynccontextmanager
@@ -43,7 +43,7 @@ class RecorderMiddleware(BaseMiddleware[Any, Any]):
         self._receipts: list[Receipt] = []
 
     async def consume_scope(self, call_next: Callable[[Any], Awaitable[Any]], msg: Any) -> Any:
-        # Nothing says which message of a larger batch a send answers.
+        # In a batch of several messages, it is not known which one caused a send.
         if len(self._begin()) == 1:
             self._receipts[0].become_current()
         return await call_next(msg)
@@ -82,22 +82,22 @@ class RecorderMiddleware(BaseMiddleware[Any, Any]):
         for message in self.msg if type(self.msg) in (tuple, list) else [self.msg]:
             body = message.value or b""
             receipt = self._recorder.consume(body, queue=False, outcome="received")
-            # Namespaces share topics. A receipt that never begins reports nothing.
-            if not _is_foreign(body, self._recorder.namespace):
+            # Namespaces share topics. Another namespace's message is not reported, since its receipt never begins.
+            if not _is_for_other_namespace(body, self._recorder.namespace):
                 receipt.begin()
             self._receipts.append(receipt)
         return self._receipts
 
 
-def _is_foreign(body: Any, namespace: str | None) -> bool:
-    # Finding the agent's own namespace in the bytes spares parsing them.
-    if not namespace or (isinstance(body, bytes) and _mention(namespace).search(body)):
+def _is_for_other_namespace(body: Any, namespace: str | None) -> bool:
+    # If the bytes contain the agent's own namespace, there is no need to parse them.
+    if not namespace or (isinstance(body, bytes) and _namespace_pattern(namespace).search(body)):
         return False
     return origin_of(body)[0] not in (None, namespace)
 
 
 @cache
-def _mention(namespace: str) -> re.Pattern[bytes]:
+def _namespace_pattern(namespace: str) -> re.Pattern[bytes]:
     return re.compile(rb'"namespace": ?' + re.escape(json.dumps(namespace).encode()))
 
 

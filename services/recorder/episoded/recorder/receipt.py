@@ -22,7 +22,7 @@ class _KafkaRecord(Protocol):
 
 
 Message = bytes | bytearray | memoryview | str | Mapping[str, Any] | _Frame | _KafkaRecord
-"""A body as it travelled, something that holds one, or a parsed message with a `message_id`."""
+"""A body as it was sent, an object that holds one, or a parsed message with a `message_id`."""
 
 Outcome = Literal["received", "handled", "failed"]
 
@@ -60,7 +60,7 @@ def reference_to(message: Message) -> tuple[str, str]:
 
 
 def copy_of(message: Message) -> str | None:
-    """The text that stands in for a queue's message, which nobody else can see; None if it cannot."""
+    """The body as text, to record for a queue's message, which capture cannot see. None if too long or binary."""
     body = body_of(message)
     try:
         return body.decode() if len(body) <= _LONGEST_BODY else None
@@ -107,11 +107,11 @@ class Receipt:
         self._outer: Receipt | None = None
 
     def handled(self, *, at: float | None = None) -> None:
-        """The agent acted on the message. A failure stands."""
+        """The agent acted on the message. This does not replace an earlier failure."""
         self._change("handled", at)
 
     def ignored(self) -> None:
-        """The agent looked at the message and left it alone. A failure stands."""
+        """The agent looked at the message and did not act. This does not replace an earlier failure."""
         self._change("received", None)
 
     def failed(self, error: BaseException | str, *, at: float | None = None) -> None:
@@ -143,7 +143,7 @@ class Receipt:
             self._put(record, self._id)
 
     def become_current(self) -> None:
-        """Be the cause of this thread's or task's sends, until `cease_current`."""
+        """Make this message the cause of what this thread or task sends, until `cease_current`."""
         self._outer = _current.get()
         _current.set(self)
 

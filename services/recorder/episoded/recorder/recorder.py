@@ -14,7 +14,6 @@ from types import TracebackType
 from typing import Any, Self
 
 from episoded.recorder.buffer import Buffer, Record
-from episoded.recorder.courier import Courier, log
 from episoded.recorder.receipt import (
     Message,
     Outcome,
@@ -25,6 +24,7 @@ from episoded.recorder.receipt import (
     describe,
     reference_to,
 )
+from episoded.recorder.sender import RecordSender, log
 from episoded.recorder.transports import Transport, transport_for
 
 
@@ -33,7 +33,7 @@ def is_queue(destination: str | None) -> bool:
 
 
 class Recorder:
-    """Reports one agent's life. Only the constructor raises, and only `flush` and `exit` wait.
+    """Reports one agent session. Only the constructor raises, and only `flush` and `exit` wait.
 
     Every other method just adds to a bounded buffer, so it suits any thread and any event loop.
     Times given as `at` are seconds since the epoch; the default is now.
@@ -59,13 +59,13 @@ class Recorder:
         self.name = name
         self.namespace = namespace
         self._buffer = Buffer(max_records, max_bytes)
-        self._courier = Courier(
+        self._sender = RecordSender(
             transport_for(transport) if isinstance(transport, str) else transport,
             self._buffer,
             {"sender": name, "namespace": namespace},
             heartbeat_seconds,
         )
-        self._birth: Record = {
+        self._start_record: Record = {
             "msg_type": "agent_started",
             "kind": kind,
             "hostname": socket.gethostname(),
@@ -74,7 +74,7 @@ class Recorder:
         self._first_start = threading.Lock()
         self._subscriptions = [subscriptions] if isinstance(subscriptions, str) else list(subscriptions)
         self._exit_timeout = exit_timeout
-        self._life = os.urandom(8).hex()
+        self._session_id = os.urandom(8).hex()
         self._serial = itertools.count(1)
         self._process: int | None = None
         self._exited = False
@@ -90,10 +90,10 @@ class Recorder:
             self._process = os.getpid()
             now = {"timestamp": at or time.time(), "pid": pid or self._process}
             listening = {"subscriptions": list(self._subscriptions) or None}
-            self._put(self._birth | now | listening, essential=True)
+            self._put(self._start_record | now | listening, essential=True)
             atexit.register(self._exit_with_interpreter)
             try:
-                self._courier.start()
+                self._sender.start()
             except RuntimeError as error:
                 self._exited = True
                 log.warning("nothing is recorded, because no thread could be started: %s", error)
@@ -104,7 +104,7 @@ class Recorder:
         new = [name for name in dict.fromkeys(destinations) if name not in self._subscriptions]
         self._subscriptions += new
         if new and self._process is not None:
-            self._courier.subscriptions = list(self._subscriptions)
+            self._sender.subscriptions = list(self._subscriptions)
             self.heartbeat()
 
     def consume(
@@ -117,7 +117,7 @@ class Recorder:
     ) -> Receipt:
         """A context manager around the handling of a message.
 
-        `outcome` is what a block that ends well reports. Give the `destination` of a queue's message, so
+        `outcome` is reported if the block does not raise. Give the `destination` of a queue's message, so
         that its body is recorded too; `queue` is for a queue whose name does not begin with /queue/.
         """
         fields: Record = {}
@@ -127,8 +127,8 @@ class Recorder:
                 fields = {"destination": destination, "body": copy_of(message)}
         except Exception as error:
             reference = None
-            self._lose(error)
-        return Receipt(self._put, f"{self._life}-{next(self._serial)}", reference, fields, outcome)
+            self._drop_unrecordable(error)
+        return Receipt(self._put, f"{self._session_id}-{next(self._serial)}", reference, fields, outcome)
 
     def sent(
         self,
@@ -154,7 +154,7 @@ class Recorder:
             if reference is not None:
                 record[f"caused_by_{reference[0]}"] = reference[1]
         except Exception as error:
-            self._lose(error)
+            self._drop_unrecordable(error)
         else:
             self._put(record)
 
@@ -184,38 +184,38 @@ class Recorder:
 
     def heartbeat(self, *, connected: bool | None = None) -> None:
         """Send a heartbeat now. Pass `connected` when the agent's own bus connection drops or returns."""
-        changed = connected not in (None, self._courier.connected)
+        changed = connected not in (None, self._sender.connected)
         if changed:
-            self._courier.connected = bool(connected)
-        self._put(self._courier.heartbeat(), None if changed else "heartbeat", essential=True)
+            self._sender.connected = bool(connected)
+        self._put(self._sender.heartbeat(), None if changed else "heartbeat", essential=True)
 
     def pause_heartbeats(self, paused: bool) -> None:
-        """For a recorder that speaks for another process, while that process is stopped."""
-        self._courier.beating = not paused
+        """For a recorder that reports on another process: pause while that process is stopped."""
+        self._sender.sends_heartbeats = not paused
 
     def count_dropped(self, count: int) -> None:
-        """Own up to records that were lost before they reached this recorder."""
+        """Report records that were lost before they reached this recorder."""
         self.start()
         self._buffer.count_dropped(count)
-        self._courier.wake()
+        self._sender.wake()
 
     def flush(self, timeout: float = 5.0) -> bool:
-        """Wait until everything recorded so far is delivered; say whether it was."""
-        return self._courier.flush(timeout)
+        """Wait until everything recorded so far is delivered. Returns whether it was."""
+        return self._sender.flush(timeout)
 
     def exit(
         self, exit_code: int | None = 0, *, signal: str | None = None, reason: str | None = None
     ) -> bool:
-        """Report the agent's end and deliver what is left; say whether all of it went in time."""
+        """Report the agent's exit and send the remaining records. Returns whether all were sent in time."""
         self.start()
         if self._exited or self._process != os.getpid():
             return self.flush(0)
-        ending = {"exit_code": None if signal else exit_code, "signal": signal, "reason": reason}
-        self._courier.beating = False
-        self._put({"msg_type": "agent_exited", "timestamp": time.time(), **ending}, essential=True)
+        exit_fields = {"exit_code": None if signal else exit_code, "signal": signal, "reason": reason}
+        self._sender.sends_heartbeats = False
+        self._put({"msg_type": "agent_exited", "timestamp": time.time(), **exit_fields}, essential=True)
         self._exited = True
         atexit.unregister(self._exit_with_interpreter)
-        return self._courier.stop(self._exit_timeout)
+        return self._sender.stop(self._exit_timeout)
 
     async def aflush(self, timeout: float = 5.0) -> bool:
         return await asyncio.to_thread(self.flush, timeout)
@@ -231,7 +231,7 @@ class Recorder:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.exit(**_ending(error))
+        self.exit(**_exit_fields(error))
 
     async def __aenter__(self) -> Self:
         return self.start()
@@ -239,28 +239,30 @@ class Recorder:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        await self.aexit(**_ending(error))
+        await self.aexit(**_exit_fields(error))
 
     def _put(self, record: Record, key: Hashable = None, *, essential: bool = False) -> None:
         if self._process is None:
             self.start(at=record["timestamp"])
         if not self._exited:
             self._buffer.put(record, key, essential=essential)
-            self._courier.wake()
+            self._sender.wake()
 
-    def _lose(self, error: Exception) -> None:
+    def _drop_unrecordable(self, error: Exception) -> None:
         self.count_dropped(1)
         if not self._warned:
             self._warned = True
             log.warning("a message cannot be recorded; pass its body as bytes or text: %r", error)
 
     def _exit_with_interpreter(self) -> None:
-        # Python tells exit handlers of an uncaught exception, but not of the code given to sys.exit.
+        # An exit handler can see an uncaught exception, but not the code that was given to sys.exit.
         error = getattr(sys, "last_value", None)
-        self.exit(**(_ending(error) if error else {"exit_code": None, "reason": "the interpreter exited"}))
+        self.exit(
+            **(_exit_fields(error) if error else {"exit_code": None, "reason": "the interpreter exited"})
+        )
 
 
-def _ending(error: BaseException | None) -> dict[str, Any]:
+def _exit_fields(error: BaseException | None) -> dict[str, Any]:
     if error is None:
         return {"exit_code": 0}
     if isinstance(error, KeyboardInterrupt):

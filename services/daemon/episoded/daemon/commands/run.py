@@ -35,7 +35,7 @@ def command(
     """Run an unmodified stomp.py agent, and record its sends, receipts and exit."""
     from episoded.recorder import transport_for
     from episoded.recorder.wrapper.front import run
-    from episoded.recorder.wrapper.interpreter import Options
+    from episoded.recorder.wrapper.translator import Options
 
     if shutil.which(agent[0]) is None:
         raise InputError(

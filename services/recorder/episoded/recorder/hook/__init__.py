@@ -1,7 +1,7 @@
-"""The part of `episoded run` that lives in the agent's interpreter.
+"""The part of `episoded run` that runs in the agent's interpreter.
 
-That interpreter may be an older one that has never heard of episoded, so this package is loaded by path,
-keeps to Python 3.8's standard library, and imports nothing from outside itself.
+That interpreter may be an older one, without episoded installed. So this package is loaded by path,
+uses only Python 3.8's standard library, and imports nothing from outside itself.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ PIPE_VARIABLE = "EPISODED_RUN_PIPE"
 
 
 class _StompFinder:
-    """Waits for the agent to import stomp.py, which it may first have to put on its path."""
+    """Waits for the agent to import stomp.py, because the agent may first have to add it to sys.path."""
 
     def __init__(self, pipe: str) -> None:
         self._pipe = pipe

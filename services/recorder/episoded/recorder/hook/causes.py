@@ -1,4 +1,4 @@
-"""Which delivery the running code is working for, across threads, and whether it went wrong."""
+"""Tracks which delivery the running code is handling, across threads, and whether the handling failed."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _this_thread = threading.local()
 def follow() -> None:
     _follow_threads()
     _follow_pools()
-    _forget_at_queues()
+    _clear_cause_at_queues()
     _notice_logged_errors()
 
 
@@ -90,14 +90,14 @@ def _follow_pools() -> None:
             try:
                 return function(*args, **kwargs)
             except BaseException as error:
-                # A handler that is still running may be waiting for this, and deal with it.
+                # A handler that is still running may be waiting for this result, and catch the error.
                 if not delivery.in_handler:
                     delivery.raised(error)
                 raise
             finally:
                 cause.reset(token)
 
-        # The pool's threads start in here, and go on to serve other deliveries.
+        # `submit` may start a pool thread, which must not inherit the cause: it later serves other deliveries.
         token = cause.set(None)
         try:
             return submit(pool, work)
@@ -107,13 +107,13 @@ def _follow_pools() -> None:
     ThreadPoolExecutor.submit = submit_with_cause  # type: ignore[method-assign]
 
 
-def _forget_at_queues() -> None:
+def _clear_cause_at_queues() -> None:
     get = queue.Queue.get
 
     @functools.wraps(get)
     def get_without_cause(self: Any, *args: Any, **kwargs: Any) -> Any:
         # A worker that takes its jobs from a queue no longer works for the delivery that started it.
-        # A last-in queue is a pool of connections, as in every call that `requests` makes.
+        # A LifoQueue does not count, because `requests` uses one as its connection pool in every call.
         if getattr(_this_thread, "inherited", False) and not isinstance(self, queue.LifoQueue):
             _this_thread.inherited = False
             cause.set(None)

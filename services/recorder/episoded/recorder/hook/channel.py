@@ -1,4 +1,4 @@
-"""The pipe from the agent to its watcher. What is in it outlives the agent, even after SIGKILL."""
+"""The pipe from the agent to its watcher. Data written to it survives even a SIGKILL of the agent."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ class Channel:
         self._backlog = bytearray()
         self._dropped = 0
         self._draining = False
-        os.register_at_fork(after_in_child=self._leave_to_parent)
+        os.register_at_fork(after_in_child=self._disable_in_child)
 
     def open(self) -> None:
-        """Take the pipe. Of the processes that a script starts, the first to connect is the agent."""
+        """Claim the pipe. If a script starts several processes, the first that connects counts as the agent."""
         with self._lock:
             if self._pipe is None and not self._closed:
                 self._closed = True
-                turn = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-                fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock_file = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+                fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # Holding the reading end too means no SIGPIPE if the watcher dies.
                 self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
                 self._closed = False
@@ -59,7 +59,7 @@ class Channel:
             self._dropped += 1
 
     def _write(self) -> bool:
-        """Write what fits, and say whether that was all."""
+        """Write as much of the backlog as fits. Returns whether all of it was written."""
         if self._pipe is None:
             return True
         try:
@@ -87,7 +87,7 @@ class Channel:
             writable.register(pipe, select.POLLOUT)
             writable.poll(100)
 
-    def _leave_to_parent(self) -> None:
+    def _disable_in_child(self) -> None:
         self._lock = threading.RLock()
         if self._pipe is not None:
             self._pipe, self._closed = None, True

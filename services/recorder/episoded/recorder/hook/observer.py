@@ -1,4 +1,4 @@
-"""Watches the frames that pass through stomp.py. It only copies them out: the watcher reads them."""
+"""Watches the frames that pass through stomp.py. It only copies them to the watcher, which parses them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from . import causes
 from .causes import Delivery, cause
 from .channel import Channel
 
-_TOLD = ("SUBSCRIBE", "COMMIT", "ABORT")
+_REPORTED_COMMANDS = ("SUBSCRIBE", "COMMIT", "ABORT")
 
 
 def observe(transport_class: Any, channel: Channel) -> None:
@@ -68,14 +68,14 @@ class _Observer:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._numbers = itertools.count(1)
-        self._greetings: dict[int, dict[str, str]] = {}
+        self._connect_headers: dict[int, dict[str, str]] = {}
 
     def sending(self, transport: Any, frame: Any) -> None:
         if frame.cmd in ("CONNECT", "STOMP"):
-            self._greetings[id(transport)] = _headers(frame)
+            self._connect_headers[id(transport)] = _headers(frame)
         elif frame.cmd == "DISCONNECT":
-            self._channel.emit("leaving", id(transport), essential=True)
-        elif frame.cmd in _TOLD:
+            self._channel.emit("disconnecting", id(transport), essential=True)
+        elif frame.cmd in _REPORTED_COMMANDS:
             self._channel.emit(frame.cmd.lower(), id(transport), _headers(frame), essential=True)
 
     def sent(self, transport: Any, frame: Any, began: float) -> None:
@@ -87,29 +87,29 @@ class _Observer:
     def received(self, transport: Any, frame: Any, raw: bytes) -> Delivery | None:
         if frame.cmd == "MESSAGE":
             delivery = Delivery(next(self._numbers), self._channel)
-            # The raw frame, because decoding has already replaced any bytes that are not UTF-8.
+            # The raw frame is sent, because decoding has already replaced any bytes that are not UTF-8.
             where = frame.headers.get("subscription"), frame.headers.get("destination")
             self._channel.emit("delivered", id(transport), delivery.number, time.time(), *where, raw)
             return delivery
         if frame.cmd == "CONNECTED":
             self._channel.open()
-            facts = self._connection(transport)
-            self._channel.emit("connected", id(transport), time.time(), facts, essential=True)
+            details = self._connection(transport)
+            self._channel.emit("connected", id(transport), time.time(), details, essential=True)
         return None
 
     def _connection(self, transport: Any) -> dict[str, Any]:
-        greeting = self._greetings.pop(id(transport), {})
+        connect_headers = self._connect_headers.pop(id(transport), {})
         host, port = transport.current_host_and_port
         return {
             "pid": os.getpid(),
-            "name": greeting.get("client-id") or _listener_text(transport, "agent_name"),
+            "name": connect_headers.get("client-id") or _listener_text(transport, "agent_name"),
             "namespace": _listener_text(transport, "namespace"),
             "broker": {
                 "host": str(host),
                 "port": int(port),
-                "login": greeting.get("login"),
-                "passcode": greeting.get("passcode"),
-                "vhost": greeting.get("host"),
+                "login": connect_headers.get("login"),
+                "passcode": connect_headers.get("passcode"),
+                "vhost": connect_headers.get("host"),
                 "tls": _tls(transport.get_ssl()),
             },
         }
@@ -139,7 +139,7 @@ def _tls(settings: dict[str, Any] | None) -> dict[str, Any] | None:
     return {
         **files,
         "password": password if isinstance(password, (str, bytes)) else None,
-        # Older releases have no `verify`, and check the broker just when they are given a CA.
+        # Older releases have no `verify`, and verify the broker only if they are given a CA.
         "verify": bool(settings.get("verify", files["ca_certs"]) or settings.get("cert_validator")),
         "protocol": int(settings.get("ssl_version") or 0),
     }

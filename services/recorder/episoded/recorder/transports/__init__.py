@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from urllib.parse import unquote, urlsplit
 
 Transport = Callable[[Sequence[bytes]], object]
-"""Takes a batch of records, each one JSON object, and returns once they are safe. It may be async.
+"""Takes a batch of records, each one JSON object, and returns once they are stored. It may be async.
 
-If it raises, the batch is offered again. Its `close` method, if it has one, is called at the end.
+If it raises, the batch is retried. Its `close` method, if it has one, is called at the end.
 """
 
 RECORDS = "episoded.records"
@@ -16,7 +16,7 @@ _FORMS = "stomp://HOST:PORT, stomp+ssl://HOST:PORT, kafka://HOST:PORT or the dae
 
 
 class Refused(Exception):
-    """The other side will never take this batch, so offering it again is useless."""
+    """The receiver will never accept this batch, so it must not be retried."""
 
 
 def transport_for(url: str) -> Transport:

@@ -1,4 +1,4 @@
-"""Records straight to the daemon."""
+"""Sends records straight to the daemon."""
 
 import ssl
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class HttpTransport:
             response = self._connection.getresponse()
             answer = response.read(300).decode(errors="replace")
         finally:
-            # Between heartbeats a kept connection would outlast the server's keep-alive.
+            # The connection is not reused, because the server's keep-alive ends sooner than the next heartbeat.
             self._connection.close()
         if not 200 <= response.status < 300:
             error = Refused if response.status in _NEVER_ACCEPTED else ConnectionError

@@ -1,4 +1,4 @@
-"""Records to a Kafka topic."""
+"""Sends records to a Kafka topic."""
 
 import asyncio
 import os

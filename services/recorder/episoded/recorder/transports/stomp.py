@@ -1,7 +1,7 @@
-"""Records to a STOMP broker.
+"""Sends records to a STOMP broker.
 
-Publishing takes three kinds of frame, so it is done here: an agent needs no second STOMP library, the
-agent's own connection is never shared, and one receipt confirms a whole batch.
+Publishing needs only three kinds of frame, so no library is used. An agent needs no second STOMP library,
+the agent's own connection is never shared, and one receipt confirms a whole batch.
 """
 
 import socket
@@ -32,7 +32,7 @@ class StompTransport:
         self._address = (host, port)
         self._tls = tls
         self._timeout = timeout
-        self._greeting = {
+        self._connect_headers = {
             "accept-version": "1.1",
             "host": vhost or host,
             "login": login,
@@ -49,11 +49,11 @@ class StompTransport:
         frames = [head + record + b"\0" for record in records[:-1]]
         frames.append(_head("SEND", {**self._headers, "receipt": "batch"}) + records[-1] + b"\0")
         try:
-            link = self._socket or self._connect()
-            link.sendall(b"".join(frames))
-            _expect(link, b"RECEIPT")
+            connection = self._socket or self._connect()
+            connection.sendall(b"".join(frames))
+            _expect(connection, b"RECEIPT")
         except BaseException:
-            self._hang_up()
+            self._close_socket()
             raise
 
     def close(self) -> None:
@@ -61,21 +61,21 @@ class StompTransport:
             if self._socket is not None:
                 self._socket.sendall(_head("DISCONNECT", {}) + b"\0")
         finally:
-            self._hang_up()
+            self._close_socket()
 
     def _connect(self) -> socket.socket:
         self._socket = socket.create_connection(self._address, self._timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._tls is not None:
             self._socket = self._tls.wrap_socket(self._socket, server_hostname=self._address[0])
-        self._socket.sendall(_head("CONNECT", self._greeting) + b"\0")
+        self._socket.sendall(_head("CONNECT", self._connect_headers) + b"\0")
         _expect(self._socket, b"CONNECTED")
         return self._socket
 
-    def _hang_up(self) -> None:
-        link, self._socket = self._socket, None
-        if link is not None:
-            link.close()
+    def _close_socket(self) -> None:
+        connection, self._socket = self._socket, None
+        if connection is not None:
+            connection.close()
 
 
 def _head(command: str, headers: Mapping[str, str | None]) -> bytes:
@@ -83,13 +83,13 @@ def _head(command: str, headers: Mapping[str, str | None]) -> bytes:
     return f"{command}\n{lines}\n".encode()
 
 
-def _expect(link: socket.socket, command: bytes) -> None:
+def _expect(connection: socket.socket, command: bytes) -> None:
     answer = b""
     while b"\0" not in answer and len(answer) < _LONGEST_ANSWER:
-        chunk = link.recv(65536)
+        chunk = connection.recv(65536)
         if not chunk:
             raise ConnectionError("the broker closed the connection")
         answer += chunk
     if not answer.lstrip(b"\r\n").startswith(command):
-        said = " ".join(answer[:300].replace(b"\0", b"").decode(errors="replace").split())
-        raise ConnectionError(f"the broker answered: {said}")
+        text = " ".join(answer[:300].replace(b"\0", b"").decode(errors="replace").split())
+        raise ConnectionError(f"the broker answered: {text}")

@@ -1,4 +1,4 @@
-"""The process that stands for the agent before a shell or a supervisor."""
+"""The process that a shell or a supervisor sees as the agent."""
 
 import ctypes
 import os
@@ -14,16 +14,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from episoded.recorder.wrapper.interpreter import Options
+from episoded.recorder.wrapper.translator import Options
 from episoded.recorder.wrapper.watcher import watch
 
-# Job control stops and continues the whole group by itself; faults are this process's own.
-_NOT_PASSED = ("KILL", "STOP", "TSTP", "TTIN", "TTOU", "SEGV", "BUS", "FPE", "ILL", "TRAP", "SYS", "PIPE")
-_AWAITED = signal.valid_signals() - {getattr(signal, f"SIG{name}") for name in _NOT_PASSED}
+# Job control already signals the whole group, and a fault such as SIGSEGV concerns only this process.
+_NOT_FORWARDED = ("KILL", "STOP", "TSTP", "TTIN", "TTOU", "SEGV", "BUS", "FPE", "ILL", "TRAP", "SYS", "PIPE")
+_AWAITED = signal.valid_signals() - {getattr(signal, f"SIG{name}") for name in _NOT_FORWARDED}
 _PR_SET_CHILD_SUBREAPER = 36
 
-# It inherits the blocked signals. The pause is for supervisors that signal each process in turn.
-_WITNESS = """import os, signal, time
+# The probe inherits the blocked signals. It pauses because some supervisors signal one process after another.
+_PROBE_PROGRAM = """import os, signal, time
 while asked := os.read(0, 1):
     time.sleep(0.03)
     seen = asked[0] in signal.sigpending() and signal.sigwait(asked)
@@ -32,10 +32,10 @@ while asked := os.read(0, 1):
 
 
 def run(command: Sequence[str], options: Options) -> NoReturn:
-    """Run the command under the recorder, and end as it ends."""
+    """Run the command under the recorder, and exit with the same code or signal."""
     signal.signal(signal.SIGCHLD, lambda *_: None)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
-    # On Linux the agent becomes our child if the watcher is killed, so its exit still passes through.
+    # On Linux the agent becomes our child if the watcher is killed, so we still learn its exit code.
     with suppress(AttributeError, OSError):
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     ours, theirs = socket.socketpair()
@@ -49,44 +49,48 @@ def run(command: Sequence[str], options: Options) -> NoReturn:
         finally:
             os._exit(0)
     theirs.close()
-    _end_like(_stand_in(command, watcher, ours))
+    _exit_with(_relay_signals(command, watcher, ours))
 
 
-def _stand_in(command: Sequence[str], watcher: int, link: socket.socket) -> int:
-    news = link.makefile("rb", buffering=0)
-    agent = int(news.readline() or 0)
+def _relay_signals(command: Sequence[str], watcher: int, connection: socket.socket) -> int:
+    from_watcher = connection.makefile("rb", buffering=0)
+    agent = int(from_watcher.readline() or 0)
     if not agent:
         return 126
     code: int | None = None
     watching = True
-    with _Witness(command) as witness:
+    with _SignalProbe(command) as probe:
         while watching or code is None:
             number = signal.sigwait(_AWAITED)
-            passed_on = number != signal.SIGCHLD and not witness.also_got(number)
+            forward = number != signal.SIGCHLD and not probe.also_got(number)
             for pid, status in _reap():
                 watching = watching and pid != watcher
                 code = status if pid == agent else code
-            if code is None and select.select([link], [], [], 0)[0] and (line := news.readline()):
+            if (
+                code is None
+                and select.select([connection], [], [], 0)[0]
+                and (line := from_watcher.readline())
+            ):
                 code = int(line)
             if code is None:
                 try:
-                    os.kill(agent, number if passed_on else 0)
+                    os.kill(agent, number if forward else 0)
                 except ProcessLookupError:
                     code = None if watching else 1
     return code
 
 
-class _Witness:
-    """A bystander in the process group, which gets whatever signals the agent gets directly.
+class _SignalProbe:
+    """An idle process in our group, which shows whether a signal also reached the agent directly.
 
-    Ctrl-C and `stopasgroup` reach both the agent and us. Passing our copy on would interrupt the
+    Ctrl-C and `stopasgroup` reach both the agent and us. Forwarding our copy would interrupt the
     agent a second time, in the middle of its clean-up.
     """
 
     def __init__(self, command: Sequence[str]) -> None:
-        # With the agent's words in its command line, it is also picked out by name when the agent is.
+        # Its command line includes the agent's, so a signal that selects the agent by name reaches the probe too.
         self._process = subprocess.Popen(
-            [Path(sys.executable).resolve(), "-I", "-S", "-c", _WITNESS, *command],
+            [Path(sys.executable).resolve(), "-I", "-S", "-c", _PROBE_PROGRAM, *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -100,7 +104,7 @@ class _Witness:
                 return answers.read(1) == b"y"
         return False
 
-    def __enter__(self) -> "_Witness":
+    def __enter__(self) -> "_SignalProbe":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -115,12 +119,12 @@ def _reap() -> list[tuple[int, int]]:
     return ended
 
 
-def _end_like(code: int) -> NoReturn:
+def _exit_with(code: int) -> NoReturn:
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):
             signal.signal(-code, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
         os.kill(os.getpid(), -code)
-    # A container's first process cannot signal itself, and falls back on the shell's convention.
+    # A container's first process cannot kill itself by a signal, so it exits with 128 + the signal, as a shell does.
     os._exit(code if code >= 0 else 128 - code)

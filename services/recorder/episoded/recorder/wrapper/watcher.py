@@ -16,9 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from episoded.recorder import hook
-from episoded.recorder.courier import log
 from episoded.recorder.hook.channel import LENGTH
-from episoded.recorder.wrapper.interpreter import Interpreter, Options
+from episoded.recorder.sender import log
+from episoded.recorder.wrapper.translator import Options, Translator
 
 _PIPE_BYTES = 1 << 20
 _TICK_SECONDS = 0.25
@@ -26,7 +26,7 @@ _GATHER_SECONDS = 0.005
 
 
 def watch(command: Sequence[str], options: Options, front: socket.socket, mask: Iterable[int]) -> None:
-    """Tells the front the agent's pid and later its exit code (minus a signal's number), a line each."""
+    """Sends the front two lines: the agent's pid, and later its exit code, which is negative for a signal."""
     logging.basicConfig(format="episoded run: %(message)s", force=True)
     with tempfile.TemporaryDirectory(prefix="episoded-run-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "pipe")
@@ -36,21 +36,21 @@ def watch(command: Sequence[str], options: Options, front: socket.socket, mask: 
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         pid = _start(command, path, mask)
         os.setsid()
-        _tell(front, pid)
+        _send_number(front, pid)
 
-        interpreter = Interpreter(options, _default_name(command, pid), pid)
-        code = _Watch(pid, pipe, front, interpreter).until_exit()
-        _tell(front, code)
-    if not interpreter.exited(*((code, None) if code >= 0 else (None, _signal_name(-code)))):
+        translator = Translator(options, _default_name(command, pid), pid)
+        code = _Watch(pid, pipe, front, translator).until_exit()
+        _send_number(front, code)
+    if not translator.exited(*((code, None) if code >= 0 else (None, _signal_name(-code)))):
         log.warning("nothing was recorded: the command made no connection with stomp.py")
 
 
 class _Watch:
-    def __init__(self, pid: int, pipe: int, front: socket.socket, interpreter: Interpreter) -> None:
+    def __init__(self, pid: int, pipe: int, front: socket.socket, translator: Translator) -> None:
         self._pid = pid
         self._pipe = pipe
         self._front = front
-        self._interpreter = interpreter
+        self._translator = translator
         self._unread = bytearray()
         self._code: int | None = None
         self._ended, self._announce_end = os.pipe()
@@ -60,7 +60,7 @@ class _Watch:
         watched = [self._pipe, self._ended, self._front.fileno()]
         while self._code is None:
             ready = select.select(watched, [], [], _TICK_SECONDS)[0]
-            # The front never writes, so it has been killed; it stood for the agent.
+            # The front never writes, so a readable socket means that it was killed. That kill was meant for the agent.
             if self._front.fileno() in ready and self._code is None:
                 watched.pop()
                 with suppress(ProcessLookupError):
@@ -68,11 +68,11 @@ class _Watch:
             # Waking us for every write would cost the agent more than the write itself.
             time.sleep(_GATHER_SECONDS)
             self._read()
-            self._interpreter.tick()
+            self._translator.tick()
         self._read()
         if self._unread:
-            # The agent died with a backlog, of which we know only that there was one.
-            self._interpreter.on_dropped(1)
+            # A partial observation means that the agent died with a backlog, of unknown size.
+            self._translator.on_dropped(1)
         return self._code
 
     def _wait(self) -> None:
@@ -80,7 +80,7 @@ class _Watch:
             status = os.waitpid(self._pid, os.WUNTRACED | os.WCONTINUED)[1]
             if os.WIFEXITED(status) or os.WIFSIGNALED(status):
                 break
-            if recorder := self._interpreter.recorder:
+            if recorder := self._translator.recorder:
                 recorder.pause_heartbeats(os.WIFSTOPPED(status))
         self._code = os.waitstatus_to_exitcode(status)
         os.write(self._announce_end, b".")
@@ -96,10 +96,10 @@ class _Watch:
             del self._unread[:end]
             try:
                 # Only this user can write to the pipe, and the agent already runs as this user.
-                self._interpreter.take(*pickle.loads(data))
+                self._translator.handle(*pickle.loads(data))
             except Exception as error:
                 log.warning("an observation was lost: %r", error)
-                self._interpreter.on_dropped(1)
+                self._translator.on_dropped(1)
 
 
 def _start(command: Sequence[str], pipe: Path, mask: Iterable[int]) -> int:
@@ -122,7 +122,7 @@ def _start(command: Sequence[str], pipe: Path, mask: Iterable[int]) -> int:
         os._exit(126)
 
 
-def _tell(front: socket.socket, number: int) -> None:
+def _send_number(front: socket.socket, number: int) -> None:
     with suppress(OSError):
         front.sendall(b"%d\n" % number)
 

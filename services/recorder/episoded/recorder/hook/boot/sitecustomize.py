@@ -1,4 +1,7 @@
-"""Python runs this as the agent starts. It loads the hook, removes its own traces, and steps aside."""
+"""Python runs this as the agent starts.
+
+It loads the hook, removes this folder from the import paths, and then runs the agent's own `sitecustomize`, if any.
+"""
 
 import importlib.util
 import os

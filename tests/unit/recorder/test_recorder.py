@@ -1,8 +1,6 @@
 import asyncio
 import hashlib
 import json
-import subprocess
-import sys
 import threading
 from datetime import datetime
 from types import SimpleNamespace
@@ -24,7 +22,7 @@ def recorder_on(transport, **options):
     return Recorder("packer-1", namespace="shop", transport=transport, **options)
 
 
-def test_a_life_is_told_in_order_and_every_record_names_its_agent(sink):
+def test_a_session_is_reported_in_order_and_every_record_names_its_agent(sink):
     with recorder_on(sink, kind="packer", subscriptions=["/topic/shop"]) as recorder:
         with recorder.consume(BODY):
             recorder.sent("/topic/shop", "reply")
@@ -60,7 +58,7 @@ def test_an_exception_fails_the_receipt_and_the_agent_and_still_reaches_the_call
     assert (sink.records[-1]["exit_code"], sink.records[-1]["reason"]) == (1, "KeyError: 'size'")
 
 
-def test_a_handler_chooses_its_outcome_and_a_failure_stands(sink):
+def test_a_handler_chooses_its_outcome_but_cannot_undo_a_failure(sink):
     with recorder_on(sink) as recorder:
         with recorder.consume(BODY) as receipt:
             receipt.ignored()
@@ -155,7 +153,7 @@ def test_a_hung_transport_holds_up_neither_the_agent_nor_its_exit():
     release.set()
 
 
-def test_a_record_that_is_refused_for_good_does_not_take_its_batch_with_it(sink):
+def test_a_record_that_is_permanently_refused_does_not_take_its_batch_with_it(sink):
     def transport(batch):
         if any(len(record) > 1000 for record in batch):
             raise Refused("too large")
@@ -168,7 +166,7 @@ def test_a_record_that_is_refused_for_good_does_not_take_its_batch_with_it(sink)
     assert sink.of("agent_heartbeat")[-1]["dropped_records"] == 1
 
 
-def test_heartbeats_come_unasked_and_carry_the_state_of_the_connection(sink):
+def test_heartbeats_are_automatic_and_carry_the_state_of_the_connection(sink):
     with recorder_on(sink, heartbeat_seconds=0.02) as recorder:
         wait_until(lambda: len(sink.of("agent_heartbeat")) >= 2)
         recorder.heartbeat(connected=False)
@@ -183,22 +181,6 @@ def test_heartbeats_carry_subscriptions_that_were_made_after_the_start(sink):
         assert recorder.flush()
         recorder.heartbeat()
     assert [r["subscriptions"] for r in sink.of("agent_heartbeat")] == [["a", "b"]] * 2
-
-
-def test_an_agent_that_never_says_goodbye_is_flushed_and_loads_only_the_standard_library():
-    program = """
-import sys
-before = set(sys.modules)
-from episoded.recorder import Recorder
-recorder = Recorder("a", namespace=None, transport=lambda batch: print(b"\\n".join(batch).decode()))
-recorder.sent("/topic/t", "x")
-loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
-raise RuntimeError(loaded - sys.stdlib_module_names)
-"""
-    output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
-    _, sent, exited = map(json.loads, output.splitlines())
-    assert sent["sent_sha256"] == sha256("x")
-    assert (exited["exit_code"], exited["reason"]) == (1, "RuntimeError: {'episoded'}")
 
 
 @pytest.mark.parametrize("url", ["amqp://user:secret@127.0.0.1", "127.0.0.1:61613", "http://", ""])

@@ -1,4 +1,4 @@
-"""Turns what the hook saw of stomp.py into records."""
+"""Translates the hook's observations of stomp.py into records."""
 
 import re
 import ssl
@@ -37,7 +37,7 @@ class _Connection:
     transactions: dict[str, list[tuple[Any, ...]]] = field(default_factory=dict)
 
 
-class _AgentsBroker:
+class _AgentBrokerTransport:
     """A transport to whichever broker the agent last connected to, with the agent's own login."""
 
     def __init__(self) -> None:
@@ -58,46 +58,46 @@ class _AgentsBroker:
             in_use[1].close()
 
 
-class Interpreter:
-    """Each kind of observation is a method, `on_<kind>`."""
+class Translator:
+    """Each kind of observation is handled by a method named `on_<kind>`."""
 
     def __init__(self, options: Options, default_name: str, pid: int) -> None:
         self.recorder: Recorder | None = None
         self._options = options
         self._default_name = default_name
         self._pid = pid
-        self._born = time.time()
-        self._broker = _AgentsBroker()
+        self._started_at = time.time()
+        self._broker = _AgentBrokerTransport()
         self._connections: dict[int, _Connection] = {}
         self._deliveries: OrderedDict[int | None, tuple[Receipt, int]] = OrderedDict()
         self._delivery_bytes = 0
         self._own_sends: OrderedDict[int, None] = OrderedDict()
         self._listens = False
-        self._cut_off = False
+        self._disconnected = False
 
-    def take(self, kind: str, *details: Any) -> None:
+    def handle(self, kind: str, *details: Any) -> None:
         getattr(self, f"on_{kind}")(*details)
 
     def tick(self) -> None:
-        """The start waits a moment for the subscriptions, but an agent may never make any."""
-        if self.recorder is not None and time.time() > self._born + _SUBSCRIBING_SECONDS:
-            self._started()
+        """Sends the start record after a short wait for subscriptions, since an agent may never subscribe."""
+        if self.recorder is not None and time.time() > self._started_at + _SUBSCRIBING_SECONDS:
+            self._started_recorder()
 
     def exited(self, exit_code: int | None, signal: str | None) -> bool:
         """Returns False if there was nowhere to report to."""
         if self.recorder is None and self._options.transport is None:
             return False
-        self._started().exit(exit_code, signal=signal)
+        self._started_recorder().exit(exit_code, signal=signal)
         return True
 
-    def on_connected(self, connection: int, at: float, facts: dict[str, Any]) -> None:
+    def on_connected(self, connection: int, at: float, details: dict[str, Any]) -> None:
         self._connections[connection] = _Connection()
-        self._broker.broker = facts["broker"]
+        self._broker.broker = details["broker"]
         if self.recorder is None:
-            self._pid, self._born = facts["pid"], at
-            self.recorder = self._new_recorder(facts["name"], facts["namespace"])
+            self._pid, self._started_at = details["pid"], at
+            self.recorder = self._new_recorder(details["name"], details["namespace"])
         if not self._listens:
-            self._set_cut_off(False)
+            self._set_disconnected(False)
 
     def on_subscribe(self, connection: int, headers: dict[str, str]) -> None:
         if connection in self._connections and self.recorder is not None:
@@ -109,16 +109,16 @@ class Interpreter:
             )
             self._listens = True
             self.recorder.subscribed(destination)
-            self._set_cut_off(False)
+            self._set_disconnected(False)
 
-    def on_leaving(self, connection: int) -> None:
+    def on_disconnecting(self, connection: int) -> None:
         self._connections.pop(connection, None)
 
     def on_disconnected(self, connection: int) -> None:
         lost = self._connections.pop(connection, None)
-        # An agent that listens is not cut off by losing a second connection on which it only sends.
+        # A listening agent still counts as connected if it loses only a second connection that it sends on.
         if lost is not None and (lost.subscriptions or not self._listens):
-            self._set_cut_off(True)
+            self._set_disconnected(True)
 
     def on_delivered(
         self, connection: int, number: int, at: float, subscription: str, destination: str, frame: bytes
@@ -126,13 +126,15 @@ class Interpreter:
         subscriptions = self._connections.get(connection, _Connection()).subscriptions
         subscribed, queue = subscriptions.get(subscription, (destination, is_queue(destination)))
         body = _END_OF_HEADERS.split(frame, maxsplit=1)[-1]
-        receipt = self._started().consume(body, destination=subscribed, queue=queue, outcome="received")
-        # What is taken from a queue is lost to everyone else, whoever it was meant for.
+        receipt = self._started_recorder().consume(
+            body, destination=subscribed, queue=queue, outcome="received"
+        )
+        # A message from a queue is always reported, whoever it was meant for, because no other agent can get it.
         if queue or self._is_for_agent(destination or subscribed, body):
             receipt.begin(at=at)
-        weight = _RECEIPT_BYTES + queue * len(body)
-        self._deliveries[number] = receipt, weight
-        self._delivery_bytes += weight
+        size = _RECEIPT_BYTES + queue * len(body)
+        self._deliveries[number] = receipt, size
+        self._delivery_bytes += size
         while self._delivery_bytes > _REMEMBERED_BYTES and len(self._deliveries) > 1:
             self._delivery_bytes -= self._deliveries.popitem(last=False)[1][1]
 
@@ -152,13 +154,13 @@ class Interpreter:
             held.setdefault(transaction, []).append((headers, body, at, cause))
             return
         destination = _unescaped(headers["destination"])
-        if _bare(destination) == RECORDS:
+        if _without_topic_prefix(destination) == RECORDS:
             return
         queue = is_queue(destination) or headers.get("destination-type") == "ANYCAST"
-        self._own_sends[hash((_bare(destination), body))] = None
+        self._own_sends[hash((_without_topic_prefix(destination), body))] = None
         if len(self._own_sends) > _REMEMBERED_SENDS:
             self._own_sends.popitem(last=False)
-        self._started().sent(destination, body, caused_by=self._receipt(cause), queue=queue, at=at)
+        self._started_recorder().sent(destination, body, caused_by=self._receipt(cause), queue=queue, at=at)
 
     def on_commit(self, connection: int, headers: dict[str, str]) -> None:
         for send in self.on_abort(connection, headers):
@@ -169,7 +171,7 @@ class Interpreter:
 
     def on_dropped(self, count: int) -> None:
         if self.recorder is not None:
-            self._started().count_dropped(count)
+            self._started_recorder().count_dropped(count)
 
     def _new_recorder(self, name: str | None, namespace: str | None) -> Recorder:
         return Recorder(
@@ -180,28 +182,31 @@ class Interpreter:
             heartbeat_seconds=self._options.heartbeat_seconds,
         )
 
-    def _started(self) -> Recorder:
+    def _started_recorder(self) -> Recorder:
         self.recorder = self.recorder or self._new_recorder(None, None)
-        return self.recorder.start(pid=self._pid, at=self._born)
+        return self.recorder.start(pid=self._pid, at=self._started_at)
 
     def _receipt(self, number: int | None) -> Receipt | None:
         return self._deliveries[number][0] if number in self._deliveries else None
 
-    def _set_cut_off(self, cut_off: bool) -> None:
-        if cut_off != self._cut_off:
-            self._cut_off = cut_off
-            self._started().heartbeat(connected=not cut_off)
+    def _set_disconnected(self, disconnected: bool) -> None:
+        if disconnected != self._disconnected:
+            self._disconnected = disconnected
+            self._started_recorder().heartbeat(connected=not disconnected)
 
     def _is_for_agent(self, destination: str, body: bytes) -> bool:
-        """A topic also brings an agent its own messages, and those of other namespaces."""
-        if _bare(destination) == RECORDS or hash((_bare(destination), body)) in self._own_sends:
+        """A topic also delivers the agent's own messages, and those of other namespaces."""
+        if (
+            _without_topic_prefix(destination) == RECORDS
+            or hash((_without_topic_prefix(destination), body)) in self._own_sends
+        ):
             return False
         namespace, sender = origin_of(body)
-        agent = self._started()
+        agent = self._started_recorder()
         return sender != agent.name and (not agent.namespace or namespace in (None, agent.namespace))
 
 
-def _bare(destination: str) -> str:
+def _without_topic_prefix(destination: str) -> str:
     return destination.removeprefix("/topic/")
 
 
@@ -210,7 +215,7 @@ def _unescaped(value: str) -> str:
 
 
 def _tls_context(settings: dict[str, Any] | None) -> ssl.SSLContext | None:
-    """Trusts the broker on the same terms as the agent does."""
+    """Verifies the broker with the same TLS settings as the agent."""
     if settings is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

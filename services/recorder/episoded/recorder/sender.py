@@ -1,4 +1,4 @@
-"""The thread that carries records from the buffer to the transport, and adds heartbeats."""
+"""The thread that sends records from the buffer to the transport, and adds heartbeats."""
 
 import asyncio
 import inspect
@@ -23,13 +23,13 @@ _LONGEST_RETRY_SECONDS = 1.0
 _ASYNC_TRANSPORT_SECONDS = 30.0
 
 
-class Courier:
+class RecordSender:
     def __init__(
         self, transport: Transport, buffer: Buffer, identity: Record, heartbeat_seconds: float | None
     ) -> None:
         self.transport = transport
         self.connected = True
-        self.beating = True
+        self.sends_heartbeats = True
         self.subscriptions: list[str] | None = None
         self._buffer = buffer
         self._identity = identity
@@ -39,7 +39,7 @@ class Courier:
         self._work = threading.Event()
         self._progress = threading.Condition()
         self._batch: list[bytes] = []
-        self._last_beat = 0.0
+        self._last_heartbeat = 0.0
         self._reported_drops = 0
         self._failures = 0
         self._stopping = False
@@ -47,7 +47,7 @@ class Courier:
     def start(self) -> None:
         with suppress(RuntimeError):
             self._loop = asyncio.get_running_loop()
-        self._last_beat = time.monotonic()
+        self._last_heartbeat = time.monotonic()
         self._thread.start()
 
     def wake(self) -> None:
@@ -68,7 +68,7 @@ class Courier:
             return self._progress.wait_for(lambda: not self._has_work(), timeout)
 
     def stop(self, timeout: float) -> bool:
-        """Deliver what is left, for at most `timeout` seconds; say whether all of it went."""
+        """Send the remaining records, for at most `timeout` seconds. Returns whether all were sent."""
         deadline = time.monotonic() + timeout
         flushed = self.flush(timeout)
         self._stopping = True
@@ -84,7 +84,7 @@ class Courier:
     def _until_heartbeat(self) -> float:
         if self._heartbeat_seconds is None:
             return 3600.0
-        return self._last_beat + self._heartbeat_seconds - time.monotonic()
+        return self._last_heartbeat + self._heartbeat_seconds - time.monotonic()
 
     def _run(self) -> None:
         while not self._stopping:
@@ -110,21 +110,22 @@ class Courier:
 
     def _deliver(self) -> None:
         if self._until_heartbeat() <= 0:
-            self._last_beat = time.monotonic()
-            if self.beating:
+            self._last_heartbeat = time.monotonic()
+            if self.sends_heartbeats:
                 self._buffer.put(self.heartbeat(), "heartbeat", essential=True)
-        # Losses are told ahead of the backlog, so that nobody is judged by a record with holes in it.
+        # Dropped records are reported before the backlog is sent, so that the daemon gives the verdict `unknown`,
+        # not `unconsumed`, where a receipt is missing.
         if self._buffer.dropped > self._reported_drops:
-            beat = self.heartbeat()
-            self._send(self._encode([beat]))
-            self._reported_drops = beat["dropped_records"]
+            heartbeat = self.heartbeat()
+            self._send(self._encode([heartbeat]))
+            self._reported_drops = heartbeat["dropped_records"]
         with self._progress:
             self._batch = self._batch or self._encode(self._buffer.take(_BATCH_RECORDS, _BATCH_BYTES))
         self._buffer.count_dropped(self._send(self._batch))
         self._batch = []
 
     def _send(self, batch: list[bytes]) -> int:
-        """Returns how many records were refused for good."""
+        """Returns how many records were permanently refused. A refused batch is halved until they are found."""
         try:
             if batch:
                 self._finish(self.transport(batch))
