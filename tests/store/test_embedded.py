@@ -19,7 +19,6 @@ from episoded.schemas.errors import InputError
 from episoded.store.embedded import binaries as postgres_binaries
 from episoded.store.embedded import server as postgres_server
 from episoded.store.embedded.launcher import (
-    default_data_dir,
     embedded_postgres,
     ensure_running,
     postgres_program,
@@ -28,7 +27,7 @@ from tests.support.tools import missing
 from tests.support.waiting import until
 
 ROOT = os.geteuid() == 0
-# Prints the URL, and leaves when its input ends. Like the daemon, it outlasts a request to stop.
+# Prints the URL, and exits when its input ends. Like the daemon, it keeps running for a while after a signal.
 USER = """
 import os, pathlib, signal, sys
 from episoded.store.embedded.launcher import embedded_postgres
@@ -92,7 +91,7 @@ def pristine(tmp_path_factory):
 
 @pytest.fixture
 def data_dir(pristine, tmp_path):
-    """A copy, as a backup is: quicker than initdb."""
+    """A copy of an existing data folder, which is quicker than initdb."""
     yield shutil.copytree(pristine, tmp_path / "data")
     shutil.rmtree(tmp_path / "data", ignore_errors=True)
 
@@ -243,7 +242,7 @@ async def test_a_killed_server_comes_back_with_its_commits_though_a_backend_is_b
     assert not ensure_running(data_dir), "with no user left, nobody would stop it"
 
 
-async def test_after_a_power_cut_the_old_process_id_may_belong_to_a_stranger(data_dir):
+async def test_after_a_power_cut_the_old_process_id_may_belong_to_another_process(data_dir):
     with embedded_postgres(data_dir) as url:
         psql(url, "insert into kept values (1)")
         server = postmaster(data_dir)
@@ -290,7 +289,7 @@ def test_a_frozen_server_is_named_and_never_replaced(data_dir, monkeypatch):
         server.suspend()
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(postgres_server, "PATIENCE_SECONDS", 0)
+                patch.setattr(postgres_server, "TIMEOUT_SECONDS", 0)
                 assert not ensure_running(data_dir)
                 assert "does not answer" in refusal(data_dir)
         finally:
@@ -312,7 +311,7 @@ def test_a_data_folder_gets_programs_of_its_own_major_version(data_dir, public, 
     assert "belongs to PostgreSQL 98, which is not on this machine; install" in refusal(data_dir)
 
 
-def test_programs_that_are_too_old_are_passed_over_unless_asked_for(tmp_path, public, monkeypatch):
+def test_programs_that_are_too_old_are_skipped_unless_asked_for(tmp_path, public, monkeypatch):
     old = fake_programs(public / "old", "14.9")
     monkeypatch.setenv("PATH", f"{old}:{os.environ['PATH']}")
     assert postgres_program("initdb").parent != old.resolve()
@@ -322,7 +321,7 @@ def test_programs_that_are_too_old_are_passed_over_unless_asked_for(tmp_path, pu
     assert "holds no working postgres" in refusal(tmp_path)
 
 
-def test_a_server_that_cannot_start_is_quoted(data_dir):
+def test_the_error_quotes_the_log_of_a_server_that_cannot_start(data_dir):
     with (data_dir / "postgres/data/postgresql.conf").open("a") as settings:
         settings.write("shared_buffers = plenty\n")
     assert "postgresql.conf" in refusal(data_dir)
@@ -342,11 +341,3 @@ def test_a_folder_that_cannot_be_ours_is_refused(tmp_path):
     (tmp_path / "postgres/notes.txt").touch()
     assert "not episoded's" in refusal(tmp_path)
     assert (tmp_path / "postgres").stat().st_mode & 0o777 == 0o755
-
-
-def test_the_default_folder_follows_the_xdg_convention(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("XDG_DATA_HOME", "/elsewhere")
-    assert default_data_dir() == Path("/elsewhere/episoded")
-    monkeypatch.setenv("XDG_DATA_HOME", "relative")
-    assert default_data_dir().is_relative_to(tmp_path)

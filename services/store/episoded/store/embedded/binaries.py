@@ -35,7 +35,7 @@ class Account(NamedTuple):
 
 
 def server_account() -> Account | None:
-    """PostgreSQL refuses to run as root. None means whoever runs this program."""
+    """The account that runs the server, since PostgreSQL refuses to run as root. None means the current user."""
     if os.geteuid() != 0:
         return None
     for name in ("nobody", "daemon"):
@@ -53,7 +53,7 @@ def server_account() -> Account | None:
 def run_as(
     account: Account | None, command: Sequence[str | Path], output: int, keep: Sequence[int] = ()
 ) -> subprocess.CompletedProcess[bytes]:
-    """Runs a program out of reach of our terminal's signals, and of our variables, which hold passwords."""
+    """Runs a program without our terminal's signals, and without our environment, which holds passwords."""
     libraries = {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
     return subprocess.run(
         command,
@@ -73,13 +73,15 @@ def run_as(
 def server_folder(major: int | None, account: Account | None) -> Path:
     """The folder of a `postgres` that the account can run: of that major version, or any new enough."""
     if chosen := os.environ.get(SETTING):
-        return _checked_choice(Path(chosen).expanduser().absolute(), major, account)
+        return _check_configured_folder(Path(chosen).expanduser().absolute(), major, account)
     for folder in _installed():
         if _fits(_major(folder, account), major):
             return folder
     for folder in _bundled():
         if _fits(_major(folder, None), major):
-            return folder if account is None or _major(folder, account) else _copied_out(folder, account)
+            return (
+                folder if account is None or _major(folder, account) else _copy_for_account(folder, account)
+            )
     if major is None:
         raise InputError(
             f"found no PostgreSQL {OLDEST_SERVER}+; install one, or set {SETTING} or EPISODED_DATABASE_URL"
@@ -97,7 +99,7 @@ def client_program(name: str, major: int | None) -> Path:
     raise InputError(f"found no {name} in {beside_server.parent} or on PATH; install PostgreSQL's client")
 
 
-def _checked_choice(folder: Path, major: int | None, account: Account | None) -> Path:
+def _check_configured_folder(folder: Path, major: int | None, account: Account | None) -> Path:
     found = _major(folder, account)
     if _fits(found, major):
         return folder
@@ -105,12 +107,12 @@ def _checked_choice(folder: Path, major: int | None, account: Account | None) ->
         wanted = (
             f"the data folder belongs to {major}" if major else f"episoded needs {OLDEST_SERVER} or later"
         )
-        fault = f"holds PostgreSQL {found}, but {wanted}"
+        problem = f"holds PostgreSQL {found}, but {wanted}"
     elif account and _major(folder, None):
-        fault = f"is closed to user {account.uid}, as whom root runs the server"
+        problem = f"cannot be used by user {account.uid}, which runs the server for root"
     else:
-        fault = "holds no working postgres and initdb"
-    raise InputError(f"{folder} {fault}; mend or unset {SETTING}")
+        problem = "holds no working postgres and initdb"
+    raise InputError(f"{folder} {problem}; fix or unset {SETTING}")
 
 
 def _fits(found: int | None, wanted: int | None) -> bool:
@@ -139,7 +141,7 @@ def _installed() -> Iterator[Path]:
 
 
 def _bundled() -> list[Path]:
-    # Found without importing it: the package's own launcher adds a user and opens up folders.
+    # The package is not imported, because its own launcher adds a system user and loosens folder permissions.
     spec = find_spec(_PACKAGE)
     return _newest_first(Path(spec.origin).parent.glob("pginstall*/bin")) if spec and spec.origin else []
 
@@ -148,32 +150,35 @@ def _newest_first(folders: Iterator[Path]) -> list[Path]:
     return sorted(folders, key=lambda path: [*map(int, re.findall(r"\d+", path.parent.name))], reverse=True)
 
 
-def _copied_out(folder: Path, account: Account) -> Path:
-    """The programs find their libraries by relative paths, so the copy keeps the package's layout."""
+def _copy_for_account(folder: Path, account: Account) -> Path:
+    """Copies the bundled programs to where the account can run them.
+
+    The copy keeps the package's layout, because the programs find their libraries by relative paths.
+    """
     install, package = folder.parent, folder.parent.parent
     copy = ROOT_CACHE / f"{version(_PACKAGE)}-{install.name}"
     if not copy.exists():
         if not ROOT_CACHE.exists():
             ROOT_CACHE.mkdir(exist_ok=True)
             ROOT_CACHE.chmod(0o755)
-        draft = Path(tempfile.mkdtemp(dir=ROOT_CACHE, prefix="draft-"))
+        staging = Path(tempfile.mkdtemp(dir=ROOT_CACHE, prefix="draft-"))
         try:
             for part in (install, package.with_name(f"{_PACKAGE}.libs"), package / ".dylibs"):
                 if part.exists():
-                    target = draft / part.relative_to(package.parent)
+                    target = staging / part.relative_to(package.parent)
                     shutil.copytree(part, target, ignore=shutil.ignore_patterns("include"))
-            for path in (draft, *draft.rglob("*")):
+            for path in (staging, *staging.rglob("*")):
                 path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-            draft.rename(copy)
+            staging.rename(copy)
         except OSError:
             if not copy.exists():  # else another command made it first
                 raise
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(staging, ignore_errors=True)
     copied = copy / folder.relative_to(package.parent)
     if _major(copied, account) is None:
         raise InputError(
-            f"user {account.uid}, as whom root runs the server, cannot run {copied}/postgres; "
+            f"user {account.uid}, which runs the server for root, cannot run {copied}/postgres; "
             "install the system's PostgreSQL, or run episoded as another user"
         )
     return copied

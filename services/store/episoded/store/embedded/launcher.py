@@ -1,4 +1,4 @@
-"""A PostgreSQL of our own, which runs for as long as some command uses it."""
+"""Shares the embedded server between commands: the first one starts it, and the last one stops it."""
 
 import fcntl
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from episoded.schemas.errors import InputError
 from episoded.store.embedded.binaries import client_program
-from episoded.store.embedded.server import PATIENCE_SECONDS, POLL_SECONDS, Server, opened, try_lock
+from episoded.store.embedded.server import POLL_SECONDS, TIMEOUT_SECONDS, Server, opened, try_lock
 from episoded.store.embedded.sockets import listening, socket_folder, url
 
 
@@ -25,23 +25,23 @@ def default_data_dir() -> Path:
 
 
 def postgres_program(name: str, data_dir: Path | None = None) -> Path:
-    """psql, pg_dump and so on. Given a data folder, of its major version, as pg_dump needs."""
-    with _explained(data_dir):
+    """Finds a client such as psql. With a data folder, it has that folder's major version, which pg_dump needs."""
+    with _as_input_error(data_dir):
         return client_program(name, Server(data_dir).major() if data_dir else None)
 
 
 @contextmanager
 def embedded_postgres(data_dir: Path) -> Iterator[str]:
-    """Joins the folder's server, creating and starting it if need be, and yields its URL."""
+    """Yields the URL of the folder's server, which is created and started if necessary."""
     with ExitStack() as stack:
-        with _explained(data_dir):
+        with _as_input_error(data_dir):
             server = Server(data_dir)
             _make_home(server.home)
-            # Each user holds a shared lock, which the kernel drops however the user ends.
-            membership = stack.enter_context(opened(server.home / "users.lock"))
-            with _turn(server):
-                fcntl.flock(membership, fcntl.LOCK_SH)
-                stack.callback(_leave, server, membership)
+            # Each process that uses the server holds a shared lock. The kernel drops it even if the process is killed.
+            users_lock = stack.enter_context(opened(server.home / "users.lock"))
+            with _exclusive_access(server):
+                fcntl.flock(users_lock, fcntl.LOCK_SH)
+                stack.callback(_leave, server, users_lock)
                 server.start()
             address = url(socket_folder(server.cluster))
         yield address
@@ -50,9 +50,9 @@ def embedded_postgres(data_dir: Path) -> Iterator[str]:
 def ensure_running(data_dir: Path) -> bool:
     """Inside `embedded_postgres`: if the server died, starts it again at the same URL and returns True.
 
-    It does not wait while the server lives, but blocks during a restart, so call it in a thread.
+    It returns at once if the server is running, but blocks during a restart, so call it in a thread.
     """
-    with _explained(data_dir):
+    with _as_input_error(data_dir):
         server = Server(data_dir)
         if listening(socket_folder(server.cluster)):
             return False
@@ -60,13 +60,13 @@ def ensure_running(data_dir: Path) -> bool:
             raise InputError(
                 f"{server.cluster} has gone; restore it, or start episoded again for an empty one"
             )
-        with _turn(server), opened(server.home / "users.lock") as membership:
+        with _exclusive_access(server), opened(server.home / "users.lock") as users_lock:
             # A call from a thread may come after the last user has left, and nobody would stop the server.
-            return not try_lock(membership) and server.start()
+            return not try_lock(users_lock) and server.start()
 
 
 def _make_home(home: Path) -> None:
-    """Our folder inside the user's. Its mode is what keeps others from the socket and the data."""
+    """Creates our folder in the data folder. Only its mode protects the socket and the data from other users."""
     home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.mkdir(mode=0o700, exist_ok=True)
     found = home.stat()
@@ -78,24 +78,24 @@ def _make_home(home: Path) -> None:
         home.chmod(0o700)
 
 
-def _leave(server: Server, membership: int) -> None:
+def _leave(server: Server, users_lock: int) -> None:
     # If the folder was deleted, the server notices within a minute and stops by itself.
-    with _explained(server.home.parent), suppress(FileNotFoundError), _turn(server):
-        fcntl.flock(membership, fcntl.LOCK_UN)
-        if try_lock(membership):
-            fcntl.flock(membership, fcntl.LOCK_UN)
+    with _as_input_error(server.home.parent), suppress(FileNotFoundError), _exclusive_access(server):
+        fcntl.flock(users_lock, fcntl.LOCK_UN)
+        if try_lock(users_lock):
+            fcntl.flock(users_lock, fcntl.LOCK_UN)
             server.stop()
             if (link := socket_folder(server.cluster)) != server.cluster:
                 link.unlink()
 
 
 @contextmanager
-def _turn(server: Server) -> Iterator[None]:
-    """Joining, leaving and restarting happen one at a time."""
-    give_up = time.monotonic() + 2 * PATIENCE_SECONDS
-    with opened(server.home / "turn.lock") as turn:
-        while not try_lock(turn):
-            if time.monotonic() > give_up:
+def _exclusive_access(server: Server) -> Iterator[None]:
+    """Lets only one process at a time start using the server, stop using it, or restart it."""
+    deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
+    with opened(server.home / "turn.lock") as lock:
+        while not try_lock(lock):
+            if time.monotonic() > deadline:
                 raise InputError(
                     f"another command is still starting or stopping the PostgreSQL of {server.home}; "
                     f"resume it if it is suspended, or see {server.log}"
@@ -104,16 +104,16 @@ def _turn(server: Server) -> Iterator[None]:
         try:
             yield
         finally:
-            fcntl.flock(turn, fcntl.LOCK_UN)  # a child that was forked meanwhile would keep it
+            fcntl.flock(lock, fcntl.LOCK_UN)  # a child that was forked meanwhile would keep the lock
 
 
 @contextmanager
-def _explained(data_dir: Path | None) -> Iterator[None]:
+def _as_input_error(data_dir: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror or error
         raise InputError(
             f"the embedded PostgreSQL cannot use {error.filename or data_dir}: {cause}; "
-            "mend that, or set EPISODED_DATA_DIR or EPISODED_DATABASE_URL"
+            "fix that, or set EPISODED_DATA_DIR or EPISODED_DATABASE_URL"
         ) from error

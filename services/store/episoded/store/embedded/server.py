@@ -1,4 +1,4 @@
-"""Creates, starts and stops the server of one data folder. Callers take turns.
+"""Creates, starts and stops the server of one data folder. Only one process may call at a time.
 
 Every process of the server, and of initdb, inherits a lock on `server.lock`. A free lock proves that all of
 them are gone, which a process id cannot: ids are reused, and backends outlive a killed postmaster.
@@ -16,17 +16,21 @@ from pathlib import Path
 
 from episoded.schemas.errors import InputError
 from episoded.store.embedded.binaries import Account, run_as, server_account, server_folder
-from episoded.store.embedded.sockets import PORT, ROLE, SOCKET, Answer, ping, socket_folder
+from episoded.store.embedded.sockets import PORT, ROLE, SOCKET, PingResult, ping, socket_folder
 
-PATIENCE_SECONDS = 60.0
+TIMEOUT_SECONDS = 60.0
 POLL_SECONDS = 0.005
-_LARGEST_LOG = 10 * 2**20
+_MAX_LOG_BYTES = 10 * 2**20
 _PROC = Path("/proc")
 _TITLE = "episoded-"
 
 
-def _first_settings() -> str:
-    """Hashes index the messages, so a batch touches pages all over; each is logged whole after a checkpoint."""
+def _initial_settings() -> str:
+    """A large cache and rare checkpoints.
+
+    Messages are indexed by hash, so a batch touches many pages, and each is written whole to the WAL the first time
+    that it changes after a checkpoint.
+    """
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
     return f"shared_buffers = {min(max(memory_mb // 8, 128), 2048)}MB\nmax_wal_size = 8GB\n"
 
@@ -68,41 +72,41 @@ class Server:
             ) from None
 
     def start(self) -> bool:
-        """Returns, once the server takes connections, whether it had to be launched."""
+        """Waits until the server accepts connections. Returns whether it had to be launched."""
         folder, launches = socket_folder(self.cluster), 0
-        give_up = time.monotonic() + PATIENCE_SECONDS
-        while (answer := ping(folder)) is not Answer.READY:
-            if self._gone():
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while (result := ping(folder)) is not PingResult.READY:
+            if self._has_exited():
                 if launches == 2:  # the first may have been killed as it started
                     raise self._failure("did not start")
                 self._launch()
                 launches += 1
-            elif answer is Answer.NONE and not launches:
-                self._end_orphans()
-                if time.monotonic() > give_up:
+            elif result is PingResult.NONE and not launches:
+                self._stop_orphans()
+                if time.monotonic() > deadline:
                     raise InputError(
                         f"the PostgreSQL of {self.home} runs but does not answer; "
                         "it may be suspended, or running on another host: stop it there"
                     )
-            elif time.monotonic() > give_up + 10 * PATIENCE_SECONDS:  # recovery may have much to replay
+            elif time.monotonic() > deadline + 10 * TIMEOUT_SECONDS:  # recovery may have much to replay
                 raise InputError(f"the PostgreSQL of {self.home} is still not ready; see {self.log}")
-            time.sleep(POLL_SECONDS if answer is Answer.NONE else 4 * POLL_SECONDS)
+            time.sleep(POLL_SECONDS if result is PingResult.NONE else 4 * POLL_SECONDS)
         return launches > 0
 
     def stop(self) -> None:
         """A server that is slow to stop is left to finish; the next start waits for it."""
-        give_up = time.monotonic() + PATIENCE_SECONDS
-        told = False
-        while not self._gone() and time.monotonic() < give_up:
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        signalled = False
+        while not self._has_exited() and time.monotonic() < deadline:
             if (postmaster := self._postmaster()) is None:
-                self._end_orphans()
-            elif not told:
+                self._stop_orphans()
+            elif not signalled:
                 with suppress(ProcessLookupError):
                     os.kill(postmaster, signal.SIGINT)  # fast shutdown
-                told = True
+                signalled = True
             time.sleep(POLL_SECONDS)
 
-    def _gone(self) -> bool:
+    def _has_exited(self) -> bool:
         with opened(self._lock) as lock:
             return try_lock(lock)
 
@@ -111,15 +115,15 @@ class Server:
         major = self.major()
         programs = server_folder(major, account)
         with suppress(FileNotFoundError):
-            if self.log.stat().st_size > _LARGEST_LOG:
+            if self.log.stat().st_size > _MAX_LOG_BYTES:
                 self.log.replace(self.log.with_suffix(".log.1"))
         if major is None:
             self._create(programs, account)
         if account and self.cluster.stat().st_uid != account.uid:  # root has restored it from a copy
             for entry in (*self.cluster.rglob("*"), self.cluster):
                 os.chown(entry, *account, follow_symlinks=False)
-        self._forget_last_run()
-        with _handed_over(self.cluster, account) as (path, descriptor):
+        self._remove_stale_lock_files()
+        with _path_for_server(self.cluster, account) as (path, descriptor):
             settings = {
                 "listen_addresses": "",
                 "unix_socket_directories": path if account else socket_folder(self.cluster),
@@ -130,7 +134,7 @@ class Server:
                 "cluster_name": self._name(),
             }
             options = [f"--{name}={value}" for name, value in settings.items()]
-            # Through a shell that leaves at once, so that the server is no child of any one user.
+            # A shell starts the server and exits at once, so that the server is not the child of any one command.
             detached: list[str | Path] = [
                 "/bin/sh",
                 "-c",
@@ -144,23 +148,23 @@ class Server:
             self._run(detached, account, descriptor)
 
     def _create(self, programs: Path, account: Account | None) -> None:
-        """The cluster gets its name only when whole, so a half-made one is never taken for data."""
-        draft = self.home / "draft"
-        if draft.exists():
-            shutil.rmtree(draft)
-        draft.mkdir(mode=0o700)
+        """The cluster is renamed into place when it is complete, so a half-made one is never mistaken for data."""
+        staging = self.home / "draft"
+        if staging.exists():
+            shutil.rmtree(staging)
+        staging.mkdir(mode=0o700)
         if account:
-            os.chown(draft, *account)
+            os.chown(staging, *account)
         options = [f"--username={ROLE}", "--auth-local=trust", "--auth-host=reject", "--data-checksums"]
         # The C locale sorts alike everywhere, so an upgrade of the system cannot spoil an index.
         options += ["--encoding=UTF8", "--locale=C", "--no-instructions"]
-        with _handed_over(draft, account) as (path, descriptor):
+        with _path_for_server(staging, account) as (path, descriptor):
             if not self._run([programs / "initdb", "-D", f"{path}/new", *options], account, descriptor):
                 raise self._failure("could not be created")
-        with (draft / "new" / "postgresql.conf").open("a") as settings:
-            settings.write(_first_settings())
-        (draft / "new").rename(self.cluster)
-        draft.rmdir()
+        with (staging / "new" / "postgresql.conf").open("a") as settings:
+            settings.write(_initial_settings())
+        (staging / "new").rename(self.cluster)
+        staging.rmdir()
         for folder in (self.home, self.home.parent):
             with opened(folder, os.O_RDONLY) as descriptor:
                 os.fsync(descriptor)
@@ -171,8 +175,8 @@ class Server:
             self._log_start = os.fstat(log).st_size
             return run_as(account, command, log, keep=(lock, folder)).returncode == 0
 
-    def _forget_last_run(self) -> None:
-        """PostgreSQL would take a zombie, or a stranger with the old process id, for a running server."""
+    def _remove_stale_lock_files(self) -> None:
+        """PostgreSQL would mistake a zombie, or another process with the old process id, for a running server."""
         with suppress(FileNotFoundError):
             # A server that was started by hand holds no lock of ours, so its files must stay.
             if f"--cluster_name={_TITLE}".encode() in (self.cluster / "postmaster.opts").read_bytes():
@@ -180,7 +184,7 @@ class Server:
                     (self.cluster / name).unlink(missing_ok=True)
 
     def _name(self) -> str:
-        """It shows in the title of each process, and differs for a copy of the folder."""
+        """The cluster name. It is in the title of each server process, and differs for a copy of the folder."""
         found = self.home.stat()
         return f"{_TITLE}{found.st_dev:x}-{found.st_ino:016x}"
 
@@ -195,8 +199,8 @@ class Server:
             return None
         return pid
 
-    def _end_orphans(self) -> None:
-        """A backend that is deep in a query does not notice that its postmaster was killed."""
+    def _stop_orphans(self) -> None:
+        """A backend that is busy with a query does not notice that its postmaster was killed."""
         if self._postmaster() is not None:
             return
         title = f"postgres: {self._name()}: ".encode()
@@ -207,17 +211,18 @@ class Server:
 
     def _failure(self, what: str) -> InputError:
         written = self.log.read_bytes()[self._log_start :].decode(errors="replace")
-        # "The database system is starting up" only answers our own pings.
+        # "The database system is starting up" is only the reply to our own pings, and not a cause.
         causes = re.findall(r"(?:FATAL|PANIC|error): +(?!the database system is)(\S.*)", written)
         cause = (causes or written.splitlines() or ["it gave no reason"])[-1]
         return InputError(f"the embedded PostgreSQL {what}: {cause}; see {self.log}")
 
 
 @contextmanager
-def _handed_over(folder: Path, account: Account | None) -> Iterator[tuple[str, int]]:
+def _path_for_server(folder: Path, account: Account | None) -> Iterator[tuple[str, int]]:
     """A path by which the server reaches the folder, and a descriptor that it must inherit.
 
-    The folders above are closed to root's server account, and stay so: the descriptor leads past them.
+    Under root, the server's account cannot enter the parent folders. The descriptor gives it access without
+    changing their permissions.
     """
     if account and not (_PROC / "self/fd").exists():
         raise InputError(

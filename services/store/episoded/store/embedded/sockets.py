@@ -18,16 +18,16 @@ SOCKET = f".s.PGSQL.{PORT}"
 _LONGEST_SOCKET_PATH = 100
 
 
-class Answer(Enum):
+class PingResult(Enum):
     NONE = auto()
     NOT_YET = auto()  # starting, recovering or stopping
     READY = auto()
 
 
 def socket_folder(cluster: Path) -> Path:
-    """The cluster's folder or, where its path will not do as a host, a link to it that is made here."""
+    """The cluster's folder or, if that path cannot be used as a host name, a short link to it, created here."""
     path = os.fsencode(cluster / SOCKET)
-    # Clients take a comma for a list of hosts.
+    # Clients read a comma as a separator between hosts.
     if len(path) <= _LONGEST_SOCKET_PATH and path.isascii() and b"," not in path:
         return cluster
     # Not TMPDIR, which may be long itself.
@@ -40,7 +40,7 @@ def socket_folder(cluster: Path) -> Path:
     try:
         link.symlink_to(cluster)
     except FileExistsError:
-        os.utime(link, follow_symlinks=False)  # cleaners of /tmp go by age
+        os.utime(link, follow_symlinks=False)  # so that a cleaner of /tmp does not remove it as old
     return link
 
 
@@ -49,7 +49,7 @@ def url(folder: Path) -> str:
 
 
 def listening(folder: Path) -> bool:
-    """Never waits, even for a frozen server."""
+    """Whether a server has the socket open. It never waits, even for a frozen server."""
     with socket.socket(socket.AF_UNIX) as client:
         client.setblocking(False)
         try:
@@ -57,11 +57,11 @@ def listening(folder: Path) -> bool:
         except (FileNotFoundError, ConnectionRefusedError):
             return False
         except BlockingIOError:
-            pass  # its queue is full, so it is there
+            pass  # the connection queue is full, so a server is listening
     return True
 
 
-def ping(folder: Path) -> Answer:
+def ping(folder: Path) -> PingResult:
     """Begins a session, as pg_isready does, without the cost of a process."""
     startup = struct.pack("!HH", 3, 0) + f"user\0{ROLE}\0database\0{DATABASE}\0\0".encode()
     with socket.socket(socket.AF_UNIX) as client:
@@ -71,7 +71,7 @@ def ping(folder: Path) -> Answer:
             client.sendall(struct.pack("!I", len(startup) + 4) + startup)
             reply = client.recv(4096)
         except OSError:
-            return Answer.NONE
+            return PingResult.NONE
     if not reply:
-        return Answer.NONE
-    return Answer.NOT_YET if b"C57P03\0" in reply else Answer.READY  # cannot_connect_now
+        return PingResult.NONE
+    return PingResult.NOT_YET if b"C57P03\0" in reply else PingResult.READY  # cannot_connect_now
