@@ -24,7 +24,6 @@ from episoded.store.projector.follower import is_followed
 from episoded.store.projector.projection import Projection
 from episoded.store.projector.projector import Projector
 
-
 T = TypeVar("T")
 
 
