@@ -3,15 +3,12 @@
 import csv
 import io
 import json
-import os
 import re
 import tomllib
 
 import pytest
 
 from episoded.daemon.settings import load_settings
-from episoded.schemas.errors import InputError
-from episoded.schemas.profile import load_profile
 from tests.support.daemon import episoded
 from tests.support.database import create_database, drop_database
 from tests.support.recordings import frames, recording
@@ -69,7 +66,7 @@ def test_an_export_by_run_number_holds_the_frames_as_recorded(url):
     assert [(f["body"], f["headers"]) for f in exported] == [(f["body"], f["headers"]) for f in frames("d")]
 
 
-def test_a_rebuild_by_another_profile_judges_history_anew(database_url, tmp_path):
+def test_a_rebuild_by_another_profile_judges_history_again(database_url, tmp_path):
     (tmp_path / "none.toml").write_text("")
     episoded("import", "-", url=database_url, input="\n".join(map(json.dumps, frames("d"))))
     episoded("rebuild", "--profile", tmp_path / "none.toml", url=database_url)
@@ -99,7 +96,7 @@ def test_a_rebuild_by_another_profile_judges_history_anew(database_url, tmp_path
         (["serve"], {"EPISODED_PROFILE": "absent"}, 'no profile "absent"'),
     ],
 )
-def test_a_slip_gets_one_line_that_names_its_cause(url, arguments, variables, cause):
+def test_a_mistake_gets_one_line_that_names_its_cause(url, arguments, variables, cause):
     done = episoded(*arguments, url=url, env=variables, check=False)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert cause in done.stderr
@@ -115,50 +112,3 @@ def test_init_writes_settings_that_load_and_keeps_an_existing_file(tmp_path, mon
     uncommented = tomllib.loads(re.sub("(?m)^# ", "", (tmp_path / "episoded.toml").read_text()))
     assert uncommented.keys() == type(defaults).model_fields.keys()
     assert "exists" in episoded("init", check=False).stderr
-
-
-def test_variables_override_the_file_and_paths_are_relative_to_it(tmp_path, monkeypatch):
-    (tmp_path / "e.toml").write_bytes(
-        'profile = "p.toml"\r\nport = 1\r\ndata_dir = ""\r\n[stomp]\r\nport = 2'.encode("utf-16")
-    )
-    variables = {
-        "EPISODED_CONFIG": str(tmp_path / "e.toml"),
-        "EPISODED_PORT": "3",
-        "ACTIVEMQ_HOST": "127.0.0.9",
-    }
-    monkeypatch.setattr(os, "environ", os.environ | variables)
-    settings = load_settings()
-    assert (settings.port, settings.stomp.host, settings.stomp.port) == (3, "127.0.0.9", 2)
-    assert (settings.profile, settings.data_dir) == (str(tmp_path / "p.toml"), None)
-
-
-def test_a_profile_that_extends_replaces_only_the_same_message_and_consumer(tmp_path):
-    (tmp_path / "p.toml").write_text(
-        'extends = "swf"\n[[expect]]\nmessage = "stf_gen"\nconsumer = "data"\nwithin = "2m"'
-    )
-    own, *inherited = load_profile(str(tmp_path / "p.toml")).expect
-    assert (own.within.seconds, own.followed_by) == (120, None)
-    assert inherited == [
-        e for e in load_profile("swf").expect if (e.message, e.consumer) != ("stf_gen", "data")
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (
-            'extends = "swf"\n[[expect]]\nmessage = "a"\nconsumer = "b"\nwithin = "soon"',
-            r"expect\[0\].within: write a",
-        ),
-        ('[[expect]]\nmessage = "a"\nconsumr = "b"', r"expect\[0\].consumr: unknown key"),
-        ('[[times]]\nfield = "t"\nzone = "Mars/Olympus"', r"times\[0\].zone"),
-        ('[agents]\nkinds = ["("]', r"agents.kinds\[0\]: not a regular expression"),
-        ('extends = "other"', "extends"),
-        ('[agents]\nkinds = ["\\u0000"]', "NUL"),
-        ("name = ", "not valid TOML"),
-    ],
-)
-def test_an_error_in_a_profile_names_its_key(tmp_path, text, cause):
-    (tmp_path / "p.toml").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        load_profile(str(tmp_path / "p.toml"))

@@ -53,18 +53,18 @@ def _root(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Users' text must print under any locale.
+        # Text from messages must print under any locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(standalone_mode=False))
     except InputError as error:
-        _refuse(str(error))
+        _exit_with_error(str(error))
     except typer.Abort:
         sys.exit(130)
     except typer.TyperException as error:
-        _refuse(f"{error.format_message()} See --help.")
+        _exit_with_error(f"{error.format_message()} See --help.")
 
 
-def _refuse(reason: str) -> None:
+def _exit_with_error(reason: str) -> None:
     print(f"episoded: {' '.join(reason.split())}", file=sys.stderr)
     sys.exit(2)

@@ -1,4 +1,4 @@
-"""Settings, from `episoded.toml` and from EPISODED_* variables, which win."""
+"""Settings, from `episoded.toml` and from EPISODED_* variables, which override the file."""
 
 import os
 from pathlib import Path
@@ -43,14 +43,20 @@ class Settings(BaseSettings):
         pattern=r"^https?://\S+$",
         description="The address that people use, for links and behind a proxy.",
     )
-    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least to log.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The lowest level to log."
+    )
     monitor_url: SecretStr | None = Field(
         None, description="The monitor's database, as a postgresql:// URL. It is only read."
     )
-    panda_url: SecretStr | None = Field(None, description="PanDA's database, likewise.")
-    poll_seconds: float = Field(2, ge=0.05, le=3600, description="The pause between polls of those two.")
+    panda_url: SecretStr | None = Field(
+        None, description="PanDA's database, as a postgresql:// URL. It is only read."
+    )
+    poll_seconds: float = Field(
+        2, ge=0.05, le=3600, description="The pause between polls of the monitor and PanDA."
+    )
     query_seconds: float = Field(
-        15, ge=0.1, le=3600, description="The longest that a query of them may take."
+        15, ge=0.1, le=3600, description="The time limit for a query of the monitor or PanDA."
     )
     kafka: KafkaSettings | None = Field(None, description="Record from Kafka.")
     stomp: StompSettings | None = Field(
@@ -74,27 +80,27 @@ def load_settings() -> Settings:
     named = os.environ.get("EPISODED_CONFIG")
     path = Path(named).expanduser() if named else DEFAULT_FILE
     found = read_toml(path) if named or path.exists() else {}
-    # As with a variable, an empty value is no value.
-    written: dict[str, Any] = {key: value for key, value in found.items() if value != ""}
-    _anchor_paths(written, path.parent)
-    if (testbed := stomp_from_environment(os.environ)) and isinstance(written.get("stomp", {}), dict):
-        written["stomp"] = testbed | written.get("stomp", {})
+    # An empty value counts as unset, as it does for a variable.
+    from_file: dict[str, Any] = {key: value for key, value in found.items() if value != ""}
+    _resolve_paths(from_file, path.parent)
+    if (testbed := stomp_from_environment(os.environ)) and isinstance(from_file.get("stomp", {}), dict):
+        from_file["stomp"] = testbed | from_file.get("stomp", {})
     try:
-        if misplaced := [key for key in written if key.startswith("_")]:
+        if misplaced := [key for key in from_file if key.startswith("_")]:
             raise InputError(f"{path}: {misplaced[0]}: unknown key")
-        return Settings(**written)
+        return Settings(**from_file)
     except ValidationError as error:
-        raise InputError(f"{describe_invalid(error)}; mend {path} or the EPISODED_* variable") from error
+        raise InputError(f"{describe_invalid(error)}; fix {path} or the EPISODED_* variable") from error
     except SettingsError as error:
         raise InputError(f"{error}; give that EPISODED_* variable as JSON") from error
 
 
-def _anchor_paths(written: dict[str, Any], folder: Path) -> None:
+def _resolve_paths(from_file: dict[str, Any], folder: Path) -> None:
     """A path in the file is relative to the file, wherever the command is run."""
-    for key, value in written.items():
+    for key, value in from_file.items():
         if isinstance(value, dict):
-            _anchor_paths(value, folder)
+            _resolve_paths(value, folder)
         elif isinstance(value, str) and value:
             is_path = key.endswith(("_file", "_dir")) or (key == "profile" and value != DEFAULT_PROFILE)
             if is_path:
-                written[key] = str(folder / Path(value).expanduser())
+                from_file[key] = str(folder / Path(value).expanduser())

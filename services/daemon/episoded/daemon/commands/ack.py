@@ -27,18 +27,18 @@ def command(
     who: Who = None,
     _config: ConfigFile = None,
 ) -> None:
-    """Acknowledge alerts. That holds until more messages are at fault."""
+    """Acknowledge alerts. An acknowledgement lasts until the alert's message count grows."""
     from episoded.consumption.alerts.operator_actions import Ack
     from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_views
 
     async def acknowledge(store: "Store") -> None:
         alerts = {row["alert_id"]: row for name in names for row in await _find(store, name)}
-        remarks = [
+        acks = [
             Ack(alert_id=alert_id, who=who or login(), why=why, message_count=row["message_count"])
             for alert_id, row in alerts.items()
         ]
-        await record(store, remarks)
+        await record(store, acks)
         for alert_id, row in alerts.items():
             say(f"acknowledged {alert_id}: {row['summary']}")
 
@@ -56,7 +56,6 @@ async def _find(store: "Store", name: str) -> list["Record"]:
             f'"{name}" is no alert, and no episode with an open one; `episoded alerts` lists them'
         )
     if len(rows) > 1:
-        raise InputError(
-            f'several alerts begin with "{name}"; name one of {", ".join(row[0] for row in rows)}'
-        )
+        matches = ", ".join(row["alert_id"] for row in rows)
+        raise InputError(f'several alerts begin with "{name}"; name one of {matches}')
     return rows

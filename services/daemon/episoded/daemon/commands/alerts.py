@@ -7,22 +7,22 @@ from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
 
-_CHOSEN = "from episoded.alerts where ($1::text is null or namespace = $1) and ($2 or state = 'open')"
+_FILTER = "from episoded.alerts where ($1::text is null or namespace = $1) and ($2 or state = 'open')"
 _ORDER = "order by state, raised_at desc, alert_id"
-_BRIEF = """
+_TABLE_COLUMNS = """
 alert_id, case when state = 'resolved' then state when acknowledged_at is not null then 'acknowledged'
                when muted then 'muted' else state end as state,
 raised_at, namespace, episode_id, kind, summary
 """
-_UNANSWERED = f"select count(*) {_CHOSEN} and acknowledged_at is null and not muted"
+_COUNT_UNACKNOWLEDGED = f"select count(*) {_FILTER} and acknowledged_at is null and not muted"
 
 
 def command(
     check: Annotated[
-        bool, typer.Option("--check", help="Exit 1 while one is open, and neither acknowledged nor muted.")
+        bool, typer.Option("--check", help="Exit 1 if an alert is open, and neither acknowledged nor muted.")
     ] = False,
     namespace: Annotated[str | None, typer.Option(help="Only this namespace.")] = None,
-    resolved_too: Annotated[bool, typer.Option("--all", help="The resolved ones too.")] = False,
+    resolved_too: Annotated[bool, typer.Option("--all", help="Include resolved alerts.")] = False,
     format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
@@ -31,13 +31,13 @@ def command(
     from episoded.daemon.wiring import with_views
     from episoded.store.events import storable
 
-    query = f"select {_BRIEF if format == Format.TABLE else '*'} {_CHOSEN} {_ORDER}"
-    space = namespace and storable(namespace)
+    query = f"select {_TABLE_COLUMNS if format == Format.TABLE else '*'} {_FILTER} {_ORDER}"
+    namespace_filter = namespace and storable(namespace)
 
     async def show(store: "Store") -> bool:
         empty = "no alerts" if resolved_too else "no open alerts"
-        await print_query(store.pool, format, query, space, resolved_too, empty=empty)
-        return check and await store.pool.fetchval(_UNANSWERED, space, False) > 0
+        await print_query(store.pool, format, query, namespace_filter, resolved_too, empty=empty)
+        return check and await store.pool.fetchval(_COUNT_UNACKNOWLEDGED, namespace_filter, False) > 0
 
     if with_views(show):
         raise typer.Exit(1)

@@ -11,7 +11,7 @@ def command(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     _config: ConfigFile = None,
 ) -> None:
-    """Write the whole database to one file. Capture goes on meanwhile."""
+    """Write the whole database to one file. Capture continues meanwhile."""
     from episoded.daemon.operations.backups import back_up
     from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_store

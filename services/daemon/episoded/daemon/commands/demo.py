@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
 
 _TIME_TO_OPEN_A_BROWSER = timedelta(seconds=4)
-# All other settings keep their defaults, so no broker, database or route of the user's is ever reached.
-_KEPT = ("host", "port", "token", "public_url", "log_level")
+# All other settings keep their defaults, so the demo never contacts the user's brokers, databases or routes.
+_KEPT_SETTINGS = ("host", "port", "token", "public_url", "log_level")
 _KEPT_FROM_VARIABLES = ("database_url", "data_dir")
 
 
@@ -34,18 +34,18 @@ def command(
     from episoded.daemon.settings import Settings, load_settings
     from episoded.daemon.wiring import with_store
 
-    usual = load_settings()
-    stores = [name for name in _KEPT_FROM_VARIABLES if os.environ.get(f"EPISODED_{name.upper()}")]
-    chosen: dict[str, Any] = {name: getattr(usual, name) for name in (*_KEPT, *stores)}
-    chosen["port"] = _if_free(usual.host, usual.port) if port is None else port
+    configured = load_settings()
+    store_settings = [name for name in _KEPT_FROM_VARIABLES if os.environ.get(f"EPISODED_{name.upper()}")]
+    chosen: dict[str, Any] = {name: getattr(configured, name) for name in (*_KEPT_SETTINGS, *store_settings)}
+    chosen["port"] = _port_if_free(configured.host, configured.port) if port is None else port
     with ExitStack() as temporary:
         chosen["profile"] = str(temporary.enter_context(as_file(PROFILE)))
-        if not stores:
+        if not store_settings:
             chosen["data_dir"] = Path(temporary.enter_context(TemporaryDirectory(prefix="episoded-demo-")))
         with_store(lambda store: _demo(store, speed), Settings.model_construct(**chosen))
 
 
-def _if_free(host: str, port: int) -> int:
+def _port_if_free(host: str, port: int) -> int:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError:
@@ -54,7 +54,7 @@ def _if_free(host: str, port: int) -> int:
 
 
 async def _demo(store: "Store", speed: float) -> None:
-    from episoded.daemon.demo.play import RECORDING, Play, count_runs
+    from episoded.daemon.demo.play import RECORDING, Simulation, count_runs
     from episoded.daemon.demo.script import Script
     from episoded.daemon.operations.file_import import import_files
     from episoded.daemon.service import serve
@@ -66,7 +66,7 @@ async def _demo(store: "Store", speed: float) -> None:
         print(address, flush=True)
         say(f"Open that address, and choose {script.execution}: a simulated run, starting now.")
         token = store.settings.token
-        await Play(script, store.pool, address, token.get_secret_value() if token else None).run()
+        await Simulation(script, store.pool, address, token.get_secret_value() if token else None).run()
         say("The simulated run is over. The view stays up for replay; Ctrl-C ends it.")
 
     with as_file(RECORDING) as recording:

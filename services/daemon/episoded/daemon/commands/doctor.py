@@ -7,13 +7,11 @@ from episoded.schemas.errors import InputError
 
 
 def command(
-    notify: Annotated[
-        bool, typer.Option("--notify", help="Also send a trial notice to every route.")
-    ] = False,
+    notify: Annotated[bool, typer.Option("--notify", help="Also send a test notice to every route.")] = False,
     format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
-    """Try each connection and permission, and say what to mend. Exits 1 if any fails."""
+    """Try each connection and permission, and say what to fix. Exits 1 if any fails."""
     import sys
 
     import uvloop

@@ -15,7 +15,7 @@ order by started_at desc, episode_id limit $3
 def command(
     namespace: Annotated[str | None, typer.Option(help="Only this namespace.")] = None,
     status: Annotated[str | None, typer.Option(help="Only this status, such as running or stale.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=2**31, help="Only the newest.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=2**31, help="Only this many of the newest.")] = None,
     format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
@@ -23,7 +23,7 @@ def command(
     from episoded.daemon.terminal.output import print_query
     from episoded.daemon.wiring import with_views
 
-    empty = "no episodes; `episoded import FILE` or `episoded serve` brings them"
+    empty = "no episodes; `episoded import FILE` or `episoded serve` adds them"
     with_views(
         lambda store: print_query(store.pool, format, _EPISODES, namespace, status, limit, empty=empty)
     )

@@ -47,7 +47,7 @@ def command(
             await _export_snapper(store, episode_id, scope, output, push)
             return
         if format in (ExportFormat.HTML, ExportFormat.PERFETTO):
-            await _export_picture(store, episode_id, format, output)
+            await _export_timeline(store, episode_id, format, output)
             return
         with _writing(output) as file:
             await _write_recording(store, episode_id, file)
@@ -55,7 +55,9 @@ def command(
     with_views(export)
 
 
-async def _export_picture(store: "Store", episode_id: str, format: ExportFormat, output: Path | None) -> None:
+async def _export_timeline(
+    store: "Store", episode_id: str, format: ExportFormat, output: Path | None
+) -> None:
     from episoded.view.api.connections import snapshot
     from episoded.view.exports.html import html_export
     from episoded.view.exports.perfetto import perfetto_export

@@ -8,7 +8,7 @@ from episoded.schemas.errors import InputError
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
 
-# Every command reads the store format first, so that it refuses a newer database.
+# The role also needs alembic_version, because every command checks the store's format before it reads.
 _GRANT = """
 grant usage on schema episoded, episoded_status, episoded_log to {role};
 grant select on all tables in schema episoded, episoded_status to {role};
@@ -21,7 +21,7 @@ _IS_OWNER = "select pg_has_role(nspowner, 'usage') from pg_namespace where nspna
 def command(
     role: Annotated[str, typer.Argument(help="A PostgreSQL role that exists.")], _config: ConfigFile = None
 ) -> None:
-    """Let a role read the views, those of later versions too, and change nothing."""
+    """Give a role read-only access to the views, including those that later versions add."""
     from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_store
     from episoded.store.events import storable
@@ -35,7 +35,7 @@ def command(
             raise InputError(
                 f'there is no role "{name}"; have an administrator run CREATE ROLE … LOGIN first'
             )
-        # PostgreSQL only warns of a grant that it does not make.
+        # For anyone but the owner, GRANT does nothing and gives only a warning.
         if not await store.pool.fetchval(_IS_OWNER):
             raise InputError(
                 "only the owner of the views can grant them; connect as the owner of the database"

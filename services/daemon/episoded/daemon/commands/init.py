@@ -19,7 +19,7 @@ def command(
 
     path = Path(os.environ.get("EPISODED_CONFIG") or DEFAULT_FILE).expanduser()
     try:
-        # It will hold passwords.
+        # Only the owner may read the file, because it will hold passwords.
         with open(
             path, "w" if force else "x", opener=lambda name, flags: os.open(name, flags, 0o600)
         ) as file:

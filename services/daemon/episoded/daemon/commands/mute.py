@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
 
 _IN_FORCE = "select * from episoded.mutes order by until"
-_STANDS = "select exists (select from episoded.mutes where (namespace, kind) is not distinct from ($1::text, $2::text))"
-_KNOWN = """
+_MUTE_EXISTS = """
+select exists (select from episoded.mutes where (namespace, kind) is not distinct from ($1::text, $2::text))
+"""
+_NAMESPACE_EXISTS = """
 select exists (select from episoded.episodes where namespace = $1)
     or exists (select from episoded.alerts where namespace = $1)
 """
@@ -47,24 +49,26 @@ def command(
         raise InputError("say what to mute: --namespace NAME, --kind KIND or both, or else --all")
     if kind is not None and kind not in ALERT_KINDS:
         raise InputError(f'no kind of alert is called "{kind}"; choose from {", ".join(ALERT_KINDS)}')
-    length = _length(duration, lift)
-    space = namespace and storable(namespace)
-    what = f"{kind or 'all'} alerts of {space or 'every namespace'}"
+    length = _mute_duration(duration, lift)
+    muted_namespace = namespace and storable(namespace)
+    what = f"{kind or 'all'} alerts of {muted_namespace or 'every namespace'}"
 
     async def mute(store: "Store") -> None:
-        if lift and not await store.pool.fetchval(_STANDS, space, kind):
+        if lift and not await store.pool.fetchval(_MUTE_EXISTS, muted_namespace, kind):
             raise InputError(f"there is no mute of {what}; `episoded mute` lists them")
-        # The database's clock is the one that ends it.
+        # The database's clock is used, because the views compare `until` with it.
         until: datetime = await store.pool.fetchval("select now()") + length
-        await record(store, [Mute(namespace=space, kind=kind, until=until, who=who or login(), why=why)])
+        await record(
+            store, [Mute(namespace=muted_namespace, kind=kind, until=until, who=who or login(), why=why)]
+        )
         say(f"lifted the mute of {what}" if lift else f"muted {what} until {until:%Y-%m-%d %H:%M:%S} UTC")
-        if space and not lift and not await store.pool.fetchval(_KNOWN, space):
-            say(f"note: no episode has run in {space} yet")
+        if muted_namespace and not lift and not await store.pool.fetchval(_NAMESPACE_EXISTS, muted_namespace):
+            say(f"note: no episode has run in {muted_namespace} yet")
 
     with_views(mute)
 
 
-def _length(duration: str | None, lift: bool) -> timedelta:
+def _mute_duration(duration: str | None, lift: bool) -> timedelta:
     from episoded.schemas.values import parse_duration
 
     if lift == (duration is not None):

@@ -34,7 +34,7 @@ async def _query(store: "Store", query: str, format: Format) -> int:
 
     try:
         async with store.pool.acquire() as db, db.transaction(readonly=True):
-            # Once a query has run, the transaction can no longer be made to write.
+            # The empty `select` locks the mode: after its first query, a transaction cannot be set to read-write.
             await db.execute(
                 "set local search_path = episoded, public; set local idle_in_transaction_session_timeout = 0; select"
             )
@@ -54,10 +54,10 @@ async def _open_psql(store: "Store") -> int:
     environment = os.environ | {
         "PGOPTIONS": "-c search_path=episoded,public -c default_transaction_read_only=on"
     }
-    # Every user of the machine can read a command line.
+    # The password goes in a variable, because every user of the machine can read a command line.
     if password := urlsplit(url).password:
         url = url.replace(f":{password}@", "@", 1)
         environment["PGPASSWORD"] = unquote(password)
-    # Ctrl-C is for psql, which cancels its query with it.
+    # Ctrl-C is ignored here, because psql uses it to cancel its query.
     signal.signal(signal.SIGINT, lambda *_: None)
     return subprocess.call([postgres_program("psql", store.data_dir), url], env=environment)

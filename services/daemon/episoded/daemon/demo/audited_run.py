@@ -22,7 +22,7 @@ RUNNER, DATA, PROCESSING = (
     f"{kind}-agent-synthetic-{n}" for n, kind in enumerate(("daq_simulator", "data", "processing"), start=1)
 )
 _FILES = {f"swf.{RUN}.{n + 1:06d}.stf": 14 + 2 * n + 7 * (n > 7) for n in range(15)}
-_READ_AS = {"jobsdefined4": rows.JOBS, "jobsactive4": rows.JOBS, "jobsarchived4": rows.JOBS} | {
+_CAPTURED_AS = {"jobsdefined4": rows.JOBS, "jobsactive4": rows.JOBS, "jobsarchived4": rows.JOBS} | {
     table: table
     for table in (rows.EXECUTIONS, rows.AGENTS, rows.MESSAGES, rows.STF_FILES, rows.LOGS, rows.TASKS)
 }
@@ -36,11 +36,11 @@ class Step(NamedTuple):
     """The destination or the table. A row replaces the one with its key, and a job leaves its earlier table."""
     fields: Fields
     joined: Fields = {}  # noqa: RUF012
-    """What a reader of the database would add from other tables."""
+    """The columns that a database source would join from other tables."""
 
 
 def audited_run(start: datetime = START, pace: float = 1.0) -> list[Step]:
-    """In order of time. It lasts 14 min 30 s, times `pace`."""
+    """The run's steps, in order of time. It lasts 14 min 30 s, times `pace`."""
     run = _Run(start, pace)
     return sorted([*run.execution(), *run.agents(), *run.traffic(), *run.tasks()], key=lambda step: step.at)
 
@@ -53,7 +53,7 @@ def as_events(steps: list[Step], source: str = rows.BACKFILL) -> Iterator[tuple[
         if step.to == "bus":
             body = orjson.dumps(step.fields)
             yield step, Event(source, Kind.MESSAGE, delivery_key(source, body=body), step.at, body, step.name)
-        elif table := _READ_AS.get(step.name):
+        elif table := _CAPTURED_AS.get(step.name):
             row = rows.make_row(
                 table, step.fields | step.joined, context if table == rows.STF_FILES else None
             )
@@ -74,10 +74,10 @@ class _Run:
         return self.at(seconds).astimezone(ZoneInfo(zone)).replace(tzinfo=None).isoformat()
 
     def execution(self) -> Iterator[Step]:
-        roster = {"stf-data": {"enabled": True}, "stf-processing": {"enabled": True}}
+        agents = {"stf-data": {"enabled": True}, "stf-processing": {"enabled": True}}
         row = {"execution_id": EXECUTION, "namespace": NAMESPACE, "executed_by": "synthetic"}
         row_of_run = {"run_number": RUN, "metadata": {"execution_id": EXECUTION}}
-        parameters = {"synthetic": True, "agents": roster, "simulation": {"stf_count": len(_FILES)}}
+        parameters = {"synthetic": True, "agents": agents, "simulation": {"stf_count": len(_FILES)}}
         for at, status, phase, state in (
             (0, "running", "physics", "run"),
             (58, "completed", "completed", "ended"),
@@ -103,14 +103,14 @@ class _Run:
 
     def agents(self) -> Iterator[Step]:
         for number, agent in enumerate((RUNNER, DATA, PROCESSING), start=1):
-            born, listens = number - 6, "/queue/workflow_control" if agent == RUNNER else TOPIC
+            started_at, listens = number - 6, "/queue/workflow_control" if agent == RUNNER else TOPIC
             subscriber = {"subscriber_id": number, "subscriber_name": f"{agent}-{listens}"}
-            yield Step(self.at(born), "monitor", "swf_subscribers", subscriber)
+            yield Step(self.at(started_at), "monitor", "swf_subscribers", subscriber)
             row = {"id": number, "instance_name": agent, "namespace": NAMESPACE, "pid": 4000 + number}
             row |= {"hostname": "synthetic-host", "status": "OK", "operational_state": "READY"}
-            for at in range(born, 870, 60):
+            for at in range(started_at, 870, 60):
                 times = {
-                    "created_at": self.time(born),
+                    "created_at": self.time(started_at),
                     "last_heartbeat": self.time(at),
                     "updated_at": self.time(at),
                 }
@@ -126,8 +126,8 @@ class _Run:
             "message_type": msg_type,
             "sender_agent": sender,
         }
-        heard = {"message_content": body, "sent_at": self.time(at), "queue_name": "epictopic"}
-        yield Step(self.at(at), "monitor", rows.MESSAGES, copy | address | heard)
+        content = {"message_content": body, "sent_at": self.time(at), "queue_name": "epictopic"}
+        yield Step(self.at(at), "monitor", rows.MESSAGES, copy | address | content)
 
     def traffic(self) -> Iterator[Step]:
         for at, msg_type in ((5, "run_imminent"), (13, "start_run"), (30, "pause_run"), (36, "resume_run")):

@@ -17,7 +17,7 @@ from episoded.store.database import Pool
 PROFILE = files("episoded.daemon.demo") / "demo.toml"
 RECORDING = files("episoded.daemon.demo") / "agents-killed.jsonl.gz"
 """A real recording of the testbed, in which two agents are stopped in mid-run."""
-_LAST_SAMPLED = 11
+_SAMPLER_KILLED_AT_SEQUENCE = 11
 _LISTENS_FOR = {
     "daq_simulator": (),
     "data": ("run_imminent", "stf_gen", "end_run"),
@@ -33,10 +33,10 @@ async def count_runs(pool: Pool) -> int:
     return int(await pool.fetchval(query, NAMESPACE))
 
 
-class Play:
+class Simulation:
     def __init__(self, script: Script, pool: Pool, address: str, token: str | None) -> None:
         self._script, self._pool, self._address, self._token = script, pool, address, token
-        self._over = False
+        self._finished = False
         self._agents = {
             kind: Recorder(
                 script.agent(kind),
@@ -61,10 +61,10 @@ class Play:
             await asyncio.gather(*(recorder.aexit() for recorder in self._agents.values()))
         finally:
             # After Ctrl-C the daemon is gone, and no recorder should wait for it.
-            self._over = True
+            self._finished = True
 
     def _post(self, lines: Sequence[bytes]) -> None:
-        if not self._over:
+        if not self._finished:
             HttpTransport(self._address, token=self._token)(lines)
 
     async def _follow_script(self) -> None:
@@ -87,7 +87,7 @@ class Play:
             )
 
     async def _send(self, fields: dict[str, Any], cause: Receipt | None = None) -> None:
-        """Stands in for the broker: episoded and each listener get a copy."""
+        """Acts as the broker: episoded and each listener get a copy."""
         now = datetime.now(UTC)
         body = orjson.dumps(fields | {"timestamp": now})
         self._agents[fields["sender"].partition("-agent-")[0]].sent(TOPIC, body, caused_by=cause)
@@ -98,16 +98,16 @@ class Play:
         await asyncio.to_thread(self._post, [orjson.dumps(frame)])
 
     async def _listen(self, kind: str) -> None:
-        recorder, haste = self._agents[kind], self._script.haste
+        recorder, speed = self._agents[kind], self._script.speed
         while True:
             body = await self._inboxes[kind].get()
             message = orjson.loads(body)
-            await asyncio.sleep(_DELIVERY_SECONDS / haste)
+            await asyncio.sleep(_DELIVERY_SECONDS / speed)
             with recorder.consume(body) as receipt:
-                await asyncio.sleep(_HANDLING_SECONDS[kind] / haste)
+                await asyncio.sleep(_HANDLING_SECONDS[kind] / speed)
                 if kind == "sampler":
                     await self._send(self._sample_of(message, recorder.name), receipt)
-            if kind == "sampler" and message["sequence"] == _LAST_SAMPLED:
+            if kind == "sampler" and message["sequence"] == _SAMPLER_KILLED_AT_SEQUENCE:
                 # What the watcher of `episoded run` reports for a process that was killed.
                 await recorder.aexit(signal="SIGKILL", reason="simulated: out of memory")
                 return

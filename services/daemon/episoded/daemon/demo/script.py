@@ -7,39 +7,43 @@ from episoded.daemon.demo import audited_run as audited
 from episoded.daemon.demo.audited_run import Step
 
 NAMESPACE = "simulated"
-# The first minute holds all the messages, and so gets the gentler pace.
-_MESSAGES_LAST = timedelta(seconds=58)
+# All messages are sent in the first minute, so that minute is sped up less than the rest.
+_MESSAGE_PERIOD = timedelta(seconds=58)
 MESSAGE_SPEED, JOB_SPEED = 4, 24
 _ID_STEPS = {"jeditaskid": 10, "pandaid": 1000}
 
 
 class Script:
-    def __init__(self, start: datetime, earlier_runs: int, haste: float = 1.0) -> None:
-        self._start, self._earlier, self.haste = start, earlier_runs, haste
+    def __init__(self, start: datetime, earlier_runs: int, speed: float = 1.0) -> None:
+        self._start, self._earlier_runs, self.speed = start, earlier_runs, speed
         self.execution = f"prompt_processing-{NAMESPACE}-{earlier_runs + 1:04d}"
         self.run = str(audited.RUN + earlier_runs)
         self.steps = [
             Step(
-                self._when(step.at), step.to, step.name, self._recast(step.fields), self._recast(step.joined)
+                self._demo_time(step.at),
+                step.to,
+                step.name,
+                self._rewrite(step.fields),
+                self._rewrite(step.joined),
             )
             for step in audited.audited_run()
         ]
 
     def agent(self, kind: str) -> str:
-        return f"{kind}-agent-{NAMESPACE}-{self._earlier + 1}"
+        return f"{kind}-agent-{NAMESPACE}-{self._earlier_runs + 1}"
 
-    def _when(self, at: datetime) -> datetime:
+    def _demo_time(self, at: datetime) -> datetime:
         elapsed = at - audited.START
-        early = min(elapsed, _MESSAGES_LAST)
-        return self._start + (early / MESSAGE_SPEED + (elapsed - early) / JOB_SPEED) / self.haste
+        early = min(elapsed, _MESSAGE_PERIOD)
+        return self._start + (early / MESSAGE_SPEED + (elapsed - early) / JOB_SPEED) / self.speed
 
-    def _recast(self, value: Any, key: str = "") -> Any:
+    def _rewrite(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {name: self._recast(item, name) for name, item in value.items()}
+            return {name: self._rewrite(item, name) for name, item in value.items()}
         if isinstance(value, list):
-            return [self._recast(item) for item in value]
+            return [self._rewrite(item) for item in value]
         if key in _ID_STEPS:
-            return value + _ID_STEPS[key] * self._earlier
+            return value + _ID_STEPS[key] * self._earlier_runs
         if not isinstance(value, str):
             return value
         if key == "sender":
@@ -47,7 +51,9 @@ class Script:
         if key.endswith(("time", "date")):
             # PanDA writes UTC with no zone.
             return (
-                self._when(datetime.fromisoformat(value).replace(tzinfo=UTC)).replace(tzinfo=None).isoformat()
+                self._demo_time(datetime.fromisoformat(value).replace(tzinfo=UTC))
+                .replace(tzinfo=None)
+                .isoformat()
             )
         value = value.replace(audited.EXECUTION, self.execution).replace(str(audited.RUN), self.run)
         return value.replace(audited.NAMESPACE, NAMESPACE)

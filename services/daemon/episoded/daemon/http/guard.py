@@ -1,4 +1,4 @@
-"""Who may use the HTTP routes."""
+"""Decides who may use the HTTP routes."""
 
 import base64
 import ipaddress
@@ -39,7 +39,7 @@ class Guard:
             if not compare_digest(_credential(headers.get("authorization", "")), self._token):
                 detail = "give the token as a bearer token, or as the password with any user name"
                 return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": 'Basic realm="episoded"'})
-        # A web page may point a name of its own at loopback, and so read whatever listens there.
+        # Against DNS rebinding: a web page can point its own host name at loopback, and read what listens there.
         elif not is_loopback(name := _host_name(host)) and name != self._public.hostname:
             return JSONResponse({"detail": "unknown host name; set public_url or token"}, 403)
         origin = headers.get("origin")

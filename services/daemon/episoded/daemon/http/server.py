@@ -18,7 +18,9 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import UNAVAILABLE
 
 
-def make_app(store: Store, troubles: Callable[[], dict[str, str]], routers: Iterable[APIRouter]) -> FastAPI:
+def make_app(
+    store: Store, find_problems: Callable[[], dict[str, str]], routers: Iterable[APIRouter]
+) -> FastAPI:
     settings = store.settings
     prefix = urlsplit(settings.public_url or "").path.rstrip("/")
     # FastAPI's own documentation pages load their scripts from other hosts.
@@ -33,14 +35,14 @@ def make_app(store: Store, troubles: Callable[[], dict[str, str]], routers: Iter
 
     @app.get("/readyz", summary="The database answers, and every source is connected")
     async def readyz() -> JSONResponse:
-        found = troubles()
+        problems = find_problems()
         try:
             async with asyncio.timeout(3):
                 await store.pool.execute("select")
         except UNAVAILABLE:
-            found["database"] = "no answer"
+            problems["database"] = "no answer"
         return JSONResponse(
-            {"status": "not ready" if found else "ok", "troubles": found}, 503 if found else 200
+            {"status": "not ready" if problems else "ok", "troubles": problems}, 503 if problems else 200
         )
 
     for router in routers:
@@ -68,11 +70,11 @@ def listen(settings: Settings) -> tuple[socket.socket, str]:
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The daemon handles them."""
+        """Does nothing, because the daemon handles signals itself."""
         yield
 
     async def main_loop(self) -> None:
-        """In place of uvicorn's, which wakes ten times a second."""
+        """Replaces uvicorn's loop, which wakes ten times a second."""
         await self.stop.wait()
 
     stop: asyncio.Event

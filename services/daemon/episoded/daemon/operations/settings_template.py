@@ -1,4 +1,4 @@
-"""The commented settings file, made from the settings themselves so that it cannot fall behind."""
+"""The commented settings file, generated from `Settings` so that it is never out of date."""
 
 import json
 import textwrap

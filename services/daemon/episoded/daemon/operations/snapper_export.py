@@ -10,7 +10,7 @@ from episoded.store.database import Pool
 from episoded.view.exports.snapper import Document, snapper_document
 from episoded.view.exports.snapper_push import Snapper
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 async def read_for_snapper(pool: Pool, episode_id: str, scope: str) -> Document:
@@ -24,8 +24,8 @@ async def push_to_snapper(episode: Document) -> None:
         raise InputError(
             "--push needs the monitor's address and a token; set SWF_MONITOR_URL and SWF_API_TOKEN"
         )
-    async with httpx.AsyncClient(timeout=httpx.Timeout(_PATIENCE_SECONDS, connect=10)) as client:
+    async with httpx.AsyncClient(timeout=httpx.Timeout(_TIMEOUT_SECONDS, connect=10)) as client:
         with progress_bars() as add_bar:
             sent = await Snapper(client, url, token).push(episode, add_bar("pushing"))
-    held = f"{len(episode['events']):,} events and {len(episode['participants']):,} participants"
-    say(f"Snapper {'now' if sent else 'already'} holds {episode['episode_id']}, with {held}")
+    contents = f"{len(episode['events']):,} events and {len(episode['participants']):,} participants"
+    say(f"Snapper {'now' if sent else 'already'} holds {episode['episode_id']}, with {contents}")

@@ -12,7 +12,7 @@ select episode_id, workflow, namespace, run_id, status, started_at,
 from episoded.episodes where episode_id = $1
 """
 # An inferred consumption begins at its first follow-up, so its waiting includes the work before that.
-_TAKEN = """
+_CONSUMPTIONS = """
 select c.*, m.msg_type, m.filename, m.sent_at, greatest(c.consumed_at - m.sent_at, '0') as waiting,
        c.finished_at - c.consumed_at as handling
 from episoded.consumptions c join episoded.messages m using (position)
@@ -27,7 +27,7 @@ from (
     union all
     select consumed_at, consumer, outcome, msg_type, nullif(concat_ws(': ', filename, error), ''), waiting, handling,
            null, message_id, sent_at
-    from ({_TAKEN}) taken
+    from ({_CONSUMPTIONS}) consumptions
     union all
     select m.sent_at, null, v.verdict, m.msg_type,
            concat_ws(' ', m.filename, 'by', coalesce(nullif(v.consumer, '*'), 'anyone')),
@@ -39,7 +39,7 @@ from (
     from episoded.participants, lateral (values
         (born_at, 'appeared', hostname),
         (exited_at, 'exited', concat_ws(', ', exit_evidence, signal, 'code ' || exit_code, exit_reason))
-    ) life (at, event, detail) where episode_id = $1 and task_id is null
+    ) step (at, event, detail) where episode_id = $1 and task_id is null
     union all
     select at, null, 'task ' || event, null, concat_ws(' ', task_id, detail), null, null, site, null, at
     from episoded.tasks, lateral (values (created_at, 'created', name), (ended_at, status, error))
@@ -51,14 +51,14 @@ from (
         (started_at, 'started', host, started_at - created_at, null),
         (ended_at, status, error, null, ended_at - started_at)
     ) step (at, event, detail, waiting, handling) where episode_id = $1
-) happened (at, participant_id, event, msg_type, detail, waiting, handling, site, message_id, cause_at)
+) timeline (at, participant_id, event, msg_type, detail, waiting, handling, site, message_id, cause_at)
 where at is not null
 order by at, event <> 'appeared', event = 'exited', cause_at, event <> 'sent', participant_id, event, message_id, detail
 limit $2
 """
 _MEDIAN = "percentile_cont(0.5) within group (order by {})"
 _AGENTS = f"""
-select p.participant_id as agent, p.kind, coalesce(sent.count, 0) as sent, coalesce(took.count, 0) as consumed,
+select p.participant_id as agent, p.kind, coalesce(sent.count, 0) as sent, coalesce(consumed.count, 0) as consumed,
        waiting_median, waiting_max, handling_median, handling_max, handling_total
 from episoded.participants p
 left join (select sender, count(*) from episoded.messages where episode_id = $1 group by 1) sent
@@ -67,11 +67,11 @@ left join (
     select consumer, count(*), {_MEDIAN.format("waiting")} as waiting_median, max(waiting) as waiting_max,
            {_MEDIAN.format("handling")} as handling_median, max(handling) as handling_max,
            sum(handling) as handling_total
-    from ({_TAKEN}) taken group by 1
-) took on took.consumer = p.participant_id
+    from ({_CONSUMPTIONS}) consumptions group by 1
+) consumed on consumed.consumer = p.participant_id
 where p.episode_id = $1 and p.role <> 'worker' order by p.lane
 """
-# What has not ended counts up to the last thing known of the episode.
+# A job that has not ended is counted up to the episode's last activity.
 _SITES = f"""
 with known as (select last_activity_at as until from episoded.episodes where episode_id = $1), timed as (
     select coalesce(j.site, t.site) as site, j.job_id, j.status, j.created_at - t.created_at as before_job,
@@ -114,7 +114,7 @@ _SECTIONS = {
 async def show(pool: Pool, name: str, format: Format, limit: int | None) -> None:
     episode_id = await find_episode(pool, name)
     async with pool.acquire() as db, db.transaction(isolation="repeatable_read", readonly=True):
-        # A pager may hold the output up.
+        # A pager may block the output for a long time, which must not end the transaction.
         await db.execute("set local idle_in_transaction_session_timeout = 0")
         if format != Format.TABLE:
             await print_query(db, format, _TIMELINE.format(more=", site, message_id"), episode_id, limit)

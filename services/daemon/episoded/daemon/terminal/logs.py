@@ -6,8 +6,8 @@ import sys
 import structlog
 from structlog.typing import Processor
 
-# They log every retry at length. Our sources report the same trouble once, in a line.
-_TALKATIVE = ("aiokafka", "alembic", "asyncpg", "uvicorn", "httpx", "apprise")
+# These log every retry at length. Our own code reports the same problem once, in one line.
+_NOISY_LIBRARIES = ("aiokafka", "alembic", "asyncpg", "uvicorn", "httpx", "apprise")
 
 
 def configure_logs(level: str, terminal: bool) -> None:
@@ -26,7 +26,7 @@ def configure_logs(level: str, terminal: bool) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
-    for name in _TALKATIVE:
+    for name in _NOISY_LIBRARIES:
         logging.getLogger(name).setLevel(logging.INFO if level == "debug" else logging.CRITICAL)
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     structlog.configure(

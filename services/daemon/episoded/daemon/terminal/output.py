@@ -1,4 +1,4 @@
-"""Rows on stdout, as a table, JSON or CSV. Users' text stays text in each."""
+"""Rows on stdout, as a table, JSON or CSV. Text from messages is escaped, so that nothing runs it."""
 
 import csv
 import math
@@ -16,7 +16,7 @@ from rich.cells import cell_len
 from episoded.daemon.terminal.options import Format
 from episoded.store.database import Connection, Pool
 
-# Control characters, and those that turn the direction of text.
+# Control characters, and those that change the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _WIDEST_PADDING = 60
@@ -36,7 +36,7 @@ async def print_query(
 
 
 def print_rows(names: Sequence[str], rows: Sequence[Iterable[Any]], format: Format, empty: str = "") -> None:
-    """`empty` is said on stderr in place of a table with no rows."""
+    """`empty` is printed on stderr instead of a table with no rows."""
     if format == Format.JSON:
         keys = [
             name if name not in names[:index] else f"{name}_{index + 1}" for index, name in enumerate(names)
@@ -53,14 +53,14 @@ def print_rows(names: Sequence[str], rows: Sequence[Iterable[Any]], format: Form
 
 
 def as_json(value: object) -> str:
-    return orjson.dumps(value, default=_plain, option=orjson.OPT_PASSTHROUGH_DATETIME).decode()
+    return orjson.dumps(value, default=_json_value, option=orjson.OPT_PASSTHROUGH_DATETIME).decode()
 
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def _plain(value: object) -> object:
+def _json_value(value: object) -> object:
     if isinstance(value, Decimal):
         return orjson.Fragment(str(value)) if value.is_finite() else None
     if isinstance(value, date | time):
@@ -82,7 +82,7 @@ def _text(value: object) -> str:
         return ""
     if isinstance(value, bool | dict | list | tuple):
         return as_json(value)
-    return str(_plain(value) if isinstance(value, bytes | timedelta) else value)
+    return str(_json_value(value) if isinstance(value, bytes | timedelta) else value)
 
 
 def _csv_cell(value: object) -> str:

@@ -14,7 +14,7 @@ Advance = Callable[[int, int], None]
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str], Advance]]:
-    """Gives a function that adds a named bar, which is then told (done, total)."""
+    """Yields a function that adds a named bar, and returns a callback that takes (done, total)."""
     shown = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -15,4 +15,6 @@ def parse_moment(text: str, option: str) -> datetime:
         moment = datetime.fromisoformat(text)
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise InputError(f'{option} "{text}" is no time; write 2026-08-02, 2026-08-02T20:00Z or 7d') from None
+        raise InputError(
+            f'{option} "{text}" is not a time; write 2026-08-02, 2026-08-02T20:00Z or 7d'
+        ) from None
