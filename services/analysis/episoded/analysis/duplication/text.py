@@ -4,7 +4,7 @@ import io
 import tokenize
 from pathlib import Path
 
-from episoded.schemas.text import wide_encoding
+from requests.utils import guess_json_utf
 
 MAX_BYTES = 2 * 1024 * 1024
 
@@ -35,7 +35,7 @@ def read_text(path: Path, *, fallback: str | None = None, limit: int = MAX_BYTES
 
 
 def _encoding(data: bytes, path: Path) -> str:
-    if wide := wide_encoding(data):
+    if (wide := guess_json_utf(data)) and not wide.startswith("utf-8"):
         return wide
     if path.suffix == ".py":
         return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
