@@ -1,35 +1,45 @@
-"""Users' files, however they were saved."""
+"""Turns bytes into text, and reads TOML files."""
 
 import codecs
+import logging
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from episoded.schemas.errors import InputError
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 LARGEST_TOML = 2**20
+# UnicodeDammit takes the names of codecs but no error handlers, so each pair is given a name.
+_CODECS = {"utf_8_surrogatepass": ("utf-8", "surrogatepass"), "cp1252_replace": ("cp1252", "replace")}
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """The UTF-16 or UTF-32 codec for a file that begins so, or None."""
-    for mark, name in _MARKS:
-        if start.startswith(mark):
-            return name
-    zeros = "".join("0" if byte == 0 else "x" for byte in start[:4])
-    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
+def _find_codec(name: str) -> codecs.CodecInfo | None:
+    if name not in _CODECS:
+        return None
+    encoding, errors = _CODECS[name]
+    codec = codecs.lookup(encoding)
+    return codecs.CodecInfo(codec.encode, lambda data, *_: codec.decode(data, errors))
 
 
-def decode_text(data: bytes) -> str:
-    try:
-        return data.decode(wide_encoding(data) or "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+codecs.register(_find_codec)
+# For empty input, UnicodeDammit wrongly warns that it replaced characters.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+
+
+def decode_text(data: bytes, *, surrogates: bool = False) -> str:
+    """Reads UTF-8 or UTF-16, with or without a byte order mark; UTF-32 with one; or else Windows-1252.
+
+    Never raises, and never guesses from letter frequencies. With `surrogates`, UTF-8 may hold encoded
+    surrogates, as Java writes them.
+    """
+    # Imported here, because they are slow to load and most commands decode nothing.
+    from bs4.dammit import UnicodeDammit
+    from requests.utils import guess_json_utf
+
+    utf8 = "utf_8_surrogatepass" if surrogates else "utf-8"
+    encodings = [guess_json_utf(data) or utf8, utf8, "cp1252_replace"]
+    decoded = UnicodeDammit(data, user_encodings=encodings, exclude_encodings=["utf-32-le", "utf-32-be"])
+    return decoded.unicode_markup or ""
 
 
 def read_toml(path: Path) -> dict[str, Any]:

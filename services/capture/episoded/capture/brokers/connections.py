@@ -6,7 +6,7 @@ from pathlib import Path
 
 from episoded.capture.brokers.settings import BrokerSettings
 from episoded.schemas.errors import InputError
-from episoded.schemas.text import wide_encoding
+from episoded.schemas.text import decode_text
 
 
 def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
@@ -36,10 +36,8 @@ def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
 
 
 def _certificates(path: Path) -> str:
-    """PEM however it was saved. Never empty, which would mean the system's authorities."""
-    raw = path.read_bytes()
-    text = raw.decode(wide_encoding(raw) or "latin-1", errors="ignore")
-    return text.encode("ascii", errors="ignore").decode() + "\n"
+    """The file's ASCII characters. Never empty, because `ssl` would then trust the system's authorities."""
+    return decode_text(path.read_bytes()).encode("ascii", errors="ignore").decode() + "\n"
 
 
 def untrusted(error: ssl.SSLCertVerificationError, address: str, source: str) -> InputError:

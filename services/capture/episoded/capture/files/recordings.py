@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import orjson
 
 from episoded.capture.files.json_values import split_values
+from episoded.capture.parsing.lenient_json import RECORDING_LINE, parse_leniently
 from episoded.capture.parsing.times import parse_time
-from episoded.schemas.text import decode_text
 from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encode_headers, storable
 
 Stamper = Callable[[dict[str, Any]], datetime | None]
@@ -110,7 +110,7 @@ def _parse(text: bytes) -> dict[str, Any] | None:
         value = orjson.loads(text)
     except ValueError:
         try:
-            value = json.loads(decode_text(text), strict=False, parse_int=lambda digits: int(digits[:99]))
+            value = parse_leniently(text, RECORDING_LINE)
         except (ValueError, RecursionError):
             return None
     return value if isinstance(value, dict) else None

@@ -1,13 +1,11 @@
 """A body's bytes as a JSON object that PostgreSQL and any strict reader will accept."""
 
-import json
-import math
 import re
 from typing import Any
 
 import orjson
 
-from episoded.schemas.text import decode_text
+from episoded.capture.parsing.lenient_json import PAYLOAD, parse_leniently
 from episoded.store.events import storable
 
 LARGEST_BODY = 4 * 2**20
@@ -53,23 +51,11 @@ def _parse_leniently(body: bytes) -> Any:
     if body.startswith(b"\x1f\x8b"):
         raise Unreadable("the body is gzipped")
     try:
-        text = body.decode("utf-8-sig", errors="surrogatepass")
-    except UnicodeDecodeError:
-        text = decode_text(body)
-    try:
-        return json.loads(text, strict=False, parse_constant=str, parse_float=_float, parse_int=_integer)
+        return parse_leniently(body, PAYLOAD)
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
     except ValueError as error:
         raise Unreadable(f"the body is not JSON: {error}") from None
-
-
-def _float(text: str) -> float | str:
-    return number if math.isfinite(number := float(text)) else text
-
-
-def _integer(text: str) -> int | str:
-    return int(text) if len(text) <= 20 and -(2**63) <= int(text) < 2**64 else text
 
 
 def _too_deep(value: Any) -> bool:
