@@ -11,6 +11,7 @@ from benchmarks._rig import rig
 from episoded.capture.databases.panda.source import PandaSource
 from episoded.capture.live.tasks import now
 from episoded.capture.profiles import LIVE, put_in_force
+from episoded.daemon.operations.watch_list import ProjectedWatchList
 from episoded.daemon.terminal.logs import configure_logs
 from episoded.daemon.wiring import Store
 from episoded.schemas.profile import Campaign, Profile
@@ -69,7 +70,7 @@ async def poll(store: Store, source: PandaSource) -> tuple[float, int]:
 async def measure(store: Store, url: str) -> bool:
     await put_in_force(store.pool, PROFILE, LIVE, now())
     following = asyncio.create_task(Follower(store.projector, store.url, lambda _: None).run())
-    source = PandaSource(url, store.pool, PROFILE)
+    source = PandaSource(url, store.pool, ProjectedWatchList(), PROFILE)
     async with source_database(url) as panda:
         await panda.execute(_FILL)
         baseline = await plain_read(url)

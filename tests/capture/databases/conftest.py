@@ -4,6 +4,7 @@ from episoded.capture.databases.monitor.source import MonitorSource
 from episoded.capture.databases.panda.source import PandaSource
 from episoded.daemon.demo.audited_run import audited_run
 from episoded.daemon.operations.backfill import backfill as run_backfill
+from episoded.daemon.operations.watch_list import ProjectedWatchList
 from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from episoded.schemas.profile import load_profile
@@ -44,8 +45,8 @@ class Polls:
 
     def __init__(self, story, url, profile="swf", **options):
         self._story = story
-        self.monitor = MonitorSource(url, story.pool, **options)
-        self.panda = PandaSource(url, story.pool, load_profile(profile), **options)
+        self.monitor = MonitorSource(url, story.pool, ProjectedWatchList(), **options)
+        self.panda = PandaSource(url, story.pool, ProjectedWatchList(), load_profile(profile), **options)
 
     async def __call__(self, rounds=1):
         """Returns the number of events that they appended."""

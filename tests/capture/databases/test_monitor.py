@@ -152,9 +152,9 @@ async def test_what_is_slow_or_missing_is_named_and_the_rest_is_read(story, audi
 
     assert re.fullmatch(
         "no column pid in swf_systemagent; no table swf_stf_files; swf_applog: too slow.*",
-        "; ".join(poll.monitor.remote.lacks + poll.monitor.troubles),
+        "; ".join(poll.monitor.remote.missing + poll.monitor.errors),
     )
-    assert poll.panda.remote.lacks == ["no table doma_panda.jobsdefined4"]
+    assert poll.panda.remote.missing == ["no table doma_panda.jobsdefined4"]
     assert await story.column("select count(*) from participants") == [33]
     assert await story.rows(VERDICTS) == [("unknown", 15)]
 

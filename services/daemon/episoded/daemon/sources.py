@@ -23,12 +23,18 @@ def database_sources(store: Store) -> list[Source]:
     """No deadline on the bus waits for these, and the daemon is ready without them."""
     from episoded.capture.databases.monitor.source import MonitorSource
     from episoded.capture.databases.panda.source import PandaSource
+    from episoded.daemon.operations.watch_list import ProjectedWatchList
 
     settings, sources = store.settings, list[Source]()
-    pace = settings.poll_seconds, settings.query_seconds
+    watch_list = ProjectedWatchList()
+    timing = settings.poll_seconds, settings.query_seconds
     if settings.monitor_url:
-        sources.append(MonitorSource(settings.monitor_url.get_secret_value(), store.pool, *pace))
+        sources.append(
+            MonitorSource(settings.monitor_url.get_secret_value(), store.pool, watch_list, *timing)
+        )
     if settings.panda_url:
         profile = load_profile(settings.profile)
-        sources.append(PandaSource(settings.panda_url.get_secret_value(), store.pool, profile, *pace))
+        sources.append(
+            PandaSource(settings.panda_url.get_secret_value(), store.pool, watch_list, profile, *timing)
+        )
     return sources

@@ -1,4 +1,4 @@
-"""A read-only connection to a database that is not ours, and may be down, slow or differently laid out."""
+"""A read-only connection to another system's database, which may be down, be slow or have other columns."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -13,13 +13,14 @@ from episoded.capture.databases.rows import Row, key_columns, make_row
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.store.database import UNAVAILABLE, Connection, without_secrets
 
-Seen = dict[int, int]
-"""For each row of one query, hashes of its key and of its content."""
+SeenRows = dict[int, int]
+"""For each row that one query has returned: the hash of its key, and the hash of its content."""
 
-Take = Callable[[list[Row]], Awaitable[int]]
+RowSink = Callable[[list[Row]], Awaitable[int]]
+"""Stores a page of rows, and returns how many were new or changed."""
 
 _PAGE = 2_000
-# Set in each transaction, which a connection pooler allows.
+# These are set in each transaction, because a connection pooler does not keep a session's settings.
 _LIMITS = """
 set local statement_timeout = {milliseconds}; set local lock_timeout = {milliseconds}; set local timezone = 'UTC';
 set local cursor_tuple_fraction = 1; set local work_mem = '32MB'; set local jit = off;
@@ -28,23 +29,23 @@ set local idle_in_transaction_session_timeout = '60s'
 _CATALOG = """
 select wanted.name, array(
     select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped
-      and has_schema_privilege(n.oid, 'usage') and has_column_privilege(c.oid, attnum, 'select'))
+      and has_schema_privilege(n.oid, 'usage') and has_column_privilege(c.oid, attnum, 'select')) as columns
 from unnest($1::text[]) wanted (name)
 join pg_class c on c.relname = regexp_replace(wanted.name, '.*[.]', '')::name
 join pg_namespace n on n.oid = c.relnamespace
 where n.nspname || '.' || c.relname = wanted.name or (c.relname = wanted.name and pg_table_is_visible(c.oid))
 """
-# The server compares each row with what we hold. That needs no update time, and misses no late commit.
+# The server compares each row's hash with those already seen. That needs no update time, and misses no late commit.
 _CHANGES = """
-select key, digest, {shaped}::text
+select key, digest, {shaped}::text as json
 from (select r, {key} as key, {digest} as digest from ({query}) r) hashed
 where digest not in (select unnest(${known}::bigint[]))
 """
-# JSON that is too large or too deep gives way to the reason, so that it does not cost the rest of its row.
+# Replaces a row's JSON columns with the reason why they cannot be parsed, so that its other columns can be.
 _FLATTENED = """
 select (select jsonb_object_agg(key, case when jsonb_typeof(value) in ('object', 'array')
                                           then jsonb_build_object('unreadable', ${reason}::text) else value end)
-        from jsonb_each(to_jsonb(r)))::text
+        from jsonb_each(to_jsonb(r)))::text as json
 from ({query}) r
 """
 
@@ -57,30 +58,31 @@ class Refused(Unreachable):
     """One query failed or took too long; others may still work."""
 
 
-class _Ours(Exception):
-    """Carries a fault of our own database past the handlers for theirs."""
+class _SinkError(Exception):
+    """Wraps an error from episoded's own database, so that it is not reported as one of the remote database."""
 
 
 class Table(NamedTuple):
     name: str
-    needed: str
-    """Columns without which it cannot be read, parted by spaces."""
+    required: str
+    """Columns without which it cannot be read, separated by spaces."""
     wanted: str = ""
-    """Columns that it can be read without."""
+    """Columns that are reported if they are missing. The table is read without them."""
     optional: str = ""
     """Columns that only some versions have."""
     expected: bool = True
+    """Whether to report the table if it is missing."""
 
 
 class Remote:
     def __init__(self, name: str, url: str, tables: Sequence[Table], timeout: float) -> None:
         self.name = name
-        # With an @ after a ?, there is no telling where a password ends.
         self.address = without_secrets(url)
         self._url, self._tables, self._timeout = url, tables, timeout
         self._connection: Connection | None = None
         self._columns: dict[str, list[str]] = {}
-        self.lacks: list[str] = []
+        self.missing: list[str] = []
+        """The tables, columns and rights that are missing, each as a phrase such as "no table x"."""
 
     def has(self, *tables: Table) -> bool:
         return all(table.name in self._columns for table in tables)
@@ -91,40 +93,41 @@ class Remote:
     def select(self, table: Table, alias: str) -> str:
         return ", ".join(f'{alias}."{column}"' for column in self.columns(table))
 
-    async def survey(self) -> None:
-        """Finds out which tables and columns can be read. Nothing can without the first table."""
-        found = {row[0]: row[1] for row in await self.fetch(_CATALOG, [table.name for table in self._tables])}
-        self._columns, self.lacks = {}, []
+    async def inspect_schema(self) -> None:
+        """Finds out which tables and columns can be read. Raises Unreachable if the first table cannot."""
+        catalog = await self.fetch(_CATALOG, [table.name for table in self._tables])
+        found = {row["name"]: row["columns"] for row in catalog}
+        self._columns, self.missing = {}, []
         for table in self._tables:
             present = found.get(table.name)
             if not present:
                 fault = f"no table {table.name}" if present is None else f"no right to read {table.name}"
-                self.lacks += [fault] if table.expected else []
+                self.missing += [fault] if table.expected else []
                 continue
-            needed, wanted = table.needed.split(), table.wanted.split()
-            if missing := [column for column in needed + wanted if column not in present]:
-                self.lacks.append(f"no column {', '.join(missing)} in {table.name}")
-            if all(column in present for column in needed):
+            required, wanted = table.required.split(), table.wanted.split()
+            if absent := [column for column in required + wanted if column not in present]:
+                self.missing.append(f"no column {', '.join(absent)} in {table.name}")
+            if all(column in present for column in required):
                 self._columns[table.name] = [
-                    c for c in needed + wanted + table.optional.split() if c in present
+                    c for c in required + wanted + table.optional.split() if c in present
                 ]
         if not self.has(self._tables[0]):
-            raise Unreachable(f"{self.address} has {self.lacks[0]}; {self._remedy()}")
+            raise Unreachable(f"{self.address} has {self.missing[0]}; {self._advice()}")
 
     async def fetch(self, query: str, *arguments: object) -> list[asyncpg.Record]:
         async with self._reading() as db:
             return await db.fetch(query, *arguments)
 
     async def fetch_objects(self, query: str, *arguments: object) -> list[Payload]:
-        found = await self.fetch(f"select to_jsonb(r)::text from ({query}) r", *arguments)
+        found = await self.fetch(f"select to_jsonb(r)::text as json from ({query}) r", *arguments)
         try:
-            return [parse(row[0].encode())[0] for row in found]
+            return [parse(row["json"].encode())[0] for row in found]
         except Unreadable as error:
             found = await self.fetch(
                 _FLATTENED.format(query=query, reason=len(arguments) + 1), *arguments, str(error)
             )
         try:
-            return [parse(row[0].encode())[0] for row in found]
+            return [parse(row["json"].encode())[0] for row in found]
         except Unreadable as error:
             raise Refused(str(error)) from None
 
@@ -133,15 +136,19 @@ class Remote:
         table: str,
         query: str,
         arguments: Sequence[object],
-        seen: Seen,
-        take: Take,
+        seen: SeenRows,
+        take: RowSink,
         *,
         context: Payload | None = None,
         immutable: bool = False,
         sparse: bool = False,
         settings: str = "",
     ) -> int:
-        """Hands `take` the rows that are not in `seen`, a page at a time, and adds up what it returns."""
+        """Passes `take` the rows that are not in `seen`, a page at a time, and returns the sum of its results.
+
+        With `immutable`, rows are compared by key alone. With `sparse`, null columns are left out.
+        `settings` is SQL to run first, in the same transaction.
+        """
         named = ", ".join(f'r."{column}"' for column in key_columns(table))
         key = f"hashtextextended(concat_ws('@', {named}), 0)"
         digest = key if immutable else "hashtextextended(r::text, 0)"
@@ -154,11 +161,11 @@ class Remote:
             async with self._reading(settings) as db:
                 cursor = await db.cursor(statement, *arguments, list(seen.values()))
                 while page := await cursor.fetch(_PAGE):
-                    changed += await _hand_over(
-                        [_as_row(table, row[0], row[2], context or {}) for row in page], take
+                    changed += await _pass_to_sink(
+                        [_as_row(table, row["key"], row["json"], context or {}) for row in page], take
                     )
-                    seen.update((row[0], row[1]) for row in page)
-        except _Ours as carried:
+                    seen.update((row["key"], row["digest"]) for row in page)
+        except _SinkError as carried:
             raise carried.args[0] from None
         return changed
 
@@ -181,13 +188,15 @@ class Remote:
                 if isinstance(error, UNAVAILABLE) and not slow:
                     raise
                 await transaction.rollback()
-                raise Refused(self._slow() if slow else redact(str(error))) from None
+                raise Refused(self._timeout_message() if slow else redact(str(error))) from None
             await transaction.commit()
         except Refused:
             raise
         except (*UNAVAILABLE, asyncpg.PostgresError) as error:
             self.close()
-            raise Unreachable(f"lost {self.address}: {redact(str(error)) or self._slow()}") from None
+            raise Unreachable(
+                f"lost {self.address}: {redact(str(error)) or self._timeout_message()}"
+            ) from None
         except BaseException:
             self.close()
             raise
@@ -198,7 +207,7 @@ class Remote:
         try:
             if urlsplit(self._url).scheme not in ("postgresql", "postgres"):
                 raise Unreachable(
-                    f"the {self.name} URL must be a database's, postgresql://...; {self._remedy()}"
+                    f"the {self.name} URL must be a database's, postgresql://...; {self._advice()}"
                 )
             async with asyncio.timeout(self._timeout):
                 return await asyncpg.connect(
@@ -208,26 +217,26 @@ class Remote:
                     server_settings={"application_name": f"episoded {self.name}"},
                 )
         except (*UNAVAILABLE, ValueError, OverflowError, asyncpg.PostgresError) as error:
-            # A parser's complaint may quote a piece of the password.
+            # A URL parser's message is not shown, because it may quote a part of the password.
             cause = (
                 "the URL is malformed"
                 if isinstance(error, ValueError)
-                else redact(str(error)) or self._slow()
+                else redact(str(error)) or self._timeout_message()
             )
-            raise Unreachable(f"cannot connect to {self.address}: {cause}; {self._remedy()}") from None
+            raise Unreachable(f"cannot connect to {self.address}: {cause}; {self._advice()}") from None
 
-    def _slow(self) -> str:
+    def _timeout_message(self) -> str:
         return f"too slow, with no answer in {self._timeout:g} s"
 
-    def _remedy(self) -> str:
+    def _advice(self) -> str:
         return f"check EPISODED_{self.name.upper()}_URL"
 
 
-async def _hand_over(page: list[Row], take: Take) -> int:
+async def _pass_to_sink(page: list[Row], take: RowSink) -> int:
     try:
         return await take(page)
     except Exception as error:
-        raise _Ours(error) from error
+        raise _SinkError(error) from error
 
 
 def _as_row(table: str, number: int, text: str, context: Payload) -> Row:

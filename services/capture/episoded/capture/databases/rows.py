@@ -27,10 +27,10 @@ JOBS = "jobs"  # a job is one row, whichever table holds it
 class Row(NamedTuple):
     table: str
     key: str
-    """Never used again, even by a monitor that was reset."""
+    """Identifies the row for good: even a monitor that was reset does not reuse it."""
     columns: Payload
     context: Payload
-    """What the reader knew beside the row, such as its execution."""
+    """What the source knew about the row besides its columns, such as its execution."""
 
     def identity(self) -> bytes:
         return blake2b(f"{self.table} {self.key}".encode(), digest_size=16).digest()
@@ -62,11 +62,11 @@ class Row(NamedTuple):
         return value if isinstance(value, dict) else {}
 
     def time(self, column: str) -> datetime | None:
-        """One with no zone, as PanDA's are, is in UTC."""
+        """A time with no zone, such as any of PanDA's, is read as UTC."""
         return parse_time(self.columns.get(column))
 
     def shift(self) -> timedelta:
-        """How far ahead the times are that an agent in another zone posted."""
+        """How far ahead the row's times are, if an agent in another time zone posted them."""
         seconds = self.context.get("shift")
         return timedelta(seconds=seconds if type(seconds) is int and abs(seconds) < 2 * 86400 else 0)
 
@@ -81,7 +81,11 @@ def digest_of(body: bytes | None) -> bytes:
 
 
 def as_event(row: Row, body: bytes, source: str, read_at: datetime, first_version: bool) -> Event:
-    """A first version has one key whoever reads it. A later one may be a return to an earlier state."""
+    """The event for one version of a row.
+
+    The key of a first version depends only on its content, so that two readers append it once. The key of
+    a later version includes the time, because a row may return to an earlier state.
+    """
     key = delivery_key("row", None if first_version else read_at.isoformat(), body=body)
     return Event(source, Kind.ROW, key, read_at, body, row.table)
 
@@ -117,7 +121,7 @@ def key_columns(table: str) -> tuple[str, ...]:
 
 
 def make_row(table: str, columns: Payload, context: Payload | None = None) -> Row:
-    """With its credentials taken out."""
+    """A row with these columns, from which credentials have been removed."""
     context, cleaned = context or {}, redact(columns)
     if table == MESSAGES and cleaned != columns:
         content = orjson.dumps(columns.get("message_content"), option=orjson.OPT_SORT_KEYS)
@@ -126,5 +130,5 @@ def make_row(table: str, columns: Payload, context: Payload | None = None) -> Ro
 
 
 def of_execution(execution: Row) -> Payload:
-    """The context of its files."""
+    """The context for the file rows of an execution."""
     return {"execution": as_name(execution.key), "execution_id": execution.name("execution_id")}

@@ -3,24 +3,23 @@
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
-import asyncpg
-
 from episoded.capture.databases.rows import Row, as_event, digest_of
 from episoded.capture.files.importing import in_batches
 from episoded.capture.live.tasks import now
 from episoded.store.events import Event
 
-Ask = Callable[..., Awaitable[list[asyncpg.Record]]]
-"""Runs a query, with its arguments, on our own database."""
+ProjectedDigests = Callable[[list[bytes]], Awaitable[dict[bytes, bytes]]]
+"""`WatchList.row_digests`, with its connection already chosen."""
 
-_PROJECTED = "select key, digest from mirrored where key = any($1::bytea[])"
-# Enough to cover what the projector may be behind by.
-_MOST_REMEMBERED = 100_000
+# Digests of recent rows are cached, because the projection may be this many rows behind the log.
+_MOST_CACHED = 100_000
 
 
-class Writer:
-    def __init__(self, source: str, ask: Ask, append: Callable[[list[Event]], Awaitable[object]]) -> None:
-        self._source, self._ask, self._append = source, ask, append
+class RowWriter:
+    def __init__(
+        self, source: str, projected: ProjectedDigests, append: Callable[[list[Event]], Awaitable[object]]
+    ) -> None:
+        self._source, self._projected, self._append = source, projected, append
         self._recent: dict[bytes, bytes] = {}
         self._read_at: datetime = now()
 
@@ -29,8 +28,8 @@ class Writer:
         bodies = {row.identity(): (row, row.body()) for row in rows}
         known = {key: self._recent[key] for key in bodies if key in self._recent}
         if unknown := [key for key in bodies if key not in known]:
-            known |= {row[0]: row[1] for row in await self._ask(_PROJECTED, unknown)}
-        # The version read last stands, so a clock that is set back must not reorder them.
+            known |= await self._projected(unknown)
+        # The version of a row with the latest time wins, so times must rise even if the clock is set back.
         self._read_at = max(now(), self._read_at + timedelta(microseconds=1))
         digests = {key: digest_of(body) for key, (_, body) in bodies.items()}
         events = [
@@ -40,7 +39,7 @@ class Writer:
         ]
         for batch in in_batches(events):
             await self._append(batch)
-        if len(self._recent) > _MOST_REMEMBERED:
-            self._recent = dict(list(self._recent.items())[_MOST_REMEMBERED // 2 :])
+        if len(self._recent) > _MOST_CACHED:
+            self._recent = dict(list(self._recent.items())[_MOST_CACHED // 2 :])
         self._recent |= digests
         return len(events)

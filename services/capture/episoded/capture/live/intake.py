@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import asyncpg
 import structlog
@@ -15,6 +15,7 @@ from episoded.store.database import UNAVAILABLE, Connection, Pool
 from episoded.store.events import Event, Kind, note, storable
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Memory = Mapping[str, Any]
 
 REFUSALS = (*UNAVAILABLE, asyncpg.PostgresError)
@@ -85,11 +86,14 @@ class Intake:
                 drop(connection)
                 raise
 
-    async def persist(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def persist(
+        self, work: Callable[Concatenate[Connection, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Calls `work` with a connection and the arguments, again and again until PostgreSQL accepts it."""
         backoff = Backoff()
         while True:
             try:
-                result = await self.attempt(work)
+                result = await self.attempt(lambda connection: work(connection, *args, **kwargs))
             except REFUSALS as error:
                 if not self._waiting:
                     self.logger.warning("waiting for PostgreSQL", cause=str(error) or "no answer")
@@ -102,7 +106,7 @@ class Intake:
                 return result
 
     async def append(self, events: Sequence[Event]) -> int:
-        return await self.persist(lambda connection: log.append(connection, events))
+        return await self.persist(log.append, events)
 
     async def recall(self) -> Memory:
         return await self.persist(lambda connection: connection.fetchval(_RECALL, self.source)) or {}

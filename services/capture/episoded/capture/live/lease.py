@@ -11,7 +11,7 @@ RENEW_SECONDS = 2
 _TRY_LOCK = "select pg_try_advisory_lock(hashtext('episoded source'), hashtext($1))"
 
 
-class Turn:
+class Lease:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
         self._connection: Connection | None = None

@@ -9,7 +9,7 @@ from episoded.capture.brokers.batches import Batches
 from episoded.capture.brokers.connections import tls_context
 from episoded.capture.brokers.settings import StompSettings
 from episoded.capture.live.intake import Intake, State
-from episoded.capture.live.lease import Turn
+from episoded.capture.live.lease import Lease
 from episoded.capture.live.tasks import Backoff, at_most, race
 from episoded.capture.stomp.checks import check_broker, not_a_topic, unreachable
 from episoded.capture.stomp.connection import BrokerError, Link, open_link
@@ -79,7 +79,7 @@ class StompSource:
             await self._confirm()  # so that the gap starts now
 
     async def _take_turns(self) -> None:
-        turn = Turn(self._intake)
+        turn = Lease(self._intake)
         try:
             while True:
                 while not (held := await turn.take()):

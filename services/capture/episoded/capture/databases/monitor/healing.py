@@ -1,44 +1,21 @@
-"""Fills the gaps of the bus sources from the monitor's copy, and says so once the copy is seen to cover one."""
+"""Fills the broker sources' gaps from the monitor's copy of the messages, and marks the filled ones as healed."""
 
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from datetime import timedelta
 
 from episoded.capture.databases import rows
 from episoded.capture.databases.monitor import tables as monitor_tables
-from episoded.capture.databases.remote import Remote, Take
-from episoded.capture.databases.writer import Ask
+from episoded.capture.databases.remote import Remote, RowSink
+from episoded.capture.databases.watch_list import BrokerGap, WatchList
+from episoded.capture.live.intake import Intake
 from episoded.capture.live.tasks import now
-from episoded.store.events import Event, Kind, note
+from episoded.store import log
+from episoded.store.events import Kind, note
 
-# The monitor stamps a message when it stores it, and by its own clock.
+# The monitor's times are a little off from ours: it stamps a message when it stores it, by its own clock.
 _MARGIN = timedelta(seconds=5)
 _MOST_TRIES = 10
-_UNHEALED = """
-select source, started_at, ended_at, reason from bus_gaps
-where not healed and ended_at <= $1 order by ended_at desc limit 100
-"""
-_HEAD = "select coalesce(max(position), 0) from episoded_log.events"
-# The monitor's listener has outages too. A file that was made meanwhile, and is in no message, betrays one.
-# Slices do not count, since their messages are on a topic that the monitor never hears.
-_VERDICT = """
-select (select position >= $3 from episoded_log.checkpoint), not exists (
-    select x.episode_id, f.name
-    from episodes e join executions x using (episode_id) join file_rows f using (execution)
-    where e.last_at >= $1 and e.first_at <= $2 and f.created_at between $1 and $2 and f.kind <> 'slice'
-    except
-    select episode_id, m.file_name from episodes e join messages m using (episode_id)
-    where e.last_at >= $1 and e.first_at <= $2)
-"""
-
-
-class _Gap(NamedTuple):
-    source: str
-    started_at: datetime
-    ended_at: datetime
-    reason: str
 
 
 @dataclass
@@ -49,15 +26,15 @@ class _Attempt:
     """The position of the log that must be projected before the copy can be judged."""
 
 
-class Healer:
-    def __init__(self, remote: Remote, ask: Ask, append: Callable[[list[Event]], Awaitable[object]]) -> None:
-        self._remote, self._ask, self._append = remote, ask, append
-        self._attempts: dict[_Gap, _Attempt] = {}
+class GapHealer:
+    def __init__(self, remote: Remote, intake: Intake, watch_list: WatchList) -> None:
+        self._remote, self._intake, self._watch_list = remote, intake, watch_list
+        self._attempts: dict[BrokerGap, _Attempt] = {}
 
-    async def due(self) -> list[_Gap]:
+    async def due(self) -> list[BrokerGap]:
         if not self._remote.has(monitor_tables.MESSAGES):
             return []
-        gaps = [_Gap(*row) for row in await self._ask(_UNHEALED, now() - _MARGIN)]
+        gaps = await self._intake.persist(self._watch_list.unhealed_gaps, now() - _MARGIN)
         self._attempts = {gap: self._attempts.get(gap) or _Attempt() for gap in gaps}
         return [
             gap
@@ -65,35 +42,35 @@ class Healer:
             if attempt.tries < _MOST_TRIES and attempt.due_at <= time.monotonic()
         ]
 
-    async def work(self, gaps: list[_Gap], take: Take) -> None:
-        """The rows of the executions under way must have been read just before."""
+    async def heal(self, gaps: list[BrokerGap], take: RowSink) -> None:
+        """Call this right after reading the running executions, because the check needs their file rows."""
         for gap in gaps:
             attempt = self._attempts[gap]
             if attempt.read_through is None:
                 if await self._copy(gap, take):
-                    attempt.read_through = (await self._ask(_HEAD))[0][0]
+                    attempt.read_through = await self._intake.persist(log.head)
                     continue
             else:
-                projected, whole = (
-                    await self._ask(_VERDICT, gap.started_at, gap.ended_at, attempt.read_through)
-                )[0]
-                if not projected:
+                check = await self._intake.persist(self._watch_list.check_copy, gap, attempt.read_through)
+                if not check.projected:
                     continue
-                if whole:
-                    await self._append([note(rows.MONITOR, Kind.GAP, now(), **gap._asdict(), healed=True)])
+                if check.complete:
+                    await self._intake.append(
+                        [note(rows.MONITOR, Kind.GAP, now(), **gap._asdict(), healed=True)]
+                    )
             self._attempts[gap] = _Attempt(attempt.tries + 1, time.monotonic() + 2**attempt.tries)
 
-    async def _copy(self, gap: _Gap, take: Take) -> bool:
-        """Whether the monitor heard anything meanwhile. If not, it may have been as blind as we were."""
+    async def _copy(self, gap: BrokerGap, take: RowSink) -> bool:
+        """Returns whether the monitor stored any message during the gap. If not, it may have been down too."""
         inside = False
 
-        async def look(page: list[rows.Row]) -> int:
+        async def take_and_check(page: list[rows.Row]) -> int:
             nonlocal inside
             times = filter(None, (row.time("sent_at") for row in page))
-            inside = inside or any(gap.started_at < heard_at < gap.ended_at for heard_at in times)
+            inside = inside or any(gap.started_at < stored_at < gap.ended_at for stored_at in times)
             return await take(page)
 
         query = monitor_tables.messages(self._remote, monitor_tables.IN_PERIOD)
         period = [gap.started_at - _MARGIN, gap.ended_at + _MARGIN]
-        await self._remote.changes(rows.MESSAGES, query, period, {}, look, immutable=True)
+        await self._remote.changes(rows.MESSAGES, query, period, {}, take_and_check, immutable=True)
         return inside

@@ -8,5 +8,6 @@ OUTCOMES = {
     "terminated": "terminated",
     "cancelled": "terminated",
 }
-# The monitor marks a silent agent only when another one reports, so its row may never say that it died.
+# An agent that is silent for longer counts as gone. Its row may never say so, because the monitor looks for
+# silent agents only when another agent reports.
 LONGEST_SILENCE = timedelta(minutes=5)

@@ -32,8 +32,8 @@ SLICES = Table(
 LOGS = Table(rows.LOGS, "id instance_name timestamp", "levelname message extra_data")
 TABLES = [EXECUTIONS, RUN_STATE, MESSAGES, AGENTS, SUBSCRIBERS, RUNS, STF_FILES, TF_FILES, SLICES, LOGS]
 
-# The bus's own sighting should come first, or it would have to replace the copy.
-_SETTLED = "m.sent_at not between now() - interval '1 second' and now() + interval '1 second'"
+# A poll skips the newest messages, so that the broker's delivery usually reaches the log before the monitor's copy.
+_NOT_JUST_STORED = "m.sent_at not between now() - interval '1 second' and now() + interval '1 second'"
 _OF_RUNS = (
     f"{RUNS.name} run join {STF_FILES.name} s on s.run_id = run.run_id and run.run_number = any($1::bigint[])"
 )
@@ -43,7 +43,7 @@ PRESENT = """
 (a.namespace = $1 or a.instance_name = any($2::text[])) and a.created_at <= $4
 and coalesce(a.last_heartbeat, a.created_at) >= $3
 """
-# The only index with the time begins with the type, so this first steps through the types.
+# The only index on `sent_at` begins with `message_type`, so a search by time must list every type.
 _TYPES = f"""
 array(with recursive types (name) as (
     select min(message_type) from {MESSAGES.name}
@@ -60,22 +60,22 @@ def messages(remote: Remote, where: str, polling: bool = False) -> str:
         for column in remote.columns(MESSAGES)
         if column in ("message_id", "message_content", "sent_at", "queue_name")
     ]
-    settled = _SETTLED if polling else "true"
+    settled = _NOT_JUST_STORED if polling else "true"
     return f"select {', '.join(kept)} from {MESSAGES.name} m where {where} and {settled} order by sent_at"
 
 
 def agents(remote: Remote, where: str) -> str:
     # A subscriber is named AGENT-/DESTINATION. These operators compare bytes, as the name's second index does.
-    listens = f""", array(
+    subscriptions = f""", array(
         select substr(subscriber_name, length(a.instance_name) + 2) from {SUBSCRIBERS.name}
         where subscriber_name ~>=~ (a.instance_name || '-/') and subscriber_name ~<~ (a.instance_name || '-0')
         order by 1) as subscriptions"""
-    selected = remote.select(AGENTS, "a") + (listens if remote.has(SUBSCRIBERS) else "")
+    selected = remote.select(AGENTS, "a") + (subscriptions if remote.has(SUBSCRIBERS) else "")
     return f"select {selected} from {AGENTS.name} a where {where}"
 
 
 def log_lines(remote: Remote) -> str:
-    """$5 to $6 is the period by the agents' own clocks."""
+    """$1 to $4 are as in PRESENT. $5 to $6 is the period by the agents' own clocks."""
     writers = f"array(select instance_name::text from {AGENTS.name} a where {PRESENT}) || $2::text[]"
     return f"""
     select {remote.select(LOGS, "l")} from {LOGS.name} l
@@ -83,7 +83,7 @@ def log_lines(remote: Remote) -> str:
 
 
 def files(remote: Remote) -> dict[str, tuple[str, str | None]]:
-    """For each kind of file, its table and the query for some runs, unless it cannot be read."""
+    """For each kind of file, its table, and the query for the runs in $1 or None if the table cannot be read."""
     stf = f"select {remote.select(STF_FILES, 's')} from {_OF_RUNS}"
     tf = f"""
     select {remote.select(TF_FILES, "t")}, s.stf_filename

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from episoded.capture.databases import rows
 from episoded.capture.databases.panda.states import COMPONENTS, FINAL_TASK, run_in_name
-from episoded.capture.databases.remote import Remote, Seen, Table, Take
+from episoded.capture.databases.remote import Remote, RowSink, SeenRows, Table
 from episoded.capture.databases.rows import Row
 from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import BEGINNING
@@ -36,7 +36,7 @@ JOB_TABLES = [
 FILES = Table("doma_panda.filestable4", "pandaid jeditaskid type lfn")
 TABLES = [TASKS, *JOB_TABLES, FILES]
 
-# Run numbers are used again, so a name counts only for a task that was made about that time.
+# Run numbers are reused, so a task's name links it to a run only if the task was created close to that run.
 _EARLIEST, _LATEST = timedelta(minutes=10), timedelta(days=1)
 _FILES_OF_JOBS = f"""
 left join (
@@ -74,9 +74,10 @@ async def tasks_by_run(remote: Remote, runs: Sequence[Run], profile: Profile) ->
     )
 
     def belongs(task: Row) -> bool:
-        named, made = run_in_name(task, profile), task.time("creationdate")
-        return made is not None and any(
-            run.run_id == named and run.first_at - _EARLIEST <= made <= run.last_at + _LATEST for run in runs
+        named, created = run_in_name(task, profile), task.time("creationdate")
+        return created is not None and any(
+            run.run_id == named and run.first_at - _EARLIEST <= created <= run.last_at + _LATEST
+            for run in runs
         )
 
     return list(filter(belongs, candidates))
@@ -85,7 +86,7 @@ async def tasks_by_run(remote: Remote, runs: Sequence[Run], profile: Profile) ->
 async def tasks_of_campaign(
     remote: Remote, campaign: Campaign, since: datetime | None = None, or_after_id: int | None = None
 ) -> list[Row]:
-    """No index leads to a campaign, so a search that is repeated asks only for what is newer."""
+    """PanDA has no index on campaigns, so a repeated search should ask only for newer tasks."""
     conditions = ["(modificationtime >= $1::timestamp or jeditaskid > $2::bigint)"]
     arguments: list[object] = [_naive(since or BEGINNING), or_after_id]
     pattern = campaign.task_name and _escaped(campaign.task_name).replace("*", "%")
@@ -97,22 +98,23 @@ async def tasks_of_campaign(
 
 
 async def newest_task(remote: Remote) -> int:
-    newest: int = (await remote.fetch(f"select coalesce(max(jeditaskid), -1) from {TASKS.name}"))[0][0]
-    return newest
+    [row] = await remote.fetch(f"select coalesce(max(jeditaskid), -1) as newest from {TASKS.name}")
+    return int(row["newest"])
 
 
 async def _tasks(remote: Remote, where: str, *arguments: object) -> list[Row]:
     query = f"select {remote.select(TASKS, 't')} from {TASKS.name} t where {where} order by jeditaskid"
     return [
-        rows.make_row(rows.TASKS, _telling(task)) for task in await remote.fetch_objects(query, *arguments)
+        rows.make_row(rows.TASKS, _significant_columns(task))
+        for task in await remote.fetch_objects(query, *arguments)
     ]
 
 
-async def read_task(remote: Remote, task: Row, seen: Seen, take: Take) -> int:
-    """Returns how many rows changed. The task goes last, so that it never ends before its jobs are known."""
+async def read_task(remote: Remote, task: Row, seen: SeenRows, take: RowSink) -> int:
+    """Returns how many rows changed. The task is appended last, so that it never ends before its jobs are known."""
     changed = 0
     if query := _jobs(remote):
-        # With the statistics of a table that has just filled, the join of files would be quadratic.
+        # If a table has just filled and its statistics are old, the planner would join the files in quadratic time.
         settings = "set local enable_nestloop = off"
         changed = await remote.changes(
             rows.JOBS, query, [task.integer("jeditaskid")], seen, take, sparse=True, settings=settings
@@ -121,7 +123,7 @@ async def read_task(remote: Remote, task: Row, seen: Seen, take: Take) -> int:
 
 
 def _jobs(remote: Remote) -> str | None:
-    """One statement, so that a job that moves between tables is met at least once."""
+    """The query for a task's jobs. It is one statement, so that a job that moves between tables is not missed."""
     present = [table for table in JOB_TABLES if remote.has(table)]
     if not present:
         return None
@@ -140,7 +142,7 @@ def _jobs(remote: Remote) -> str | None:
         + f" from {table.name} where jeditaskid = $1::bigint"
         for place, table in enumerate(present)
     )
-    # Every heartbeat changes the modification time, so it is no part of the row.
+    # Every heartbeat changes the modification time, so that column is left out.
     kept = ", ".join(
         f"nullif({name}, 0) as {name}" if name.endswith("errorcode") else name
         for name in names
@@ -151,7 +153,7 @@ def _jobs(remote: Remote) -> str | None:
     return f"select * from ({newest}) newest {_FILES_OF_JOBS if remote.has(FILES) else ''}"
 
 
-def _telling(task: Payload) -> Payload:
+def _significant_columns(task: Payload) -> Payload:
     return {name: value for name, value in task.items() if value is not None and name != "modificationtime"}
 
 
