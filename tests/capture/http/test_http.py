@@ -5,7 +5,8 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
-from episoded.capture.http.source import MOST_BYTES, MOST_EVENTS, HttpSource
+from episoded.capture.http.body import MOST_BYTES, MOST_EVENTS
+from episoded.capture.http.source import HttpSource
 from episoded.store.database import open_pool
 from tests.support.sources import bodies, gaps, numbered, running, settled
 

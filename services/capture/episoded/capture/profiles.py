@@ -11,7 +11,7 @@ _LATEST_EVENT = """
 select body from episoded_log.events
 where kind = 'profile' and source = any($1::text[]) order by position desc limit 1
 """
-# The source of a profile event tells what it applies to.
+# The source of a profile event says which events it applies to.
 LIVE, PAST, ALL_HISTORY = "daemon", "import", "rebuild"
 
 

@@ -1,4 +1,4 @@
-"""What connecting to either kind of broker involves: TLS, and saying why it failed."""
+"""TLS, and the messages for a failed connection, for both kinds of broker."""
 
 import os
 import ssl
@@ -56,7 +56,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def one_line(text: str, settings: BrokerSettings) -> str:
-    """A broker's words, safe to print: it may quote what it was sent."""
+    """A broker's message as one short line. The password is hidden, because a broker may quote it."""
     if settings.password and (secret := settings.password.get_secret_value()) not in ("", settings.user):
         text = text.replace(secret, "***")
     return " ".join(text.split())[:300]

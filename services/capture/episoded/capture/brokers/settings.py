@@ -36,12 +36,12 @@ def _names(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()]
 
 
-# A list, which a variable may give as JSON or with commas.
+# A list, which an environment variable may give as JSON or separated by commas.
 Names = Annotated[list[str], NoDecode, BeforeValidator(_names)]
 
 
 class BrokerSettings(BaseModel):
-    """What both kinds of broker take."""
+    """The settings that both kinds of broker have."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, coerce_numbers_to_str=True)
 
@@ -143,7 +143,7 @@ class StompSettings(BrokerSettings):
     @classmethod
     def _are_topics(cls, destinations: list[str]) -> list[str]:
         for name in destinations:
-            # Also a queue: Artemis's address::queue, and any member of one of Classic's composite names.
+            # Artemis's address::queue names a queue too, and so may any part of a composite name on Classic.
             if not re.fullmatch(r"(/topic/|(?!/))[^\s,\0?]+", name) or re.search(r"::|://|/queue/", name):
                 raise ValueError(
                     f"{name!r} is not a plain topic, and reading a queue takes messages from its workers; "

@@ -11,7 +11,7 @@ from episoded.capture.databases.redaction import redact
 from episoded.capture.databases.remote import Remote, Table, Unreachable
 from episoded.capture.databases.watch_list import WatchList
 from episoded.capture.databases.writer import RowWriter
-from episoded.capture.live.intake import Intake, State, as_memory
+from episoded.capture.live.intake import Intake, State, sortable_time
 from episoded.capture.live.lease import Lease
 from episoded.capture.live.tasks import now, race
 from episoded.store.database import Pool
@@ -95,7 +95,7 @@ class PollingSource(ABC):
         try:
             await race(stop.wait(), self._poll_while_leased(lease), self.intake.keep_status())
         finally:
-            lease.give_up()
+            lease.release()
             self.remote.close()
 
     async def poll(self, everything: bool = False) -> None:
@@ -121,7 +121,7 @@ class PollingSource(ABC):
 
     async def last_polled_at(self) -> datetime | None:
         """When any process that shares this store last polled successfully."""
-        saved = (await self.intake.recall()).get(_POLLED_AT)
+        saved = (await self.intake.load_state()).get(_POLLED_AT)
         return datetime.fromisoformat(saved) if saved else None
 
     def _new_writer(self) -> RowWriter:
@@ -144,11 +144,11 @@ class PollingSource(ABC):
         await self.remote.inspect_schema()
         self._inspected_at = time.monotonic()
         if self._polled_at:
-            await self.intake.remember({_POLLED_AT: as_memory(self._polled_at)})
+            await self.intake.save_state({_POLLED_AT: sortable_time(self._polled_at)})
 
     async def _poll_while_leased(self, lease: Lease) -> None:
         while True:
-            if held := await lease.take():
+            if held := await lease.acquire():
                 await race(lease.keep(), self._keep_polling())
             elif held is False:
                 self.intake.report(State.STANDBY)

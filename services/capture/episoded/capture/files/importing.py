@@ -1,4 +1,4 @@
-"""Appends the past to the log, and returns once it is projected."""
+"""Appends the events of an import or a backfill to the log, and counts them."""
 
 import asyncio
 import itertools
@@ -29,7 +29,7 @@ def in_batches(events: Iterable[Event]) -> Iterator[list[Event]]:
 
 
 def _read_profile(event: Event) -> Profile:
-    """An archive begins with the profile by which its episode was judged."""
+    """An archive begins with the profile that was in force for its episode."""
     try:
         return Profile.model_validate_json(event.body or b"")
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Splits a file into JSON values, however it was saved: lines, an array or pretty-printed; gzipped or wide."""
+"""Splits a file into JSON values: lines, an array or pretty-printed objects, plain or gzipped."""
 
 import codecs
 import gzip
@@ -20,7 +20,7 @@ _SPANS_LINES = re.compile(rb"\[\s*[{\]]|\{[ \t]*[\r\n]")
 
 
 def split_values(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each value's line number and text in UTF-8. What is not JSON comes out too, in its place."""
+    """Each value's line number and text in UTF-8. Text that is not JSON is yielded too, in order."""
     chunks = _as_utf8(_unzipped(stream))
     start = b""
     for chunk in chunks:
@@ -32,8 +32,8 @@ def split_values(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
     return split(itertools.chain([start], chunks))
 
 
-class _Replayed(io.RawIOBase):
-    """A stream whose first bytes were already read: a pipe cannot be rewound."""
+class _RewoundStream(io.RawIOBase):
+    """Puts back the first bytes that were read from a stream, because a pipe cannot seek."""
 
     def __init__(self, start: bytes, rest: BinaryIO) -> None:
         self._start, self._rest = start, rest
@@ -49,11 +49,11 @@ def _unzipped(stream: BinaryIO) -> Iterator[bytes]:
         yield start + stream.read(_CHUNK)
         yield from iter(lambda: stream.read(_CHUNK), b"")
         return
-    unzipped = gzip.GzipFile(fileobj=_Replayed(start, stream), mode="rb")
+    unzipped = gzip.GzipFile(fileobj=_RewoundStream(start, stream), mode="rb")
     try:
         yield from iter(lambda: unzipped.read1(_CHUNK), b"")
     except EOFError:
-        # The mark spoils the last line, so that the cut is reported even if it fell between two.
+        # This text makes the last line invalid, so that the cut is reported even if it fell between two lines.
         yield b"<the gzip stream is cut off here>"
     except (zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"the gzip stream is damaged ({error}); fetch the file again") from error
@@ -101,7 +101,7 @@ def _split_document(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
         start = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
         end = _end_of_value(decoder, text, start) if start < len(text) else None
         if end is None and not ended and len(text) - at <= LONGEST_LINE:
-            # Reading as much again keeps the retries on one long value linear.
+            # The buffer is doubled, so that parsing one long value again and again takes linear time in all.
             more = list(itertools.islice(texts, 1 + (len(text) - at) // _CHUNK))
             text, at, ended = text[at:] + "".join(more), 0, not more
             continue

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
@@ -20,57 +20,72 @@ from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encod
 Stamper = Callable[[dict[str, Any]], datetime | None]
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
 _EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK, Kind.PROFILE)
-_Line = tuple[int, bytes, dict[str, Any] | None]
-_LOOKED_AHEAD = 100
+_LOOK_AHEAD_LINES = 100
 _SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")
+
+
+class _Line(NamedTuple):
+    number: int
+    text: bytes
+    value: dict[str, Any] | None  # None if the text is not a JSON object
 
 
 def read_events(
     stream: BinaryIO, source: str, now: datetime, stamp: Stamper = lambda _: None, name: str | None = None
 ) -> Iterator[Event]:
-    """One event a line. A line that is no JSON object is kept too.
+    """One event for each line, even for a line that is not a JSON object.
 
-    A live source receives everything `now`. In an import, a bare message counts as received at its own
-    `stamp`, or with none, together with the line before it; the first lines, with the first that has one.
+    With a live source, every event is received `now`. In an import, a bare message is received at its own
+    `stamp`. With no stamp, it takes the time of the line before it, or at the start of the file, that of
+    the first line that has one.
     """
     live = source not in PAST_SOURCES
-    lines: Iterator[_Line] = ((number, text, _parse(text)) for number, text in split_values(stream))
-    told_at = None
+    lines: Iterator[_Line] = (_Line(number, text, _parse(text)) for number, text in split_values(stream))
+    current_time = None
     if not live:
-        told_at, lines = _first_time(lines, stamp)
+        current_time, lines = _first_time(lines, stamp)
     repeats: Counter[bytes] = Counter()
-    for number, text, value in lines:
+    for line in lines:
+        text, value = line.text, line.value
         if value is not None and _is_frame(value):
             try:
-                event = _from_frame(value, source, told_at or now, live)
+                event = _from_frame(value, source, current_time or now, live)
             except RecursionError:
                 value = None
             else:
-                told_at = None if live else event.received_at
+                current_time = None if live else event.received_at
                 yield event
                 continue
         if value is not None and not live:
-            told_at = stamp(value) or told_at
-        # By content, so that another layout adds nothing; and by time, as a body with no stamp may recur.
-        content = delivery_key(source, told_at and told_at.timestamp(), body=_canonical(value, text))
+            current_time = stamp(value) or current_time
+        # The key uses the parsed content, so that the same file in another layout adds nothing. It also uses
+        # the time, because a body with no stamp may be sent again later.
+        content = delivery_key(
+            source, current_time and current_time.timestamp(), body=_canonical(value, text)
+        )
         repeats[content] += 1
         origin = (
             None
             if value is not None
-            else orjson.dumps({"file": name and storable(name), "line": number}).decode()
+            else orjson.dumps({"file": name and storable(name), "line": line.number}).decode()
         )
         yield Event(
-            source, Kind.MESSAGE, delivery_key(content, repeats[content]), told_at or now, text, origin=origin
+            source,
+            Kind.MESSAGE,
+            delivery_key(content, repeats[content]),
+            current_time or now,
+            text,
+            origin=origin,
         )
 
 
 def _first_time(lines: Iterator[_Line], stamp: Stamper) -> tuple[datetime | None, Iterator[_Line]]:
-    """Looks ahead for it, and gives the lines back."""
+    """The first time in the first lines, and an iterator that still yields all of the lines."""
     read: list[_Line] = []
-    for line in itertools.islice(lines, _LOOKED_AHEAD):
+    for line in itertools.islice(lines, _LOOK_AHEAD_LINES):
         read.append(line)
-        if (value := line[2]) and (
+        if (value := line.value) and (
             at := parse_time(value.get("received_at")) if _is_frame(value) else stamp(value)
         ):
             return at, itertools.chain(read, lines)
@@ -78,7 +93,7 @@ def _first_time(lines: Iterator[_Line], stamp: Stamper) -> tuple[datetime | None
 
 
 def unreadable_line(event: Event) -> str | None:
-    """Where it stood, for an event that `read_events` made of a line that is no JSON object."""
+    """Such as "line 3 of a.jsonl", if `read_events` made the event from a line that is not a JSON object."""
     origin = orjson.loads(event.origin) if event.origin else {}
     return f"line {origin['line']} of {origin.get('file') or 'the request'}" if "line" in origin else None
 
@@ -138,15 +153,15 @@ def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bo
     recorded_at = parse_time(frame.get("received_at"))
     broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
     body, encoded = _body(frame), _encode(headers)
-    # Where the broker's id and time are given, they name the delivery, whoever recorded it and when.
+    # The broker's id and time, if given, identify the delivery, so two recordings of it get the same key.
     get = headers.get
     identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
-    when = None if identity[0] and identity[1] else recorded_at and recorded_at.timestamp()
+    when = None if get("message-id") and get("timestamp") else recorded_at and recorded_at.timestamp()
     key = delivery_key(source, when, destination, identity, body=body)
     origin = None
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)
-        # Equal bodies through two sources are one message, and must stay so.
+        # The original source is kept, because equal bodies from two sources count as one message.
         if not live and (first := frame.get("source")) != source and _SOURCE.fullmatch(str(first)):
             source = f"{source}:{first}"
         if not live and isinstance(frame.get("origin"), dict):

@@ -1,10 +1,9 @@
-"""What a Kafka cluster holds, asked over connections that no fetch is waiting on."""
+"""Asks a Kafka cluster for its partitions and offsets, on separate connections so that no fetch delays the answer."""
 
 import asyncio
 import re
 import ssl
 from collections import defaultdict
-from io import BytesIO
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -15,23 +14,21 @@ from aiokafka.errors import (
     SaslAuthenticationFailed,
     UnsupportedSaslMechanismError,
 )
-from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.api import Request
 from aiokafka.protocol.coordination import FindCoordinatorRequest
-from aiokafka.protocol.metadata import MetadataRequest_v4
 from aiokafka.protocol.offset import OffsetRequest
-from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema
 
 from episoded.capture.brokers.connections import cause_of, one_line, tls_context, untrusted
 from episoded.capture.brokers.settings import KafkaSettings
+from episoded.capture.kafka.metadata import AllTopicsRequest
 from episoded.schemas.errors import InputError
 
 Address = tuple[str, int]
 ANSWER_SECONDS = 4
 _LATEST, _EARLIEST = -1, -2
-_TEXT = CompactString("utf-8")
 
 
-class Extent(NamedTuple):
+class PartitionInfo(NamedTuple):
     """A partition. Its offsets are None while it has no leader, or if they were not asked for."""
 
     topic_id: str  # empty before Kafka 2.8
@@ -39,69 +36,7 @@ class Extent(NamedTuple):
     end: int | None
 
 
-Survey = dict[TopicPartition, Extent]
-
-
-class _TopicId:
-    @staticmethod
-    def decode(data: BytesIO) -> str:
-        raw = data.read(16)
-        return raw.hex() if any(raw) else ""
-
-
-# aiokafka stops at version 5 of Metadata. Version 10 is the first with topic ids, which alone tell a
-# re-created topic from the old one.
-class _MetadataResponse10(Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = 3, 10
-    SCHEMA = Schema(
-        ("throttle_time_ms", Int32),
-        (
-            "brokers",
-            CompactArray(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), tagged_fields=()),
-        ),
-        ("cluster_id", _TEXT),
-        ("controller_id", Int32),
-        (
-            "topics",
-            CompactArray(
-                ("error_code", Int16),
-                ("topic", _TEXT),
-                ("topic_id", _TopicId),
-                ("is_internal", Boolean),
-                (
-                    "partitions",
-                    CompactArray(
-                        ("error_code", Int16),
-                        ("partition", Int32),
-                        ("leader", Int32),
-                        ("leader_epoch", Int32),
-                        *((name, CompactArray(Int32)) for name in ("replicas", "isr", "offline")),
-                        tagged_fields=(),
-                    ),
-                ),
-                ("operations", Int32),
-                tagged_fields=(),
-            ),
-        ),
-        ("operations", Int32),
-        tagged_fields=(),
-    )
-
-
-class _MetadataRequest10(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 10, _MetadataResponse10
-    SCHEMA = Schema(
-        ("topics", CompactArray(_TEXT)),
-        *((name, Boolean) for name in ("create_topics", "cluster_operations", "topic_operations")),
-        tagged_fields=(),
-    )
-
-
-class _AllTopics(Request[MetadataRequest_v4 | _MetadataRequest10]):  # type: ignore[misc]
-    API_KEY = 3
-
-    def build(self, struct: type[RequestStruct]) -> RequestStruct:
-        return struct(None, *[False] * (len(struct.SCHEMA) - 1))
+ClusterSnapshot = dict[TopicPartition, PartitionInfo]
 
 
 class Cluster:
@@ -111,7 +46,7 @@ class Cluster:
         self._bootstrap: list[Address] = [host[:2] for host in collect_hosts(settings.bootstrap_servers)]
         self._brokers: dict[int, Address] = {}
         self._connections: dict[Address, AIOKafkaConnection] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         context = tls_context(settings, "kafka")
         self.client_options: dict[str, Any] = {
             "client_id": "episoded",
@@ -125,26 +60,28 @@ class Cluster:
     def wants(self, topic: str) -> bool:
         return self._wanted.match(topic) is not None
 
-    async def survey(self, with_first: bool = False) -> Survey:
-        """Every partition to record. An end counts transaction markers, and open transactions too."""
-        async with self._turn:
-            metadata = await self._ask_any(_AllTopics())
-            self._brokers = {broker[0]: (broker[1], broker[2]) for broker in metadata.brokers}
+    async def snapshot(self, with_first: bool = False) -> ClusterSnapshot:
+        """Every partition to record. End offsets include transaction markers and open transactions."""
+        async with self._lock:
+            metadata = await self._ask_any(AllTopicsRequest())
+            self._brokers = {node: (host, port) for node, host, port, *_ in metadata.brokers}
             ids: dict[TopicPartition, str] = {}
-            led: dict[int, list[TopicPartition]] = defaultdict(list)
+            by_leader: dict[int, list[TopicPartition]] = defaultdict(list)
             for row in metadata.topics:
                 topic = dict(zip(metadata.SCHEMA.fields[4].array_of.names, row, strict=True))
                 if self.wants(topic["topic"]) and not topic["is_internal"]:
                     for _, number, leader, *_ in topic["partitions"]:
                         partition = TopicPartition(topic["topic"], number)
                         ids[partition] = topic.get("topic_id", "")
-                        led[leader].append(partition)
-            firsts = await self._offsets(led, _EARLIEST) if with_first else {}
-            ends = await self._offsets(led, _LATEST)
-        return {each: Extent(topic_id, firsts.get(each), ends.get(each)) for each, topic_id in ids.items()}
+                        by_leader[leader].append(partition)
+            firsts = await self._offsets(by_leader, _EARLIEST) if with_first else {}
+            ends = await self._offsets(by_leader, _LATEST)
+        return {
+            each: PartitionInfo(topic_id, firsts.get(each), ends.get(each)) for each, topic_id in ids.items()
+        }
 
     async def group_error(self) -> int:
-        """Kafka's error code for a look at our consumer group; 0 for none."""
+        """Kafka's error code for finding the coordinator of the consumer group; 0 for none."""
         code: int = (await self._ask_any(FindCoordinatorRequest(self._settings.group, 0))).error_code
         return code
 
@@ -152,7 +89,9 @@ class Cluster:
         while self._connections:
             self._connections.popitem()[1].close()
 
-    async def _offsets(self, led: dict[int, list[TopicPartition]], which: int) -> dict[TopicPartition, int]:
+    async def _offsets(
+        self, by_leader: dict[int, list[TopicPartition]], which: int
+    ) -> dict[TopicPartition, int]:
         async def ask(address: Address, partitions: list[TopicPartition]) -> Any:
             by_topic = defaultdict(list)
             for topic, number in partitions:
@@ -160,10 +99,10 @@ class Cluster:
             try:
                 return (await self._ask(address, OffsetRequest(-1, 0, list(by_topic.items())))).topics
             except ConnectionError:
-                return []  # the other leaders' partitions carry on
+                return []  # the partitions of the other leaders can still be read
 
         answers = await asyncio.gather(
-            *(ask(at, led[node]) for node, at in self._brokers.items() if node in led)
+            *(ask(at, by_leader[node]) for node, at in self._brokers.items() if node in by_leader)
         )
         return {
             TopicPartition(topic, number): offset
@@ -192,7 +131,7 @@ class Cluster:
             return await self._connections[address].send(request)
         except (SaslAuthenticationFailed, UnsupportedSaslMechanismError, IllegalSaslStateError) as error:
             raise InputError(
-                f"Kafka at {where} refused the login of {self._settings.user} ({_REFUSALS[type(error)]}); "
+                f"Kafka at {where} refused the login of {self._settings.user} ({_LOGIN_ERRORS[type(error)]}); "
                 "check kafka.user, password and sasl_mechanism"
             ) from None
         except ssl.SSLCertVerificationError as error:
@@ -206,7 +145,7 @@ class Cluster:
             raise ConnectionError(f"cannot reach Kafka at {where}: {cause}") from None
 
 
-_REFUSALS = {
+_LOGIN_ERRORS = {
     SaslAuthenticationFailed: "wrong name or password",
     UnsupportedSaslMechanismError: "it does not offer that mechanism",
     IllegalSaslStateError: "that port takes no login",

@@ -1,7 +1,7 @@
-"""Gets past a header name that is not UTF-8.
+"""Lets aiokafka read a record with a header name that is not UTF-8.
 
 Kafka accepts one, but aiokafka raises on it and so would never read that partition further. It has no
-hook for this, so the class that its fetcher reads batches with is replaced, once such a name is met.
+hook for this, so the class that its fetcher reads batches with is replaced, the first time that such a name appears.
 """
 
 from typing import Any

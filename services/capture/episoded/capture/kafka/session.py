@@ -1,7 +1,7 @@
-"""One spell as a member of the consumer group, turning records into events.
+"""One Kafka consumer session, from joining the group to leaving it. It turns records into events.
 
-It drives aiokafka's consumer itself. FastStream's loop sleeps after an empty poll and swallows the errors
-that tell of lost records, and nothing here decodes or replies.
+It uses aiokafka's consumer directly, because FastStream's loop sleeps after an empty poll and hides the
+errors that report lost records.
 """
 
 import asyncio
@@ -17,9 +17,10 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 
 from episoded.capture.brokers.batches import Batches
 from episoded.capture.brokers.settings import KafkaSettings
-from episoded.capture.kafka.cluster import Survey
+from episoded.capture.kafka.bookmarks import replaced
+from episoded.capture.kafka.cluster import ClusterSnapshot
 from episoded.capture.kafka.header_names import accept_any_header_name
-from episoded.capture.kafka.progress import Progress, replaced
+from episoded.capture.kafka.progress import Progress
 from episoded.capture.live.tasks import at_most, from_milliseconds, now, race
 from episoded.store.events import Event, Kind, delivery_key, encode_headers, encode_value
 from episoded.store.log import BATCH_BYTES, BATCH_EVENTS
@@ -44,13 +45,13 @@ def as_events(records: list[ConsumerRecord], received_at: datetime) -> list[Even
     return events
 
 
-class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+class PartitionReader(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
         self, settings: KafkaSettings, client_options: dict[str, Any], progress: Progress, batches: Batches
     ) -> None:
         self._settings, self._progress, self._batches = settings, progress, batches
-        self.placed = asyncio.Event()
-        self._misplaced = True
+        self.positioned = asyncio.Event()
+        self._must_seek = True
         self._rebalancing = self._behind = False
         self._positions: dict[TopicPartition, int] = {}
         self._moved_at = time.monotonic()
@@ -76,33 +77,33 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._rebalancing = True
 
     def on_partitions_assigned(self, _assigned: object) -> None:
-        self._rebalancing, self._misplaced = False, True
+        self._rebalancing, self._must_seek = False, True
 
     async def run(self) -> None:
         try:
             self._subscribe()
             await self._consumer.start()
-            # By default, records left unread for 0.1 s set off a fetch of the idle partitions alone, and
-            # the busy ones then wait out its whole poll. The constructor does not pass this setting on.
+            # By default, records left unread for 0.1 s start a fetch of only the idle partitions, and
+            # the busy ones must wait until it times out. The constructor does not pass this setting on.
             self._consumer._fetcher._prefetch_backoff = 5
             await race(self._read(), self._keep_published())
         finally:
             await self._leave()
 
-    def review(self, survey: Survey, topics_deleted: bool) -> None:
-        """Acts on what the consumer would not notice, or not for minutes."""
+    def review(self, snapshot: ClusterSnapshot, topics_deleted: bool) -> None:
+        """Reacts to new, deleted and re-created topics, which the consumer would notice late or never."""
         consumer, own = self._consumer, self._progress.own
         known = {
             (topic, number)
             for topic in consumer.subscription()
             for number in consumer.partitions_for_topic(topic) or ()
         }
-        if known != survey.keys():
+        if known != snapshot.keys():
             self._subscribe()  # which refreshes its metadata
-        mine = {each: survey[each] for each in self._positions if each in survey}
+        mine = {each: snapshot[each] for each in self._positions if each in snapshot}
         if topics_deleted or any(each not in own or replaced(own[each], mine[each]) for each in mine):
-            self._misplaced = True
-        self._behind = any((extent.end or 0) > self._positions[each] for each, extent in mine.items())
+            self._must_seek = True
+        self._behind = any((info.end or 0) > self._positions[each] for each, info in mine.items())
 
     def _subscribe(self) -> None:
         # Always by pattern, because asking for a topic by name creates it.
@@ -110,41 +111,41 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _read(self) -> None:
         while True:
-            await self._batches.room()
-            if self._misplaced:
-                await self._place()
+            await self._batches.wait_for_room()
+            if self._must_seek:
+                await self._seek()
             try:
                 fetched = await self._consumer.getmany(timeout_ms=POLL_MILLISECONDS, max_records=BATCH_EVENTS)
             except (OffsetOutOfRangeError, NoOffsetForPartitionError):
-                self._misplaced = True
+                self._must_seek = True
                 await asyncio.sleep(0.05)
                 continue
             except UnicodeDecodeError:
                 accept_any_header_name()
-                self._misplaced = True
+                self._must_seek = True
                 continue
-            if self._misplaced or self._rebalancing:
-                self._misplaced = True  # what was fetched is dropped, so it must be fetched again
+            if self._must_seek or self._rebalancing:
+                self._must_seek = True  # what was fetched is dropped, so it must be fetched again
             else:
-                await self._take(fetched)
-            # A backlog is handed over without a pause, and the batch in hand should start to commit.
+                await self._add_to_batch(fetched)
+            # With a backlog, `getmany` never waits, so yield here to let the current batch start to commit.
             await asyncio.sleep(0)
 
-    async def _place(self) -> None:
-        self._misplaced = False
+    async def _seek(self) -> None:
+        self._must_seek = False
         await self._batches.flush()
         self._positions = await self._progress.resume(self._consumer.assignment())
         for partition in self._consumer.assignment() & self._positions.keys():
             self._consumer.seek(partition, self._positions[partition])
         self._moved_at, self._published = time.monotonic(), {}
-        self.placed.set()
+        self.positioned.set()
 
-    async def _take(self, fetched: dict[TopicPartition, list[ConsumerRecord]]) -> None:
+    async def _add_to_batch(self, fetched: dict[TopicPartition, list[ConsumerRecord]]) -> None:
         received_at = now()
         events: list[Event] = []
         moved = {}
         for partition in self._consumer.assignment() & self._positions.keys():
-            # Not the last record's offset: transaction markers and aborted records move it too.
+            # The position can be past the last record, because of transaction markers and aborted records.
             position = await self._consumer.position(partition)
             if position != self._positions[partition]:
                 self._positions[partition] = position
@@ -165,13 +166,17 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._publish_offsets()
 
     async def _publish_offsets(self) -> None:
-        """Only for Kafka's own tools, which read lag from the group's offsets."""
+        """Commits the group's offsets. They serve only Kafka's own tools, which compute lag from them."""
         if self._rebalancing:
-            # It would queue behind the join and be refused as stale, upon which aiokafka joins anew, for ever.
+            # A commit would wait for the join and then be refused as stale. aiokafka would join again, in a loop.
             return
         assigned = self._consumer.assignment()
         own = self._progress.own
-        offsets = {each: mark.offset for each, mark in own.items() if each in assigned and mark.offset >= 0}
+        offsets = {
+            each: bookmark.offset
+            for each, bookmark in own.items()
+            if each in assigned and bookmark.offset >= 0
+        }
         if offsets and offsets != self._published:
             with suppress(KafkaError):
                 await self._consumer.commit(offsets)
@@ -184,8 +189,8 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._progress.save()
                 await self._publish_offsets()
         finally:
-            # With the broker away this outlasts a request's timeout, and cutting it short would leave a
-            # heartbeat running that holds our partitions.
+            # Closing goes on in the background. It is slow while the broker is down, and cancelling it would
+            # leave a heartbeat running that keeps our partitions.
             closing = asyncio.create_task(self._close())
             _closing.add(closing)
             closing.add_done_callback(_closing.discard)

@@ -1,1 +1,1 @@
-"""What every live source needs: its interface, its way into the log, a lease and watermarks."""
+"""What every live source needs: its interface, its access to the log, a lease and watermarks."""

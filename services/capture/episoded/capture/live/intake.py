@@ -1,4 +1,4 @@
-"""A source's way into PostgreSQL: its events, its gaps and its row of `source_status`."""
+"""Everything that a live source writes to PostgreSQL: its events, its gaps and its row of `source_status`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,16 +16,18 @@ from episoded.store.events import Event, Kind, note, storable
 
 T = TypeVar("T")
 P = ParamSpec("P")
-Memory = Mapping[str, Any]
+SourceState = Mapping[str, Any]
+"""What a source keeps between runs and shares with other processes: offsets, open gaps and times."""
 
+# The errors with which PostgreSQL is unavailable or refuses a statement.
 REFUSALS = (*UNAVAILABLE, asyncpg.PostgresError)
 STATUS_SECONDS = 10
-# Longer than this, the connection is taken for dead. Appends are idempotent, so another try is safe.
-PATIENCE_SECONDS = 30
+# After this long with no answer, a connection counts as dead. Appends are idempotent, so a retry is safe.
+ATTEMPT_SECONDS = 30
 _GAP_KEY = "gap "
 
-_RECALL = "select memory from episoded_log.source_status where source = $1"
-_REMEMBER = """
+_LOAD_STATE = "select memory from episoded_log.source_status where source = $1"
+_SAVE_STATE = """
 insert into episoded_log.source_status as known (source, state, memory) values ($1, 'down', $2)
 on conflict (source) do update set memory = known.memory - $3::text[] || (
     select coalesce(jsonb_object_agg(key, greatest(value, known.memory -> key)), '{}') from jsonb_each($2))
@@ -39,7 +41,7 @@ on conflict (source) do update set state = $2, detail = $3, lag = $4, seen_at = 
 class State(StrEnum):
     CONNECTED = "connected"
     DOWN = "down"
-    STANDBY = "standby"  # never written: the row is the active process's
+    STANDBY = "standby"  # never stored, because the row belongs to the active process
     STOPPED = "stopped"
 
 
@@ -49,23 +51,24 @@ class OpenGap(NamedTuple):
     reason: str
 
 
-def open_gaps(memory: Memory) -> list[OpenGap]:
-    return [
-        OpenGap(
-            datetime.fromisoformat(key.removeprefix(_GAP_KEY)), datetime.fromisoformat(value[0]), value[1]
-        )
-        for key, value in memory.items()
-        if key.startswith(_GAP_KEY)
-    ]
+def open_gaps(source_state: SourceState) -> list[OpenGap]:
+    gaps = []
+    for key, value in source_state.items():
+        if key.startswith(_GAP_KEY):
+            started_at, (noticed_at, reason) = key.removeprefix(_GAP_KEY), value
+            gaps.append(
+                OpenGap(datetime.fromisoformat(started_at), datetime.fromisoformat(noticed_at), reason)
+            )
+    return gaps
 
 
-def as_memory(instant: datetime) -> str:
-    """Text that sorts as time does."""
+def sortable_time(instant: datetime) -> str:
+    """A time as text for the source state, where a later time must compare greater."""
     return instant.isoformat(timespec="microseconds")
 
 
 class Intake:
-    """Every method but `attempt` waits for as long as PostgreSQL is away."""
+    """One source's access to PostgreSQL. Every query but that of `attempt` is retried until it succeeds."""
 
     def __init__(self, source: str, pool: Pool) -> None:
         self.source, self.pool = source, pool
@@ -73,17 +76,17 @@ class Intake:
         self.state: State | None = None
         self.lag: int | None = None
         self._detail = ""
-        self._told: set[str] = set()
+        self._logged_details: set[str] = set()
         self._changed = asyncio.Event()
         self._waiting = False
 
     async def attempt(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        async with asyncio.timeout(PATIENCE_SECONDS), self.pool.acquire() as connection:
+        async with asyncio.timeout(ATTEMPT_SECONDS), self.pool.acquire() as connection:
             try:
                 return await work(connection)
             except BaseException:
-                # Handing it back would wait for a server that may never answer.
-                drop(connection)
+                # Releasing the connection to the pool would wait for a server that may never answer.
+                discard_connection(connection)
                 raise
 
     async def persist(
@@ -108,19 +111,22 @@ class Intake:
     async def append(self, events: Sequence[Event]) -> int:
         return await self.persist(log.append, events)
 
-    async def recall(self) -> Memory:
-        return await self.persist(lambda connection: connection.fetchval(_RECALL, self.source)) or {}
+    async def load_state(self) -> SourceState:
+        return await self.persist(lambda connection: connection.fetchval(_LOAD_STATE, self.source)) or {}
 
-    async def remember(
-        self, memory: Memory, events: Sequence[Event] = (), forget: Sequence[str] = ()
+    async def save_state(
+        self, source_state: SourceState, events: Sequence[Event] = (), remove: Sequence[str] = ()
     ) -> None:
-        """Commits with the events. Values only grow, in jsonb's order: a stale process undoes nothing."""
+        """Merges keys into the source state and removes others, in one transaction with the events.
+
+        Of two values for a key, the greater in jsonb's order is kept, so a stale process undoes nothing.
+        """
 
         async def write(connection: Connection) -> None:
             if events:
                 await connection.execute("begin")
                 await log.append(connection, events)
-            await connection.execute(_REMEMBER, self.source, dict(memory), forget)
+            await connection.execute(_SAVE_STATE, self.source, dict(source_state), remove)
             if events:
                 await connection.execute("commit")
 
@@ -129,26 +135,30 @@ class Intake:
     def gap(self, started_at: datetime, ended_at: datetime | None, reason: str) -> Event:
         return note(self.source, Kind.GAP, now(), started_at=started_at, ended_at=ended_at, reason=reason)
 
-    async def open_gap(self, started_at: datetime, reason: str, memory: Memory | None = None) -> None:
-        """It is remembered, so that whichever process catches up can close it."""
+    async def open_gap(
+        self, started_at: datetime, reason: str, source_state: SourceState | None = None
+    ) -> None:
+        """The gap is also saved in the source state, so that whichever process catches up can close it."""
         reason = storable(reason)
-        entry = {_GAP_KEY + as_memory(started_at): [as_memory(now()), reason]}
-        await self.remember({**(memory or {}), **entry}, [self.gap(started_at, None, reason)])
+        entry = {_GAP_KEY + sortable_time(started_at): [sortable_time(now()), reason]}
+        await self.save_state({**(source_state or {}), **entry}, [self.gap(started_at, None, reason)])
 
-    async def close_gap(self, gap: OpenGap, ended_at: datetime, memory: Memory | None = None) -> None:
+    async def close_gap(
+        self, gap: OpenGap, ended_at: datetime, source_state: SourceState | None = None
+    ) -> None:
         closed = self.gap(gap.started_at, max(ended_at, gap.started_at), gap.reason)
-        await self.remember(memory or {}, [closed], [_GAP_KEY + as_memory(gap.started_at)])
+        await self.save_state(source_state or {}, [closed], [_GAP_KEY + sortable_time(gap.started_at)])
 
     def report(self, state: State, detail: str = "") -> None:
-        """Logs a change once, however often it is repeated."""
+        """Sets the status that `keep_status` stores. Each detail is logged once until the state changes."""
         if (state, storable(detail)) == (self.state, self._detail):
             return
         if state != self.state:
-            self._told.clear()
-        if detail not in self._told:
-            self._told.add(detail)
-            tell = self.logger.warning if state == State.DOWN else self.logger.info
-            tell(f"source {state}", detail=detail)
+            self._logged_details.clear()
+        if detail not in self._logged_details:
+            self._logged_details.add(detail)
+            write_log = self.logger.warning if state == State.DOWN else self.logger.info
+            write_log(f"source {state}", detail=detail)
         self.state, self._detail = state, storable(detail)
         self._changed.set()
 
@@ -174,9 +184,9 @@ class Intake:
         await self.persist(write)
 
 
-def drop(connection: Connection) -> None:
+def discard_connection(connection: Connection) -> None:
     """Closes a pool's connection at once; the pool makes another when it needs one."""
     try:
         connection.terminate()
     except asyncpg.InterfaceError:
-        return  # it was lost, and the pool has it back already
+        return  # the connection was lost, and the pool has already taken it back

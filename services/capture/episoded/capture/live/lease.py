@@ -2,7 +2,7 @@
 
 import asyncio
 
-from episoded.capture.live.intake import REFUSALS, Intake, drop
+from episoded.capture.live.intake import REFUSALS, Intake, discard_connection
 from episoded.store.database import Connection
 
 # A crash frees the lock at once, and a frozen process loses it after this long.
@@ -12,12 +12,14 @@ _TRY_LOCK = "select pg_try_advisory_lock(hashtext('episoded source'), hashtext($
 
 
 class Lease:
+    """The right to run one source. Holding it occupies one connection of the pool."""
+
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
         self._connection: Connection | None = None
 
-    async def take(self) -> bool | None:
-        """Whether the turn is ours; None while PostgreSQL is away. Having it uses one connection."""
+    async def acquire(self) -> bool | None:
+        """Takes or renews the lease. False if another process holds it; None if PostgreSQL is unavailable."""
         try:
             async with asyncio.timeout(LEASE_SECONDS):
                 if self._connection:
@@ -31,15 +33,15 @@ class Lease:
                 await self._intake.pool.release(connection)
                 return False
         except REFUSALS:
-            self.give_up()
+            self.release()
             return None
 
     async def keep(self) -> None:
-        """Returns when another process has the turn. While PostgreSQL is away, none can take it."""
-        while (held := await self.take()) is not False:
+        """Renews the lease until another process holds it. While PostgreSQL is down, no other process can."""
+        while (held := await self.acquire()) is not False:
             await asyncio.sleep(RENEW_SECONDS if held else 0.2)
 
-    def give_up(self) -> None:
+    def release(self) -> None:
         if self._connection:
-            drop(self._connection)
+            discard_connection(self._connection)
             self._connection = None

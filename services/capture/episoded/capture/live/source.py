@@ -1,4 +1,4 @@
-"""What the daemon asks of a live source."""
+"""The interface of a live source."""
 
 import asyncio
 from datetime import datetime
@@ -19,11 +19,11 @@ class Source(Protocol):
         """
 
     async def caught_up(self) -> datetime | None:
-        """A recent instant such that all that the source held by then, gaps too, is committed to the log.
+        """A recent time up to which the log has everything from this source, including its gaps.
 
-        None if that is not known now. It is asked a few times a second while a deadline is due, never
+        None if that is not known now. It is called a few times a second while a deadline is due, never
         otherwise. It usually answers within half a second, and always within a few.
         """
 
     async def check(self) -> list[tuple[bool, str]]:
-        """Tries each connection and permission without capturing: (passed, what was tried or to mend)."""
+        """Tries each connection and permission without capturing: (passed, what was tried or what to fix)."""

@@ -1,4 +1,4 @@
-"""Clocks and tasks, as every source needs them."""
+"""Helpers for time and asyncio tasks that every source uses."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -21,7 +21,10 @@ def from_milliseconds(stamp: int | str | None) -> datetime | None:
 
 
 async def race(*work: Coroutine[Any, Any, object]) -> None:
-    """Ends as the first to finish does. The rest are cancelled in order, so each may use those after it."""
+    """Runs the coroutines until one returns or raises.
+
+    The others are then cancelled one at a time, in order, so each can use the later ones while it cleans up.
+    """
     tasks = [asyncio.create_task(each) for each in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -44,7 +47,7 @@ async def _cancel(tasks: list[asyncio.Task[object]]) -> None:
 
 @asynccontextmanager
 async def at_most(seconds: float) -> AsyncIterator[None]:
-    """Gives up on the block quietly when time runs out."""
+    """Cancels the block when time runs out, and raises nothing."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             yield

@@ -1,4 +1,4 @@
-"""Turns the passing of time into events: a watermark from each source that is caught up when something is due."""
+"""Records the passing of time: when a deadline is due, each source that has caught up appends a watermark."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ from episoded.store.projector.follower import wait_for
 from episoded.store.projector.projector import read_checkpoint
 
 _PACE_SECONDS = 0.25
-# Another process may do the projecting, and so be the only one to hear of a new deadline.
+# The next deadline is also polled, because another process may project the event that sets it.
 _POLL_SECONDS = 1.0
 
 
 async def announce_sources(pool: Pool, names: Sequence[str], now: datetime) -> None:
-    """Deadlines wait for each of these, and no longer for any other."""
+    """Records which sources are configured. From now on, a deadline waits for the watermarks of these alone."""
     await log.append(pool, [note("daemon", Kind.SOURCES, now, names=sorted(names))])
 
 
@@ -36,7 +36,7 @@ class Ticker:
                 alarm.set()
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Runs until it is cancelled."""
         await asyncio.gather(self._poll(), *map(self._tick, self._sources, self._alarms))
 
     async def _poll(self) -> None:
@@ -46,11 +46,11 @@ class Ticker:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _tick(self, source: Source, alarm: asyncio.Event) -> None:
-        marked: datetime | None = None
+        last_watermark: datetime | None = None
         while True:
             alarm.clear()
             due_at = self._due_at
-            if due_at is None or (marked and marked >= due_at):
+            if due_at is None or (last_watermark and last_watermark >= due_at):
                 await alarm.wait()
             elif (early := (due_at - datetime.now(UTC)).total_seconds()) > 0:
                 await wait_for(alarm, min(early, 60))
@@ -58,5 +58,5 @@ class Ticker:
                 with suppress(*REFUSALS):
                     if (caught_up := await source.caught_up()) and caught_up >= due_at:
                         await log.append(self._pool, [note(source.name, Kind.WATERMARK, caught_up)])
-                        marked = caught_up
+                        last_watermark = caught_up
                 await asyncio.sleep(_PACE_SECONDS)

@@ -6,7 +6,7 @@ from typing import Any
 
 from episoded.capture.parsing.payloads import Payload
 
-LONGEST_NAME = 255  # bytes; an index holds 2,704, and some of ours have five names
+LONGEST_NAME = 255  # bytes; a PostgreSQL index entry holds 2,704, and some indexes have five names
 
 
 def as_name(value: object) -> str | None:

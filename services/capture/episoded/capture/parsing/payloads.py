@@ -14,7 +14,7 @@ Payload = dict[str, Any]
 
 # Valid JSON that jsonb refuses: an exponent, or a run of digits, beyond the range of its numbers.
 _SHAPES = bytes.maketrans(b"123456789E+", b"000000000e-")
-_WILD_NUMBER = re.compile(rb"e-?0{5,}[\s,}\]]|\.0{6000}").search
+_HUGE_NUMBER = re.compile(rb"e-?0{5,}[\s,}\]]|\.0{6000}").search
 _TOO_DEEP = f"the body is nested more than {DEEPEST} levels deep"
 
 
@@ -30,7 +30,7 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
         raise Unreadable(f"the body has {len(body):,} bytes; the limit is {LARGEST_BODY // 2**20} MiB")
     try:
         value = orjson.loads(body)
-        faulty = b"\\u0000" in body or _has_wild_number(body)
+        faulty = b"\\u0000" in body or _has_huge_number(body)
     except ValueError:
         value, faulty = _parse_leniently(body), True
     if len(body) > 2 * DEEPEST and body.count(b"[") + body.count(b"{") > DEEPEST and _too_deep(value):
@@ -40,11 +40,11 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
     return (_repair(value) if faulty else value), faulty
 
 
-def _has_wild_number(body: bytes) -> bool:
+def _has_huge_number(body: bytes) -> bool:
     shapes = body.translate(_SHAPES)
-    # The pattern alone would cost more than parsing the body.
+    # These cheap checks come first, because the regular expression takes longer than parsing the body.
     suspect = b"e00000" in shapes or b"e-00000" in shapes or len(body) > 6000
-    return suspect and bool(_WILD_NUMBER(shapes))
+    return suspect and bool(_HUGE_NUMBER(shapes))
 
 
 def _parse_leniently(body: bytes) -> Any:

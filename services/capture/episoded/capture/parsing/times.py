@@ -13,7 +13,10 @@ _SAME_HOUR = timedelta(minutes=15)
 
 
 def parse_time(value: object, zone: tzinfo = UTC, near: datetime | None = None) -> datetime | None:
-    """In UTC, or None if it is no plausible time. `near` settles the hour that a zone repeats in autumn."""
+    """The time in UTC, or None if the value is not a plausible time.
+
+    When clocks go back, a local time has two meanings. The one closer to `near` is chosen.
+    """
     try:
         if type(value) is str and not value[:9].isdigit():
             moment = datetime.fromisoformat(value)

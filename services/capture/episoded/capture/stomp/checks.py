@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from episoded.capture.brokers.connections import cause_of, tls_context
 from episoded.capture.brokers.settings import StompSettings
-from episoded.capture.stomp.connection import BrokerError, open_link
-from episoded.capture.stomp.subscriptions import NOTHING, Subscription, ask, is_work_queue, wanted
+from episoded.capture.stomp.connection import BrokerError, open_connection
+from episoded.capture.stomp.subscriptions import MATCH_NOTHING, Subscription, ask, is_work_queue, wanted
 from episoded.schemas.errors import InputError
 
 
@@ -27,11 +27,11 @@ async def check_broker(settings: StompSettings) -> list[tuple[bool, str]]:
     results = []
     try:
         context = tls_context(settings, "stomp")
-        async with open_link(settings, context) as link:
-            results.append((True, f"logged in to {link.server or 'the broker'} at {settings.address}"))
+        async with open_connection(settings, context) as connection:
+            results.append((True, f"logged in to {connection.server or 'the broker'} at {settings.address}"))
         best: dict[str, tuple[bool, str]] = {}
-        for each in wanted(settings, link):
-            topic_on_artemis = not (link.is_classic or each.is_queue)
+        for each in wanted(settings, connection):
+            topic_on_artemis = not (connection.is_classic or each.is_queue)
             if topic_on_artemis and await is_work_queue(settings, context, each.destination):
                 best.setdefault(each.name, (False, not_a_topic(each.destination)))
             elif each.name not in best or not best[each.name][0]:
@@ -63,14 +63,18 @@ async def _check_subscription(
 async def _refusal(
     settings: StompSettings, context: ssl.SSLContext | None, subscription: Subscription
 ) -> str | None:
-    async with open_link(settings, context, f"{settings.client_id}-check-{secrets.token_hex(4)}") as link:
+    async with open_connection(
+        settings, context, f"{settings.client_id}-check-{secrets.token_hex(4)}"
+    ) as connection:
         try:
-            await ask(link, "SUBSCRIBE", subscription.headers(link) | NOTHING)
+            await ask(connection, "SUBSCRIBE", subscription.headers(connection) | MATCH_NOTHING)
         except BrokerError as error:
             return str(error)
-        # If the broker lets us make a subscription but not remove it, it stays empty.
+        # The broker may refuse to remove the subscription. That is harmless, because it matches no message.
         with suppress(BrokerError):
             await ask(
-                link, "UNSUBSCRIBE", {"id": subscription.destination, **subscription.durable_name(link)}
+                connection,
+                "UNSUBSCRIBE",
+                {"id": subscription.destination, **subscription.durable_name(connection)},
             )
     return None

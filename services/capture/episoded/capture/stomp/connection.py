@@ -23,7 +23,7 @@ class BrokerError(ConnectionError):
     """An ERROR frame, after which the connection is of no more use."""
 
 
-class Link:
+class StompConnection:
     def __init__(self, settings: StompSettings, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
         self._settings, self._reader, self._writer = settings, reader, writer
         self._parser = FrameParser()
@@ -42,7 +42,7 @@ class Link:
             self._writer.write(write_frame(command, headers))
 
     async def request(self, command: str, headers: dict[str, str]) -> None:
-        """Returns once the broker has acted on the frame and all that it sent before is read. Needs `run`."""
+        """Sends a frame and waits for its RECEIPT, by which time all earlier frames are read. `run` must be running."""
         receipt = str(next(self._numbers))
         answered = self._receipts[receipt] = asyncio.Event()
         try:
@@ -52,13 +52,13 @@ class Link:
             del self._receipts[receipt]
 
     async def ping(self) -> None:
-        """STOMP has no such frame. An empty transaction changes nothing, and Artemis reuses its session."""
+        """A round trip. STOMP has no ping, so this aborts an empty transaction, which is cheap and changes nothing."""
         self.send("BEGIN", {"transaction": "ping"})
         await self.request("ABORT", {"transaction": "ping"})
 
     async def run(self, take: Callable[[list[Frame]], Awaitable[None]] | None = None) -> None:
-        """Raises when the connection ends. Heartbeats go on while `take` holds up the reading."""
-        await race(self._listen(take), self._beat())
+        """Passes messages to `take`, and raises when the connection ends. Heartbeats go on while `take` waits."""
+        await race(self._listen(take), self._send_heartbeats())
 
     async def _listen(self, take: Callable[[list[Frame]], Awaitable[None]] | None) -> None:
         while True:
@@ -69,11 +69,11 @@ class Link:
             if len(messages) < len(frames):
                 for frame in frames:
                     if frame.command == "ERROR":
-                        raise BrokerError(self._complaint(frame))
+                        raise BrokerError(self._error_text(frame))
                     if frame.command == "RECEIPT" and frame.headers.get("receipt-id") in self._receipts:
                         self._receipts[frame.headers["receipt-id"]].set()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             await asyncio.sleep(self._beat_seconds / 2)
             if not self._writer.is_closing():
@@ -89,7 +89,7 @@ class Link:
             raise ConnectionError("it closed the connection")
         return self._parser.feed(chunk)
 
-    def _complaint(self, frame: Frame) -> str:
+    def _error_text(self, frame: Frame) -> str:
         body = frame.body.decode(errors="replace").strip().partition("\n")[0]
         return one_line(frame.headers.get("message") or body, self._settings)
 
@@ -107,22 +107,22 @@ class Link:
             continue
         answer = frames[0]
         if answer.command != "CONNECTED":
-            complaint = self._complaint(answer)
-            if _BAD_LOGIN.search(complaint):
+            error_text = self._error_text(answer)
+            if _BAD_LOGIN.search(error_text):
                 raise InputError(
                     f"the broker at {settings.address} refused the login of {settings.user or 'no user'}; "
                     "check stomp.user and password (ACTIVEMQ_USER and ACTIVEMQ_PASSWORD)"
                 )
-            raise BrokerError(complaint)
+            raise BrokerError(error_text)
         self.server = answer.headers.get("server", "")
         offer = re.fullmatch(r"(\d{1,9}), ?(\d{1,9})", answer.headers.get("heart-beat", ""))
-        its_beat = int(offer[1]) if offer else 0
+        broker_beat = int(offer[1]) if offer else 0
         self._beat_seconds = settings.heartbeat_seconds
         # A broker that promises no heartbeats still answers the pings that we send every few seconds.
-        self._silence_seconds = MISSED_HEARTBEATS * max(its_beat or 20_000, beat) / 1000
+        self._silence_seconds = MISSED_HEARTBEATS * max(broker_beat or 20_000, beat) / 1000
 
     async def log_out(self) -> None:
-        """Waits for the broker to hang up, so that it has our last acknowledgements and frees our id."""
+        """Waits for the broker to confirm, so that it has our last acknowledgements and frees our client id."""
         self.send("DISCONNECT", {"receipt": "bye"})
         try:
             async with at_most(1):
@@ -133,9 +133,9 @@ class Link:
 
 
 @asynccontextmanager
-async def open_link(
+async def open_connection(
     settings: StompSettings, context: ssl.SSLContext | None, client_id: str | None = None
-) -> AsyncIterator[Link]:
+) -> AsyncIterator[StompConnection]:
     writer = None
     try:
         try:
@@ -143,8 +143,8 @@ async def open_link(
                 reader, writer = await asyncio.open_connection(
                     settings.host, settings.port, ssl=context, limit=_CHUNK
                 )
-                link = Link(settings, reader, writer)
-                await link.log_in(client_id)
+                connection = StompConnection(settings, reader, writer)
+                await connection.log_in(client_id)
         except ssl.SSLCertVerificationError as error:
             raise untrusted(error, settings.address, "stomp") from None
         except BrokerError:
@@ -156,9 +156,9 @@ async def open_link(
             hint = "; if that lasts, check stomp.port and tls" if reached else ""
             raise ConnectionError(f"{cause_of(error)}{hint}") from None
         try:
-            yield link
+            yield connection
         finally:
-            await link.log_out()
+            await connection.log_out()
     finally:
         if writer:
             writer.transport.abort()

@@ -35,7 +35,7 @@ def write_frame(command: str, headers: dict[str, str]) -> bytes:
 
 
 class FrameParser:
-    """Takes a server's bytes however they are split. Its work is linear in their number."""
+    """Parses a server's bytes into frames, in linear time, however they are split into chunks."""
 
     def __init__(self) -> None:
         self._chunks: list[bytes] = []
@@ -54,7 +54,7 @@ class FrameParser:
             at = start.start()
             if not data.startswith(_COMMANDS, at) and len(data) - at >= _LONGEST_COMMAND:
                 if frames:
-                    break  # these are whole; the fault comes out with the next chunk
+                    break  # return the complete frames first; the next chunk raises the error
                 raise NotStompError("what it sent is not STOMP")
             if not (end := self._read_frame(data, at, frames)):
                 break
@@ -69,7 +69,7 @@ class FrameParser:
         start = end_of_head.end()
         length = headers.get("content-length", "")
         declared = int(length) if length.isascii() and length.isdigit() and len(length) < 11 else 0
-        # Searching on from the declared end also keeps a body whose length a sender counted in characters.
+        # The body may be longer than declared, because some senders count characters instead of bytes.
         end = data.find(b"\0", start + declared)
         if end < 0:
             self._missing = start + declared + 1 - len(data)
@@ -81,11 +81,11 @@ class FrameParser:
 def _read_head(head: bytes) -> tuple[str, dict[str, str], str]:
     # The usual head is ASCII, with one colon a line and no escape but the \c of Classic's message ids.
     plain = head.replace(b"\\c", b"-")
-    marks = plain.translate(None, _ORDINARY)
-    if marks == b"\n:" * (len(marks) // 2):
+    separators = plain.translate(None, _ORDINARY)
+    if separators == b"\n:" * (len(separators) // 2):
         words = iter(head.decode().replace(":", "\n").replace("\\c", ":").split("\n"))
         command, headers = next(words), dict(zip(words, words, strict=True))
-        if 2 * len(headers) == len(marks):
+        if 2 * len(headers) == len(separators):
             return command, headers, orjson.dumps(headers).decode()
     return _read_unusual_head(head)
 

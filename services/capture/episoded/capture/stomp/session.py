@@ -1,4 +1,4 @@
-"""Turns one connection's messages into events, acknowledges them, and tells when it has caught up."""
+"""Turns one connection's messages into events, acknowledges them, and reports when it has caught up."""
 
 import asyncio
 from collections import defaultdict
@@ -7,20 +7,21 @@ from functools import partial
 
 from episoded.capture.brokers.batches import Batches
 from episoded.capture.live.tasks import at_most, from_milliseconds, now
-from episoded.capture.stomp.connection import Link
+from episoded.capture.stomp.connection import StompConnection
 from episoded.capture.stomp.frames import Frame
 from episoded.capture.stomp.subscriptions import Subscription
 from episoded.store.events import Event, Kind, delivery_key, storable
 
-# A broker that holds messages for a subscription with an empty window sends one well within this.
+# If a subscription has a backlog and nothing unacknowledged, the broker sends a message well within this time.
 QUIET_SECONDS = 0.4
-_REMEMBERED_KEYS = 20_000
+_MOST_SEEN_KEYS = 20_000
 
 
 def as_events(frames: list[Frame], received_at: datetime) -> list[Event]:
     events = []
     stamp, broker_at = None, None
-    for _, headers, body, all_headers in frames:
+    for frame in frames:
+        headers, body = frame.headers, frame.body
         if headers.get("timestamp") != stamp:
             stamp = headers.get("timestamp")
             broker_at = from_milliseconds(stamp)
@@ -28,29 +29,30 @@ def as_events(frames: list[Frame], received_at: datetime) -> list[Event]:
         key = delivery_key("stomp", headers.get("message-id", "").rpartition(",")[2], stamp, body=body)
         destination = storable(headers.get("destination", ""))
         events.append(
-            Event("stomp", Kind.MESSAGE, key, received_at, body, destination, all_headers, broker_at)
+            Event("stomp", Kind.MESSAGE, key, received_at, body, destination, frame.all_headers, broker_at)
         )
     return events
 
 
-class Reader:
-    def __init__(self, link: Link, batches: Batches) -> None:
-        self._link, self._batches = link, batches
+class SubscriptionReader:
+    def __init__(self, connection: StompConnection, batches: Batches) -> None:
+        self._connection, self._batches = connection, batches
         self._subscriptions: dict[str, Subscription] = {}
         self._last_ids: dict[Subscription, str] = {}
-        self._twins: list[Subscription] = []
+        # The subscriptions to `x` for which there is also one to `/topic/x`.
+        self._unprefixed: list[Subscription] = []
         self._seen_on: dict[bytes, Subscription] = {}
         self.subscribed_at: datetime | None = None
-        # When the last message came that was sent before we subscribed.
+        # The arrival time of the last message that was sent before we subscribed.
         self.backlog_until = now()
 
     async def subscribe(self, subscription: Subscription) -> None:
         self._subscriptions[subscription.destination] = subscription
-        await self._link.request("SUBSCRIBE", subscription.headers(self._link))
+        await self._connection.request("SUBSCRIBE", subscription.headers(self._connection))
 
     def finish_subscribing(self) -> datetime:
         self.subscribed_at = self.backlog_until = now()
-        self._twins = [
+        self._unprefixed = [
             each
             for each in self._subscriptions.values()
             if not each.is_queue and f"/topic/{each.destination}" in self._subscriptions
@@ -65,7 +67,7 @@ class Reader:
         for name, own in by_subscription.items():
             events = as_events(own, received_at)
             if not (subscription := self._subscriptions.get(name)):
-                # Such as a twin's, sent before it was dropped: the log ignores what it has already.
+                # These were sent before we unsubscribed. The log ignores those that it already has.
                 self._batches.add(events, lambda: None)
                 continue
             subscription.received += len(events)
@@ -73,9 +75,9 @@ class Reader:
             self._batches.add(events, partial(self._committed, subscription, events, last_id))
             if self.subscribed_at and (events[0].broker_at or received_at) < self.subscribed_at:
                 self.backlog_until = received_at
-            if self._twins:
-                self._look_for_copies(subscription, events)
-        await self._batches.room()
+            if self._unprefixed:
+                self._drop_redundant_subscriptions(subscription, events)
+        await self._batches.wait_for_room()
 
     def _committed(self, subscription: Subscription, events: list[Event], last_id: str) -> None:
         subscription.committed(events)
@@ -84,33 +86,37 @@ class Reader:
         self._last_ids[subscription] = last_id
 
     def _acknowledge(self) -> None:
-        """Once a batch: an acknowledgement covers all before it."""
+        """Sends one ACK for each subscription and batch, because an ACK covers all earlier messages."""
         last_ids, self._last_ids = self._last_ids, {}
         for subscription, message_id in last_ids.items():
             if subscription.destination in self._subscriptions:
-                self._link.send("ACK", {"subscription": subscription.destination, "message-id": message_id})
+                self._connection.send(
+                    "ACK", {"subscription": subscription.destination, "message-id": message_id}
+                )
 
-    def _look_for_copies(self, subscription: Subscription, events: list[Event]) -> None:
-        """One message under both spellings shows that this broker strips prefixes, so one of each will do."""
-        if len(self._seen_on) > _REMEMBERED_KEYS:
+    def _drop_redundant_subscriptions(self, subscription: Subscription, events: list[Event]) -> None:
+        """If one message arrives on both `x` and `/topic/x`, this broker treats them as one, so `x` is not needed."""
+        if len(self._seen_on) > _MOST_SEEN_KEYS:
             self._seen_on.clear()
         others = {self._seen_on.setdefault(event.key, subscription) for event in events} - {subscription}
         if any(other.name == subscription.name for other in others):
-            for twin in self._twins:
-                del self._subscriptions[twin.destination]
-                self._link.send("UNSUBSCRIBE", {"id": twin.destination, **twin.durable_name(self._link)})
-            self._twins, self._seen_on = [], {}
+            for unprefixed in self._unprefixed:
+                del self._subscriptions[unprefixed.destination]
+                self._connection.send(
+                    "UNSUBSCRIBE", {"id": unprefixed.destination, **unprefixed.durable_name(self._connection)}
+                )
+            self._unprefixed, self._seen_on = [], {}
 
     async def caught_up(self) -> datetime | None:
-        """A quiet subscription has no backlog. A busy one has got as far as its messages' stamps."""
+        """An idle subscription is recorded up to now. A busy one is recorded up to its messages' timestamps."""
         asked_at = now()
         idle = {
             each: each.received for each in self._subscriptions.values() if each.received == each.acknowledged
         }
         self._acknowledge()
-        await self._link.ping()
+        await self._connection.ping()
         await asyncio.sleep(QUIET_SECONDS)
-        await self._link.ping()
+        await self._connection.ping()
         async with at_most(QUIET_SECONDS):
             await self._batches.flush()
         reached = asked_at

@@ -1,4 +1,4 @@
-"""`episoded import`: opens the files, and tells what became of them."""
+"""`episoded import`: opens the files, appends their events, and prints a summary."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ from episoded.store.events import Event
 _MOST_NAMED = 5
 _SMALLEST_ZONE_ERROR = timedelta(minutes=25)
 _OUTCOME = """
-select count(*), (select count(distinct episode_id) from episoded.messages where position > $1)
+select count(*) as rejects, (select count(distinct episode_id) from episoded.messages where position > $1) as episodes
 from episoded.rejects where position > $1
 """
 
@@ -32,7 +32,8 @@ from episoded.rejects where position > $1
 async def import_files(store: Store, paths: Sequence[Path]) -> None:
     profile = load_profile(store.settings.profile)
     reader = Reader(profile)
-    # A slip in the last name should not leave the first files half imported. A pipe can be read only once.
+    # Every file is checked first, so that a mistyped name does not leave the import half done. Pipes are not
+    # checked, because they can be read only once.
     for path in paths:
         if str(path) != "-" and not (path.is_fifo() or path.is_char_device()):
             with _opened(path) as file:
@@ -45,21 +46,23 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
             store.projector,
             profile,
             progress=lambda at, end: projecting(at - before, end - before),
-        ) as told:
+        ) as importer:
             for path in paths:
-                await told.use_profile(profile)
-                await _import_file(told, path, reader, reading)
-    rejects, episodes = (await store.pool.fetch(_OUTCOME, before))[0]
-    summary = f"read {told.read:,} events: {told.added:,} new, in {episodes:,} episode{'s' * (episodes != 1)}"
+                await importer.use_profile(profile)
+                await _import_file(importer, path, reader, reading)
+    [outcome] = await store.pool.fetch(_OUTCOME, before)
+    rejects, episodes = outcome["rejects"], outcome["episodes"]
+    plural = "s" * (episodes != 1)
+    summary = f"read {importer.read:,} events: {importer.added:,} new, in {episodes:,} episode{plural}"
     say(summary + (f"; {rejects:,} unreadable, see `episoded sql 'table rejects'`" if rejects else ""))
 
 
-async def _import_file(told: Import, path: Path, reader: Reader, advance: Advance) -> None:
-    unreadable, read_before, step_back = 0, told.read, timedelta()
+async def _import_file(importer: Import, path: Path, reader: Reader, advance: Advance) -> None:
+    unreadable, read_before, step_back = 0, importer.read, timedelta()
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
         for batch in _batches(file, path, reader):
-            await told.append(batch)
+            await importer.append(batch)
             advance(file.tell() if size else 0, size)
             step_back = max(step_back, _steps_back(batch))
             for line in filter(None, map(unreadable_line, batch)):
@@ -67,16 +70,16 @@ async def _import_file(told: Import, path: Path, reader: Reader, advance: Advanc
                     say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
     if step_back > _SMALLEST_ZONE_ERROR:
         say(
-            f"{path}: its times jump back by {step_back}; if it is in order, mend `zone` under the profile's [[times]]"
+            f"{path}: its times jump back by {step_back}; if it is in order, fix `zone` under the profile's [[times]]"
         )
-    if told.read == read_before:
+    if importer.read == read_before:
         say(f"{path} is empty")
 
 
 def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = False) -> Iterator[list[Event]]:
     events = read_events(file, "import", datetime.now(UTC), reader.stamp, path.name)
     for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
-        # The log never forgets, so the wrong file altogether is better refused than kept.
+        # A file that is plainly not a recording is refused, because nothing can be taken out of the log.
         if number == 0 and all(map(unreadable_line, batch)):
             raise InputError("it holds no JSON objects; give JSON Lines or a JSON array, plain or gzipped")
         if number == 0 and not any(_is_message(event, reader) for event in batch):

@@ -83,12 +83,12 @@ class MonitorSource(PollingSource):
             await self.intake.append([note(self.name, Kind.WATERMARK, targets.passed_deadline)])
 
     async def on_outage(self, since: datetime, reason: str) -> None:
-        if not open_gaps(await self.intake.recall()):
+        if not open_gaps(await self.intake.load_state()):
             awaited = await self.intake.persist(self.watch_list.earliest_awaited_deadline)
             await self.intake.open_gap(min(since, awaited or since), reason)
 
     async def on_recovery(self) -> None:
-        for gap in open_gaps(await self.intake.recall()):
+        for gap in open_gaps(await self.intake.load_state()):
             await self.intake.close_gap(gap, now())
 
     async def _read(self, watch: _Watch) -> None:
