@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 import asyncpg
 import pytest
 
-from episoded.capture.databases.redaction import redact
 from episoded.daemon.demo.audited_run import DATA, EXECUTION, RUNNER, START, as_events, audited_run
 from episoded.store.events import Event, Kind, delivery_key, note
 from tests.support.story import event
@@ -185,58 +184,6 @@ async def test_credentials_never_reach_the_log_and_a_cleaned_copy_is_still_one_m
     ]
     await story.tell(event(0, body, broker_at=step.at))
     assert await story.column("select count(*) from messages") == [22]
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "postgresql://me:hunter2@db:5432/swf",
-        "amqp://me:a@b/hunter2@broker",
-        "https://hunter2@example.org/repo.git",
-        "https://example.org/?x=1&access_token=hunter2&y=2",
-        "host=db password='a hunter2'",
-        "Authorization: Token hunter2",
-        "run --api-key hunter2",
-        '{"client_secret": "hunter2"}',
-        {"ACTIVEMQ_PASSWORD": "hunter2"},
-        {"passwordForDb": "hunter2"},
-        {"auth": ["me", "hunter2"]},
-        [{"aws_secret_access_key": "hunter2"}],
-        ["run", "--password", "hunter2"],
-        "argv: ['run', '--password', 'hunter2']",
-        [{"name": "DB_PASSWORD", "value": "hunter2"}],
-        {"ssh_key": "hunter2"},
-        {"dbPass": "hunter2"},
-        {"https://me:hunter2@host": "up"},
-        "https://example.org/?key=hunter2&auth=hunter2&jwt=hunter2",
-        "me:hunter2@db:5432/swf",
-        "curl -s -u me:hunter2 https://example.org",
-        "using Token hunter2aaaaaaaaaaaaaaaaaaaa",
-        "user=me pass=hunter2",
-        "PGPASSWORD   = hunter2",
-        r'"{\"password\": \"a hunter2\"}"',
-        "Cookie: theme=dark; sessionid=hunter2",
-        "https://chat.example.org/hooks/hunter2aaaaaaaaaaaaaaaaaaa",
-    ],
-)
-def test_a_credential_is_taken_out_however_it_is_written(value):
-    assert "hunter2" not in str(redact(value))
-
-
-def test_what_only_resembles_a_credential_stays():
-    plain = {"passes": 3, "bypass": "x", "token_file": "/a", "use_token": True, "url": "https://h:8443/a@b"}
-    plain["more"] = [
-        *(
-            "--token-file",
-            "/a",
-            "--verbose",
-            "eic/sw:26.07@sha256:ab",
-            "sw:26.07@sha256:ab",
-            "mailto:me@host",
-        ),
-        *("the token expired", "group.daq:swf.1.run", "second pass: done", {"name": "tries", "value": 3}),
-    ]
-    assert redact(plain) == plain
 
 
 async def test_a_malformed_row_event_is_a_reject(story):

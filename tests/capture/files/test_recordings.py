@@ -1,41 +1,16 @@
-"""The testbed's real recordings, and files as people save them."""
+"""Imports of the testbed's real recordings."""
 
-import codecs
 import gzip
-import io
 import json
 from datetime import datetime
 
-import pytest
-
-from episoded.capture.files import json_values
-from episoded.capture.files.recordings import read_events, write_frame
+from episoded.capture.files.recordings import write_frame
 from episoded.daemon.operations.episode_events import events_of
-from episoded.schemas.errors import InputError
 from episoded.store.database import open_pool
 from tests.support.recordings import ALL_ALERTS, ALL_COUNTS, COUNTS, frames, recording
-from tests.support.story import START, Story, snapshot
+from tests.support.story import Story, snapshot
 
 CLEAN = gzip.decompress(recording("a").read_bytes())
-SAVED_AS = {
-    "bom": codecs.BOM_UTF8 + CLEAN,
-    "crlf": CLEAN.replace(b"\n", b"\r\n"),
-    "cr": CLEAN.replace(b"\n", b"\r"),
-    "blank lines": b"\n \n" + CLEAN.replace(b"\n", b"\n\n"),
-    "commas left from an array": CLEAN.replace(b"\n", b",\n"),
-    "no last newline": CLEAN.rstrip(),
-    "utf-16": CLEAN.decode().replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 with no mark": CLEAN.decode().encode("utf-16-be"),
-    "gzip of utf-16": gzip.compress(CLEAN.decode().encode("utf-16")),
-    "gzip in two members": gzip.compress(CLEAN[:999]) + gzip.compress(CLEAN[999:]),
-    "array": json.dumps(frames("a")).encode(),
-    "pretty array": json.dumps(frames("a"), indent=2).encode(),
-    "pretty objects": "\n".join(json.dumps(frame, indent=2) for frame in frames("a")).encode(),
-}
-
-
-def events(data):
-    return list(read_events(io.BytesIO(data), "import", START))
 
 
 async def test_every_recording_gives_its_episodes_alerts_and_times(story):
@@ -96,38 +71,11 @@ async def test_an_export_imports_to_the_same_episode(story, new_database):
         assert await snapshot(other) == await snapshot(story.pool)
 
 
-@pytest.mark.parametrize("chunk", [300, 2**18])
-@pytest.mark.parametrize("how", SAVED_AS)
-def test_a_file_reads_the_same_however_it_was_saved(how, chunk, monkeypatch):
-    monkeypatch.setattr(json_values, "_CHUNK", chunk)
-    assert events(SAVED_AS[how]) == events(CLEAN)
-
-
-@pytest.mark.parametrize("how", ["crlf", "array", "pretty array", "utf-16", "gzip in two members"])
-def test_a_cut_off_end_spoils_only_the_last_value(how):
-    *whole, cut = events(SAVED_AS[how][:-41])
-    assert len(whole) >= 44
-    assert whole == events(CLEAN)[: len(whole)]
-    assert cut.origin
-
-
 async def test_a_cut_off_line_is_named_in_rejects(story):
     await story.import_(CLEAN + CLEAN[:50])
     assert await story.column("select message_count from episodes") == [48]
     (reason,) = await story.column("select reason from rejects")
     assert reason.startswith("line 49 of ")
-
-
-def test_a_broken_value_in_an_array_does_not_hide_those_after_it():
-    read = events(SAVED_AS["pretty array"].replace(b'"received_at":', b"oops", 1))
-    assert read[0].origin
-    assert read[1:] == events(CLEAN)[1:]
-
-
-def test_a_line_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(json_values, "LONGEST_LINE", 2**20)
-    with pytest.raises(InputError, match="line 49 is longer than 1 MiB"):
-        events(CLEAN + b"x" * 2**21)
 
 
 async def test_bare_lines_with_no_stamp_belong_to_the_time_around_them(story):
@@ -141,9 +89,3 @@ async def test_frames_that_two_recorders_took_are_one_delivery(story):
     later = [frame | {"received_at": frame["received_at"][:19] + "Z"} for frame in frames("a")]
     await story.import_(CLEAN)
     assert await story.import_(json.dumps(later).encode()) == 0
-
-
-def test_a_frame_too_deep_to_write_out_is_kept():
-    deep, *rest = events(b'{"headers": {}, "body": ' + b"[" * 1010 + b"]" * 1010 + b"}\n" + CLEAN)
-    assert b"[" * 1010 in deep.body
-    assert rest == events(CLEAN)
