@@ -21,7 +21,7 @@ from episoded.daemon.wiring import projections
 from episoded.schemas.profile import load_profile
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event, Kind, note
-from episoded.store.projector.projection import Batch
+from episoded.store.projector.projection import Step
 from episoded.store.projector.projector import Projector
 from tests.support.recordings import frames
 from tests.support.scenes import Scene
@@ -34,15 +34,13 @@ class TimedFindings(FindingsProjection):
     seconds = 0.0
 
     def projector(self, pool: Pool) -> Projector:
-        return Projector(
-            pool, [self if isinstance(part, FindingsProjection) else part for part in projections()]
-        )
+        return Projector(pool, lambda: projections()._replace(trailing=[self]))
 
-    async def apply(self, db: Connection, batch: Batch) -> datetime | None:
+    async def advance(self, db: Connection, after: int) -> Step:
         start = time.perf_counter()
-        due_at = await super().apply(db, batch)
+        step = await super().advance(db, after)
         self.seconds += time.perf_counter() - start
-        return due_at
+        return step
 
 
 def small_episodes(count: int) -> Iterator[Frame]:

@@ -20,7 +20,7 @@ from episoded.daemon.operations.file_import import import_files
 from episoded.daemon.wiring import Store
 from episoded.store import log
 from episoded.store.events import Kind, note
-from episoded.store.projector.projector import read_checkpoint
+from episoded.store.projector.checkpoints import read_live_checkpoints
 from tests.support.daemon import Daemon
 from tests.support.recordings import COUNTS, recording
 
@@ -46,11 +46,11 @@ async def _grow(store: Store, daemon: Daemon, lines: itertools.islice, total: in
     while content := b"\n".join(map(orjson.dumps, itertools.islice(lines, log.BATCH_EVENTS))):
         events = list(read_events(io.BytesIO(content), "import", datetime.now(UTC)))
         await log.append(store.pool, events)
-        while (at := await read_checkpoint(store.pool)).head - at.position > 4 * log.BATCH_EVENTS:
+        while (at := await read_live_checkpoints(store.pool)).head - at.position > 4 * log.BATCH_EVENTS:
             await asyncio.sleep(0.05)
         peak = max(peak, memory.memory_info().rss)
     await log.append(store.pool, [note("import", Kind.SETTLE, events[-1].received_at)])
-    while (at := await read_checkpoint(store.pool)).position < at.head:
+    while (at := await read_live_checkpoints(store.pool)).position < at.head:
         peak = max(peak, memory.memory_info().rss)
         await asyncio.sleep(0.05)
     await until_projected(store.pool, total + SMALL_COUNT)

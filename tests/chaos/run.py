@@ -18,8 +18,8 @@ STUCK_SECONDS = 120
 _PROGRESS = """
 select c.position, (select max(position) from episoded_log.events), c.due_at,
        (select coalesce(sum((value ->> 1)::bigint) filter (where (value ->> 1)::bigint > 0), 0)
-        from episoded_log.source_status, jsonb_each(memory) where source = 'kafka' and key like 'partition %')
-from episoded_log.checkpoint c
+        from episoded_log.source_status, jsonb_each(source_state) where source = 'kafka' and key like 'partition %')
+from (select min(position) as position, min(due_at) as due_at from episoded_state.checkpoints) c
 """
 _UNFINISHED = "select exists (select from episoded.episodes where status in ('running', 'draining'))"
 

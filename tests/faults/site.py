@@ -17,7 +17,7 @@ from tests.support.waiting import until
 
 HOLD_APPENDS = "select pg_advisory_xact_lock(hashtext('episoded'), 1)"
 # It lets a batch lock the checkpoint and do all its work, but not record that it has.
-HOLD_COMMITS = "lock episoded_log.checkpoint in share mode"
+HOLD_COMMITS = "lock episoded_state.checkpoints in share mode"
 _NUMBERS = "select (payload ->> 'number')::int from messages where msg_type = 'job' order by position"
 _HELD_UP = "select pid from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))"
 

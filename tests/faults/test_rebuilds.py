@@ -15,7 +15,7 @@ TOTALS = """
 select (select count(*) from episoded.messages), (select count(*) from episoded.verdicts),
        (select sum(message_count) from episoded.episodes)
 """
-NEWER_PROJECTION = "update episoded_log.checkpoint set version = version + 1"
+NEWER_PROJECTION = "update episoded_state.checkpoints set version = version + 1"
 NEWER_FORMAT = "update episoded_log.alembic_version set version_num = '9999'"
 
 
@@ -80,7 +80,7 @@ async def test_grants_and_users_own_views_survive_a_rebuild(filled):
 async def test_a_daemon_with_a_newer_projection_rebuilds_by_itself_and_once(filled):
     right = await snapshot(filled.pool)
     await filled.pool.execute(
-        "update episoded_log.checkpoint set version = version - 1; "
+        "update episoded_state.checkpoints set version = version - 1; "
         "update episoded_state.messages set msg_type = 'as the old version read it'"
     )
     daemons = await filled.serve(2)

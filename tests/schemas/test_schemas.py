@@ -11,9 +11,6 @@ import pytest
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 
-from episoded.consumption.rules.obligations import COLUMNS as OBLIGATION_COLUMNS
-from episoded.episodes.messages.identity import COLUMNS as MESSAGE_COLUMNS
-from episoded.episodes.messages.receipts import Receipt
 from episoded.schemas.__main__ import generate
 from episoded.store.migration import REVISION
 from tests.support.recordings import recording
@@ -79,13 +76,6 @@ async def test_the_views_have_their_promised_columns_and_each_is_commented(pool)
         c[:2] for c in columns
     }
     assert [column[:2] for column in columns if not column[2]] == []
-
-
-async def test_the_migrated_tables_match_the_rows_that_the_code_declares(pool):
-    columns = await pool.fetch(COLUMNS, "episoded_state")
-    declared = {"messages": MESSAGE_COLUMNS, "obligations": OBLIGATION_COLUMNS, "receipts": Receipt._fields}
-    for table, names in declared.items():
-        assert {column[1] for column in columns if column[0] == table} == set(names)
 
 
 async def test_the_sql_reference_names_every_view_and_its_cookbook_runs(story):

@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
+from episoded.daemon.wiring import projections
 from episoded.store.database import open_pool
 from episoded.store.migration import migrate
+from episoded.store.projector.projector import Projector
 
 _numbers = itertools.count()
 
@@ -60,6 +62,7 @@ def template(server_url):
     async def migrated(url):
         async with open_pool(url) as pool:
             await migrate(pool, url)
+            await Projector(pool, projections).open()
 
     url = create_database(server_url)
     run(migrated(url))

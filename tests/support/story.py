@@ -15,7 +15,7 @@ from episoded.capture.live.watermarks import announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
 from episoded.daemon.operations.importing import importing
 from episoded.daemon.wiring import projections
-from episoded.episodes.decoding.fields import Reader
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.schemas.profile import Profile, load_profile
 from episoded.store import log
 from episoded.store.events import Event, Kind, delivery_key, note
@@ -83,7 +83,7 @@ def profile_with(text):
 class Story:
     def __init__(self, pool):
         self.pool = pool
-        self.projector = Projector(pool, projections())
+        self.projector = Projector(pool, projections)
 
     async def begin(self, profile=None, sources=("kafka",)):
         await put_in_force(self.pool, profile or load_profile("swf"), LIVE, START)
@@ -100,7 +100,7 @@ class Story:
         async with importing(self.pool, self.projector, profile) as told:
             for file in files:
                 stream = io.BytesIO(file if isinstance(file, bytes) else file.read_bytes())
-                for batch in in_batches(read_events(stream, "import", START, Reader(profile).stamp)):
+                for batch in in_batches(read_events(stream, "import", START, FieldReader(profile).stamp)):
                     await told.append(batch)
         return told.added
 

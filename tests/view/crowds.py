@@ -69,7 +69,7 @@ def campaign(jobs, tasks, sites=10):
 async def backfill(url, events):
     async with (
         open_pool(url) as pool,
-        importing(pool, Projector(pool, projections()), load_profile("swf"), "backfill") as told,
+        importing(pool, Projector(pool, projections), load_profile("swf"), "backfill") as told,
     ):
         for batch in in_batches(events):
             await told.append(batch)

@@ -26,18 +26,24 @@ codecs.register(_find_codec)
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
+def wide_encoding(start: bytes) -> str | None:
+    """The UTF-16 or UTF-32 codec for a file that begins so, or None."""
+    from requests.utils import guess_json_utf  # slow to load, and most commands decode nothing
+
+    encoding = guess_json_utf(start)
+    return None if encoding in ("utf-8", "utf-8-sig") else encoding
+
+
 def decode_text(data: bytes, *, surrogates: bool = False) -> str:
     """Reads UTF-8 or UTF-16, with or without a byte order mark; UTF-32 with one; or else Windows-1252.
 
     Never raises, and never guesses from letter frequencies. With `surrogates`, UTF-8 may hold encoded
     surrogates, as Java writes them.
     """
-    # Imported here, because they are slow to load and most commands decode nothing.
-    from bs4.dammit import UnicodeDammit
-    from requests.utils import guess_json_utf
+    from bs4.dammit import UnicodeDammit  # likewise
 
     utf8 = "utf_8_surrogatepass" if surrogates else "utf-8"
-    encodings = [guess_json_utf(data) or utf8, utf8, "cp1252_replace"]
+    encodings = [wide_encoding(data) or utf8, utf8, "cp1252_replace"]
     decoded = UnicodeDammit(data, user_encodings=encodings, exclude_encodings=["utf-32-le", "utf-32-be"])
     return decoded.unicode_markup or ""
 

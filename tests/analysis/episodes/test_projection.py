@@ -9,7 +9,7 @@ import pytest
 from episoded.analysis.episodes import projection, queries
 from episoded.analysis.episodes.rules import messages
 from episoded.store.database import open_pool
-from episoded.store.projector.projector import read_checkpoint
+from episoded.store.projector.checkpoints import read_live_checkpoints
 from tests.support.scenes import Scene, findings_of, play
 from tests.support.story import Story, at, gap, snapshot, watermark
 
@@ -54,9 +54,7 @@ async def test_findings_follow_the_facts_and_a_rebuild_gives_the_same(story, rev
     }
 
     s.registered("data", left=50)
-    assert "unconsumed" in await tell_news(story, s)
-    assert at(130) < (await read_checkpoint(story.pool)).due_at < at(131)
-    assert {"agent-left-early", "lost-while-consumer-down"} < await tell_news(story, s, watermark(201))
+    assert {"agent-left-early", "lost-while-consumer-down"} < await tell_news(story, s)
 
     s.log(20, "ERROR", "Could not store part-1.dat", read_at=202)
     s.log(21, "INFO", "Finished part-1.dat", read_at=202)
@@ -95,7 +93,7 @@ async def test_a_large_episode_rests_between_reviews(story, reviewed):
     s.events = []
     s.registered("data", left=50)
     assert "unconsumed" in await tell_news(story, s, watermark(219))
-    assert (await read_checkpoint(story.pool)).due_at == at(220)
+    assert (await read_live_checkpoints(story.pool)).due_at == at(220)
     assert "agent-left-early" in await tell_news(story, s, watermark(220))
     assert len(reviewed) == 2
 
@@ -108,9 +106,9 @@ async def test_a_rule_that_raises_stops_neither_the_other_rules_nor_the_log(stor
 async def test_an_episode_that_cannot_be_read_holds_up_no_other(story, monkeypatch):
     scenes = [lossy() for _ in range(3)]
     broken = f"1 / (episode_id <> '{scenes[1].id}')::int = 1 order by"
-    monkeypatch.setattr(queries, "ACTORS", queries.ACTORS.replace("order by", f"and {broken}"))
+    monkeypatch.setattr(queries, "ACTIVE_AGENTS", queries.ACTIVE_AGENTS.replace("order by", f"and {broken}"))
     assert [len(found) for found in await play(story, *scenes)] == [2, 0, 2]
-    assert await story.pool.fetchval("select count(*) from reviews where due") == 0
+    assert await story.pool.fetchval("select count(*) from finding_reviews where due") == 0
 
 
 async def test_many_scattered_losses_are_one_finding_with_a_count_and_a_few_links(story):

@@ -14,7 +14,11 @@ async def test_an_archive_takes_every_version_of_the_monitors_rows(story, theirs
     before = await snapshot(story.pool, ["position", "links"])
 
     await archiving.archive(
-        story.pool, await archiving.older_than(story.pool, FOREVER), tmp_path, lambda *_: None
+        story.pool,
+        story.projector,
+        await archiving.older_than(story.pool, FOREVER),
+        tmp_path,
+        lambda *_: None,
     )
     await story.projector.catch_up()
     assert await story.rows("table episodes") == await story.rows("table messages") == []
@@ -31,7 +35,11 @@ async def test_a_restarted_poller_leaves_an_archived_execution_alone(story, thei
     assert await poll(2)
     await story.tell(watermark(10**9), watermark(10**9, "monitor"))
     await archiving.archive(
-        story.pool, await archiving.older_than(story.pool, FOREVER), tmp_path, lambda *_: None
+        story.pool,
+        story.projector,
+        await archiving.older_than(story.pool, FOREVER),
+        tmp_path,
+        lambda *_: None,
     )
     await story.projector.catch_up()
     await polling()(2)

@@ -69,7 +69,7 @@ async def test_neither_arrival_order_nor_batch_boundaries_change_the_episode(sto
     async def project(pool, most):
         await put_in_force(pool, load_profile("swf"), PAST, START)
         await log.append(pool, [*events, note("backfill", Kind.SETTLE, END)])
-        await Projector(pool, projections(), most).catch_up()
+        await Projector(pool, projections, most).catch_up()
         return await told(pool)
 
     expected = await project(story.pool, 5000)

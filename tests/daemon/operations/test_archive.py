@@ -33,7 +33,7 @@ async def tell_two_uses_of_one_id(story):
 
 async def archive(story, before, folder):
     executions = await archiving.older_than(story.pool, at(before))
-    await archiving.archive(story.pool, executions, folder, lambda *_: None)
+    await archiving.archive(story.pool, story.projector, executions, folder, lambda *_: None)
     await story.projector.catch_up()
 
 

@@ -79,7 +79,9 @@ async def _tell_every_kind_of_event(story):
 async def _fill(url):
     async with open_pool(url) as pool:
         await migrate(pool, url)
-        await _tell_every_kind_of_event(Story(pool))
+        story = Story(pool)
+        await story.projector.open()
+        await _tell_every_kind_of_event(story)
         await pool.execute("create schema expected")
         for view, columns in KEPT.items():
             made = await pool.execute(

@@ -1,128 +1,131 @@
-"""The projection that turns messages and receipts into verdicts and alerts."""
+"""The `consumption` projection: the order of its steps. Each step loads rows, calls a rule, and saves."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
 from datetime import datetime, timedelta
+from importlib.resources import files
 
-from episoded.capture.parsing.names import as_name
-from episoded.consumption.alerts import recount as alerts
-from episoded.consumption.alerts.operator_actions import save_remarks
-from episoded.consumption.rules.expectations import Stored
-from episoded.consumption.verdicts import evidence, file_rows
-from episoded.consumption.verdicts import saving as ledger
-from episoded.consumption.verdicts.context import Stages
-from episoded.consumption.verdicts.overdue import sweep
-from episoded.consumption.verdicts.participants import Cast, update_casts
-from episoded.episodes.projection import Changes
-from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted
-from episoded.store.database import Connection, columns
+from episoded.consumption import tables
+from episoded.consumption.alerts.operator_actions import save_operator_actions
+from episoded.consumption.alerts.recount import any_dirty, load_alerts, mark_dirty, recount_alerts
+from episoded.consumption.alerts.run_faults import episodes_silent_during, update_run_faults
+from episoded.consumption.revisions import find_revisions
+from episoded.consumption.verdicts import reopening
+from episoded.consumption.verdicts.context import EpisodeContexts
+from episoded.consumption.verdicts.follow_ups import update_file_follow_ups
+from episoded.consumption.verdicts.matching import Matched, load_stored_messages, match_obligations
+from episoded.consumption.verdicts.overdue import decide_overdue
+from episoded.consumption.verdicts.participants import (
+    ParticipantChange,
+    messages_affected_by,
+    update_participants,
+)
+from episoded.consumption.verdicts.storage import VerdictChanges
+from episoded.episodes.changes import Changes
+from episoded.episodes.clock import Clock
+from episoded.episodes.revisions import Timeline
+from episoded.store.database import Connection
 from episoded.store.events import Kind
-from episoded.store.projector.projection import Batch
+from episoded.store.projector.batches import Batch
+from episoded.store.sql.statements import Statement
 
-_PAGE = 5_000
-_STORED = f"select {', '.join(Stored._fields)} from payloads where position = any($1::bigint[])"
-_EARLIER_MESSAGES = """
-select m.position from unnest($1::text[], $2::jsonb[]) as n (episode_id, types)
-join messages m on m.episode_id = n.episode_id and (n.types is null or n.types ? m.msg_type) where m.position < $3
-"""
-# A late report shortens a drop that was known before this batch, so its former extent is in doubt too.
-_DROPS = """
-select least(d.started_at, case when d.position < $3 then coalesce((
-           select least(p.at, p.received_at) from agent_reports p
-           where (p.agent, p.namespace) = (d.agent, d.namespace) and p.at < d.at
-             and p.what <> 'seen' and p.position < $3
-           order by p.at desc limit 1), 'epoch') end), d.ended_at
-from unnest($1::text[], $2::timestamptz[]) as n (namespace, since)
-join drops d on d.namespace = n.namespace and d.ended_at >= n.since
-"""
-_STALE_BEFORE = """
-select episode_id from episodes where status = 'stale' and last_at > $1::timestamptz - interval '2 days'
-"""
-_NEXT_DUE = f"""
-select (select min(due_at) from queues where live) as due_at, exists (select from {alerts.TO_COUNT}) as uncounted
-"""
+_MESSAGES_AT_ONCE = 5_000
+_NEXT_DEADLINE = Statement("select min(due_at) from deadline_queues where live")
+_WITH_LOSSES = Statement("""
+select distinct episode_id from obligations where deadline >= :start and received_at <= :end and verdict = 'unconsumed'
+""")
+_NOTE_CHANGES = Statement("""
+insert into episode_changes select unnest(cast(:episodes as text[])), :position
+on conflict (episode_id) do update set position = excluded.position
+""")
 
 
-@dataclass
-class Judged:
-    """Left for the projections that follow."""
-
-    recounted: set[str]
-    """Episodes whose alerts may have changed; '' stands for messages in none."""
-
-
-class Judge:
-    version = 1
+class ConsumptionProjection:
+    name = "consumption"
+    version = 2
+    tables = tables.TABLES
+    views = files("episoded.consumption") / "views"
 
     async def start_over(self, db: Connection) -> None:
         """All that it needs is in the batches."""
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
-        changes = batch.take(Changes)
-        clock, last = changes.clock, batch.events[-1]
-        await save_remarks(db, batch.events)
-        await _weigh(db, changes, batch.events[0].position)
-        await _doubt(db, changes, batch.events[0].position)
-        await file_rows.reopen_awaited(db, changes.joined, last)
-        await sweep(db, clock, changes.profiles)
-        await alerts.note_troubles(db, changes.concerned | await _stale_near_gaps(db, changes))
-        recounted: set[str] = set()
+        changes, last = batch.result(Changes), batch.events[-1]
+        await save_operator_actions(db, batch.events)
+        participants = await update_participants(db, changes.with_changed_members)
+        verdicts = await _update_verdicts(db, batch, participants)
+        runs_to_check = changes.episodes | await episodes_silent_during(db, changes.gaps)
+        runs = await update_run_faults(db, runs_to_check)
+        if batch.is_merged:
+            alerts = await load_alerts(db, changes.with_changed_members)
+            timeline = Timeline(batch, changes.clock_before)
+            batch.revisions.update(find_revisions(timeline, changes, participants, verdicts, runs, alerts))
+
+        await mark_dirty(db, verdicts.dirty_episodes | runs.dirty_episodes)
+        changed = runs_to_check | verdicts.episodes | changes.episodes_nearby
+        changed |= await _with_losses_while_seen(db, changes)
         if last.kind in (Kind.WATERMARK, Kind.SETTLE):
             notify = last.kind == Kind.WATERMARK and not batch.replaying
-            recounted = await alerts.recount_alerts(db, last, clock.importing, notify)
-        batch.leave(Judged(recounted))
-        row = (await db.fetch(_NEXT_DUE, clock.importing))[0]
-        due_at: datetime | None = row["due_at"]
-        if row["uncounted"]:
-            soon = clock.latest_watermark + timedelta(microseconds=1)
-            return min(soon, due_at or soon)
-        return due_at
+            changed |= await recount_alerts(db, last, changes.clock.importing, notify)
+        await _note_changes(db, changed - {""}, last.position)
+        return await _next_due(db, changes.clock)
 
 
-async def _weigh(db: Connection, changes: Changes, first_position: int) -> None:
-    recast = await update_casts(db, changes.recast)
-    stages = Stages(changes.profiles)
-    await stages.load(db, recast)
-    again = sorted(changes.moved | await _unsettled_by(db, recast, stages, first_position))
+async def _update_verdicts(
+    db: Connection, batch: Batch, participants: dict[str, ParticipantChange]
+) -> VerdictChanges:
+    changes, verdicts = batch.result(Changes), VerdictChanges(batch.is_merged)
+    contexts = EpisodeContexts(changes.profiles)
+    await contexts.load(db, participants)
+
+    affected = await messages_affected_by(db, participants.values(), contexts, changes.first_position)
+    stored = sorted(changes.changed_messages | affected)
     # A page at a time, because a kind of agent may join an episode that is already long.
-    for start in range(0, len(again), _PAGE):
-        page = [Stored(*row) for row in await db.fetch(_STORED, again[start : start + _PAGE])]
-        await evidence.weigh(db, stages, [], page, ())
-    new = [message for message in changes.messages if message.position >= first_position]
-    filed = await file_rows.answer_with_files(db, stages, changes.joined)
-    await evidence.weigh(db, stages, new, [], changes.receipted, filed)
-    await ledger.reopen_episodes(db, list(recast))
-    await ledger.reopen_around(db, changes.unmatched)
-
-
-async def _unsettled_by(
-    db: Connection, recast: dict[str, tuple[Cast, Cast]], stages: Stages, before: int
-) -> set[int]:
-    """The stored messages whose obligations depend on a change of cast."""
-    wanted = []
-    for episode, (old, new) in recast.items():
-        types = stages.of(episode, False).expectations.types_for(old.silent.keys() ^ new.silent.keys())
-        if old.declared != new.declared:
-            types = None
-        if types != []:
-            wanted.append((episode, types and dict.fromkeys(types)))
-    return (
-        {row[0] for row in await db.fetch(_EARLIER_MESSAGES, *columns(wanted), before)} if wanted else set()
+    for start in range(0, len(stored), _MESSAGES_AT_ONCE):
+        page = await load_stored_messages(db, stored[start : start + _MESSAGES_AT_ONCE])
+        await _reopen_after(db, await match_obligations(db, contexts, verdicts, again=page), verdicts)
+    matched = await match_obligations(
+        db,
+        contexts,
+        verdicts,
+        new=changes.new_messages,
+        with_changed_receipts=changes.receipts.messages,
+        changed_follow_ups=await update_file_follow_ups(db, changes, contexts),
     )
+    await _reopen_after(db, matched, verdicts)
+
+    await reopening.reopen_episodes(db, list(participants), verdicts)
+    await reopening.reopen_for_unseen_progress(db, changes.receipts.unmatched_at, verdicts)
+    await reopening.reopen_for_gaps(db, changes, verdicts)
+    await reopening.reopen_for_monitor(db, changes, batch.events, verdicts)
+    await decide_overdue(db, changes, contexts, verdicts)
+    return verdicts
 
 
-async def _doubt(db: Connection, changes: Changes, first_position: int) -> None:
-    """Reopens the verdicts of periods in which we turn out to have been blind, or not to have been."""
-    periods = [(gap.started_at, None) for gap in changes.gaps]
-    since: dict[str, datetime] = {}
-    for record, event in changes.records:
-        if isinstance(record, AgentHeartbeat | AgentStarted | AgentExited):
-            namespace = as_name(record.namespace) or ""
-            since[namespace] = min(event.received_at, since.get(namespace, event.received_at))
-    drops = await db.fetch(_DROPS, *columns(since.items()), first_position) if since else []
-    await ledger.reopen_periods(db, [*periods, *((row[0], row[1]) for row in drops)])
+async def _reopen_after(db: Connection, matched: Matched, verdicts: VerdictChanges) -> None:
+    await reopening.reopen_for_progress(db, matched, verdicts)
+    await reopening.reopen_for_unmatched_follow_ups(db, matched, verdicts)
 
 
-async def _stale_near_gaps(db: Connection, changes: Changes) -> set[str]:
-    if not changes.gaps:
+async def _with_losses_while_seen(db: Connection, changes: Changes) -> set[str]:
+    """An agent's heartbeat after an episode has ended may show that it was up when a message went unconsumed."""
+    periods = [
+        (before.last_seen_at, after.last_seen_at) for before, after in changes.sessions if before and after
+    ]
+    if not periods:
         return set()
-    return {row[0] for row in await db.fetch(_STALE_BEFORE, min(gap.started_at for gap in changes.gaps))}
+    starts, ends = zip(*periods, strict=True)
+    return set(await _WITH_LOSSES.column(db, start=min(starts), end=max(ends)))
+
+
+async def _note_changes(db: Connection, episodes: Collection[str], position: int) -> None:
+    if episodes:
+        await _NOTE_CHANGES.run(db, episodes=episodes, position=position)
+
+
+async def _next_due(db: Connection, clock: Clock) -> datetime | None:
+    """Dirty episodes need any watermark that is later than the last one."""
+    deadline: datetime | None = await _NEXT_DEADLINE.value(db)
+    if await any_dirty(db, clock.importing):
+        soon = clock.latest_watermark + timedelta(microseconds=1)
+        return min(soon, deadline or soon)
+    return deadline

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Collection, Coroutine
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,10 @@ from episoded.daemon.terminal.options import Role
 from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
+from episoded.store.database import UNAVAILABLE
 from episoded.store.embedded.launcher import ensure_running
-from episoded.store.projector.follower import Follower
-from episoded.store.projector.projector import Checkpoint
+from episoded.store.projector.checkpoints import Checkpoints
+from episoded.store.projector.follower import Follower, wait_for
 from episoded.store.watchdog import watch_connections
 from episoded.view.routes import View
 
@@ -44,24 +46,24 @@ async def serve(
     profile = load_profile(settings.profile)
     http, brokers = HttpSource(pool), broker_sources(store)
     sources = [http, *brokers] if Role.CAPTURE in roles else []
-    capturing = [*sources, *database_sources(store)] if sources else []
+    databases = database_sources(store) if sources else []
     ticker = Ticker(pool, sources)
     metrics = Metrics(store)
     notifiers = [Notifier(pool, settings.notify, settings.public_url)] if Role.NOTIFIER in roles else []
 
-    def stepped(checkpoint: Checkpoint) -> None:
-        ticker.note_due(checkpoint.due_at)
-        metrics.note_step(checkpoint)
+    def stepped(checkpoints: Checkpoints) -> None:
+        ticker.note_due(checkpoints.due_at)
+        metrics.note_step(checkpoints)
 
     follower = Follower(store.projector, store.url, stepped)
 
-    def troubles() -> dict[str, str]:
+    def problems() -> dict[str, str]:
         found = {source.name: "not connected" for source in sources if not source.ready}
         return found | ({"projector": follower.fault} if follower.fault else {})
 
     view = View(store.url, stop)
     routers = {Role.CAPTURE: http.router, Role.VIEW: view.router}
-    app = make_app(store, troubles, [router for role, router in routers.items() if role in roles])
+    app = make_app(store, problems, [router for role, router in routers.items() if role in roles])
     app.include_router(metrics.router)
     listener, address = listen(settings)
 
@@ -72,18 +74,37 @@ async def serve(
     if Role.CAPTURE in roles and not await _unless_stopped(stop, announce()):
         return
 
-    chores: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
-    chores.append(watch_connections(pool, store.url))
+    background: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
+    background.append(watch_connections(pool, store.url))
     if Role.PROJECTOR in roles:
-        chores += [follower.run(), metrics.sample_latency(), keep_measuring_size(pool)]
+        background += [follower.run(), metrics.sample_latency(), keep_measuring_size(pool)]
     if store.data_dir:
-        chores.append(_keep_embedded_running(store.data_dir))
+        background.append(_keep_embedded_running(store.data_dir))
     if companion:
-        chores.append(_accompany(companion, address))
-    logger.info("serving", url=address, sources=[source.name for source in capturing], profile=profile.name)
-    parts = [*(source.run(stop) for source in capturing), *(notifier.run(stop) for notifier in notifiers)]
-    await _supervise(stop, [serve_http(app, listener, stop), view.run(), *parts], chores)
+        background.append(_accompany(companion, address))
+    logger.info(
+        "serving",
+        url=address,
+        sources=[source.name for source in (*sources, *databases)],
+        profile=profile.name,
+    )
+    parts = [source.run(stop) for source in sources]
+    parts += [_once_projecting(store, stop, source.run) for source in databases]
+    parts += [_once_projecting(store, stop, notifier.run) for notifier in notifiers]
+    await _supervise(stop, [serve_http(app, listener, stop), view.run(), *parts], background)
     logger.info("stopped")
+
+
+async def _once_projecting(
+    store: Store, stop: asyncio.Event, run: Callable[[asyncio.Event], Awaitable[None]]
+) -> None:
+    """For a part that reads the projections' tables. After an upgrade, a rebuild may first have to replace them."""
+    while not stop.is_set():
+        with suppress(*UNAVAILABLE):
+            if await store.projector.can_project():
+                break
+        await wait_for(stop, 0.5)
+    await run(stop)
 
 
 async def _unless_stopped(stop: asyncio.Event, work: Coroutine[Any, Any, None]) -> bool:
@@ -98,11 +119,11 @@ async def _unless_stopped(stop: asyncio.Event, work: Coroutine[Any, Any, None]) 
 
 
 async def _supervise(
-    stop: asyncio.Event, parts: list[Coroutine[Any, Any, None]], chores: list[Coroutine[Any, Any, None]]
+    stop: asyncio.Event, parts: list[Coroutine[Any, Any, None]], background: list[Coroutine[Any, Any, None]]
 ) -> None:
-    """`parts` get a while to finish once `stop` is set; `chores` are then cancelled. One failure stops all."""
+    """`parts` get a while to finish once `stop` is set; `background` are then cancelled. One failure stops all."""
     graceful = [asyncio.create_task(part) for part in parts]
-    tasks = graceful + [asyncio.create_task(chore) for chore in chores]
+    tasks = graceful + [asyncio.create_task(task) for task in background]
     await asyncio.wait([*tasks, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
     stop.set()
     await asyncio.wait(graceful, timeout=_GRACE_SECONDS)

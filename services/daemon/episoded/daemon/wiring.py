@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ import asyncpg
 import uvloop
 
 from episoded.analysis.episodes.projection import FindingsProjection
-from episoded.consumption.projection import Judge
+from episoded.consumption.projection import ConsumptionProjection
 from episoded.daemon.settings import Settings, load_settings
 from episoded.daemon.terminal.logs import configure_logs
 from episoded.episodes.projection import EpisodeProjection
@@ -21,7 +22,7 @@ from episoded.store.database import UNAVAILABLE, Pool, open_pool
 from episoded.store.embedded.launcher import default_data_dir, embedded_postgres
 from episoded.store.migration import migrate
 from episoded.store.projector.follower import is_followed
-from episoded.store.projector.projection import Projection
+from episoded.store.projector.projection import Projections
 from episoded.store.projector.projector import Projector
 
 T = TypeVar("T")
@@ -37,8 +38,12 @@ class Store:
     """Of the embedded PostgreSQL, if that is in use."""
 
 
-def projections() -> list[Projection]:
-    return [EpisodeProjection(), Judge(), FindingsProjection()]
+def projections() -> Projections:
+    return Projections(
+        of_the_log=[EpisodeProjection(), ConsumptionProjection()],
+        trailing=[FindingsProjection()],
+        status_views=files("episoded.daemon.operations") / "status_views.sql",
+    )
 
 
 @contextmanager
@@ -58,8 +63,8 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
     with locate_database(settings) as (url, data_dir):
         async with open_pool(url) as pool:
             await migrate(pool, url)
-            projector = Projector(pool, projections())
-            await projector.check_version()
+            projector = Projector(pool, projections)
+            await projector.open()
             yield Store(settings, url, pool, projector, data_dir)
 
 
@@ -68,7 +73,7 @@ def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None 
     chosen = settings or load_settings()
     configure_logs(chosen.log_level, sys.stderr.isatty())
 
-    # A batch holds some 100,000 objects and no cycles; collecting as often as usual costs a third of its time.
+    # A batch holds some 100,000 objects and no cycles. The usual garbage collections would take a third of its time.
     gc.freeze()
     gc.set_threshold(200_000)
 
@@ -92,8 +97,7 @@ def with_views(work: Callable[[Store], Awaitable[T]]) -> T:
     """Runs a command that reads. Where no daemon keeps the views current, it first does so itself."""
 
     async def read(store: Store) -> T:
-        may_project = "select has_table_privilege('episoded_log.checkpoint', 'update')"
-        if await store.pool.fetchval(may_project) and not await is_followed(store.pool):
+        if await store.projector.is_permitted() and not await is_followed(store.pool):
             await store.projector.catch_up()
         return await work(store)
 

@@ -1,28 +1,38 @@
-"""How far time has passed, as the log tells it."""
+"""How far time has passed, according to the log."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
+
+from sqlalchemy import select
 
 from episoded.capture.parsing.times import BEGINNING
-from episoded.store.database import Connection, columns
+from episoded.episodes.tables import source_clocks
+from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
+from episoded.store.sql.derived import upsert
+from episoded.store.sql.statements import Statement
 
 FOREVER = datetime(9000, 1, 1, tzinfo=UTC)
 _PAST = "past"
-_SAVE = """
-insert into clocks select * from unnest($1::text[], $2::boolean[], $3::timestamptz[])
-on conflict (source) do update set awaited = excluded.awaited, watermark = excluded.watermark
-"""
+_LOAD = Statement(select(source_clocks))
+_SAVE = upsert(source_clocks)
+
+
+class _SourceClock(NamedTuple):
+    source: str
+    awaited: bool
+    watermark: datetime | None
 
 
 @dataclass
 class Clock:
     awaited: set[str]
-    """The live sources that are configured, and the past while an import is under way."""
+    """The live sources that are configured, and `past` while an import is under way."""
     watermarks: dict[str, datetime]
 
     def horizon(self, live: bool) -> datetime:
-        """All that was to come by this instant has come."""
+        """Every event up to this instant is in the log, so the deadlines up to it have passed."""
         if not live:
             return BEGINNING if self.importing else FOREVER
         return min(
@@ -34,34 +44,39 @@ class Clock:
         return _PAST in self.awaited
 
     @property
-    def told_through(self) -> datetime:
-        """The latest time that a finished import has told of."""
+    def imported_through(self) -> datetime:
+        """The time of the last event of the last finished import."""
         return BEGINNING if self.importing else self.watermarks.get(_PAST, BEGINNING)
 
     @property
     def latest_watermark(self) -> datetime:
         return max((at for source, at in self.watermarks.items() if source != _PAST), default=BEGINNING)
 
+    def after(self, events: list[Event]) -> "Clock":
+        awaited, watermarks = set(self.awaited), dict(self.watermarks)
+        for event in events:
+            if event.kind == Kind.WATERMARK:
+                watermarks[event.source] = max(event.received_at, watermarks.get(event.source, BEGINNING))
+            elif event.kind == Kind.SOURCES:
+                awaited = (awaited & {_PAST}) | set(event.fields()["names"])
+            elif event.kind == Kind.SETTLE:
+                awaited.discard(_PAST)
+                watermarks[_PAST] = event.received_at
+            elif _PAST not in awaited and not event.live and event.kind != Kind.PROFILE:
+                awaited.add(_PAST)
+        return Clock(awaited, watermarks)
 
-async def read_clock(db: Connection) -> Clock:
-    rows = await db.fetch("select source, awaited, watermark from clocks")
-    return Clock({row[0] for row in rows if row[1]}, {row[0]: row[2] for row in rows if row[2]})
+
+async def load_clock(db: Connection) -> Clock:
+    rows = await _LOAD.objects(db, _SourceClock)
+    return Clock(
+        {row.source for row in rows if row.awaited},
+        {row.source: row.watermark for row in rows if row.watermark},
+    )
 
 
-async def advance(db: Connection, events: list[Event]) -> Clock:
-    clock = await read_clock(db)
-    before = Clock(set(clock.awaited), dict(clock.watermarks))
-    last = events[-1]
-    if any(not event.live and event.kind != Kind.PROFILE for event in events):
-        clock.awaited.add(_PAST)
-    if last.kind == Kind.SOURCES:
-        clock.awaited = (clock.awaited & {_PAST}) | set(last.fields()["names"])
-    elif last.kind == Kind.WATERMARK:
-        clock.watermarks[last.source] = max(last.received_at, clock.watermarks.get(last.source, BEGINNING))
-    elif last.kind == Kind.SETTLE:
-        clock.awaited.discard(_PAST)
-        clock.watermarks[_PAST] = last.received_at
-    if clock != before:
-        sources = before.awaited | clock.awaited | clock.watermarks.keys()
-        await db.execute(_SAVE, *columns((s, s in clock.awaited, clock.watermarks.get(s)) for s in sources))
-    return clock
+async def save_clock(db: Connection, before: Clock, after: Clock) -> None:
+    if after != before:
+        sources = before.awaited | after.awaited | after.watermarks.keys()
+        rows = [_SourceClock(name, name in after.awaited, after.watermarks.get(name)) for name in sources]
+        await _SAVE.run(db, batch=rows)

@@ -3,65 +3,68 @@
 Live sources and imports each have their own, so that an import never changes how the daemon reads the bus.
 """
 
-from episoded.capture.profiles import ALL_HISTORY
-from episoded.episodes.decoding.fields import Reader
-from episoded.schemas.profile import DEFAULT_PROFILE, Profile, load_profile
-from episoded.store import log
-from episoded.store.database import Connection, columns
-from episoded.store.events import Event
+from typing import Any, NamedTuple
 
-_IN_FORCE = """
-select (select max(position) from profiles where not live), (select max(position) from profiles where live)
-"""
-_SAVE = "insert into profiles select $1, unnest($2::boolean[]), $3 on conflict do nothing"
-_SAVE_FILE_RULES = """
-insert into file_rules
-select * from unnest($1::integer[], $2::text[], $3::text[], $4::integer[], $5::text[], $6::integer[])
-on conflict do nothing
-"""
-_LATEST_EVENT = f"""
-select {log.EVENT_COLUMNS} from episoded_log.events
-where kind = 'profile' and source = any($1::text[]) order by position desc limit 1
-"""
+from episoded.capture.profiles import ALL_HISTORY
+from episoded.episodes.decoding.fields import FieldReader
+from episoded.episodes.tables import file_rules, profiles
+from episoded.schemas.profile import DEFAULT_PROFILE, Profile, load_profile
+from episoded.store.database import Connection
+from episoded.store.events import Event
+from episoded.store.sql.derived import insert_new
+from episoded.store.sql.statements import Statement
+
+_IN_FORCE = Statement("select live, max(position) as position from profiles group by live")
+_BODY = Statement("select body from profiles where position = :position limit 1")
+_OF_EPISODE = Statement("select profile from episodes where episode_id = :episode_id")
+_LATEST_FOR_ALL_HISTORY = Statement(f"""
+select * from episoded_log.events where kind = 'profile' and source = '{ALL_HISTORY}' order by position desc limit 1
+""")
+_SAVE = insert_new(profiles)
+_SAVE_FILE_RULES = insert_new(file_rules)
+# This position stands for the built-in profile, in a log in which none was ever put in force.
+_DEFAULT = 0
+
+
+class _StoredProfile(NamedTuple):
+    live: bool
+    position: int
+    body: dict[str, Any]
 
 
 async def profile_of(db: Connection, episode_id: str) -> Profile:
-    position = await db.fetchval("select profile from episodes where episode_id = $1", episode_id)
-    return (await Profiles().at(db, position)).profile
+    return (await Profiles().at(db, await _OF_EPISODE.value(db, episode_id=episode_id))).profile
 
 
 class Profiles:
+    """Each profile is compiled once, and known by the position of its event."""
+
     def __init__(self) -> None:
-        # Position 0 serves a log in which no profile was ever put in force.
-        self._readers = {0: Reader(load_profile(DEFAULT_PROFILE))}
-        self._in_force = [0, 0]
+        self._readers = {_DEFAULT: FieldReader(load_profile(DEFAULT_PROFILE))}
+        self._in_force: dict[bool, int] = {}
 
-    def in_force(self, live: bool) -> Reader:
-        return self._readers[self._in_force[live]]
+    def in_force(self, live: bool) -> FieldReader:
+        return self._readers[self._in_force.get(live, _DEFAULT)]
 
-    async def at(self, db: Connection, position: int) -> Reader:
+    async def at(self, db: Connection, position: int) -> FieldReader:
         if position not in self._readers:
-            body = await db.fetchval("select body from profiles where position = $1 limit 1", position)
-            self._readers[position] = Reader(Profile.model_validate(body), position)
+            profile = Profile.model_validate(await _BODY.value(db, position=position))
+            self._readers[position] = FieldReader(profile, position)
         return self._readers[position]
 
     async def refresh(self, db: Connection) -> None:
-        self._in_force = [position or 0 for position in (await db.fetch(_IN_FORCE))[0]]
-        for position in self._in_force:
+        in_force = {row["live"]: row["position"] for row in await _IN_FORCE.rows(db)}
+        for position in in_force.values():
             await self.at(db, position)
+        self._in_force = in_force
 
     async def start_over(self, db: Connection) -> None:
-        """A profile for all history is stored first, and so outranks those before it."""
-        await self._save_file_rules(db, self._readers[0])
-        if row := await db.fetchrow(_LATEST_EVENT, [ALL_HISTORY]):
-            await self.add(db, Event(*row))
+        """A profile for all history is stored first. Its position is higher, so it outranks those before it."""
+        await _SAVE_FILE_RULES.run(db, batch=self._readers[_DEFAULT].file_steps)
+        for event in await _LATEST_FOR_ALL_HISTORY.objects(db, Event):
+            await self.add(db, event)
 
     async def add(self, db: Connection, event: Event) -> None:
         scopes = [False, True] if event.source == ALL_HISTORY else [event.live]
-        await db.execute(_SAVE, event.position, scopes, event.fields())
-        await self._save_file_rules(db, await self.at(db, event.position))
-
-    @staticmethod
-    async def _save_file_rules(db: Connection, reader: Reader) -> None:
-        if reader.file_steps:
-            await db.execute(_SAVE_FILE_RULES, *columns(reader.file_steps))
+        await _SAVE.run(db, batch=[_StoredProfile(live, event.position, event.fields()) for live in scopes])
+        await _SAVE_FILE_RULES.run(db, batch=(await self.at(db, event.position)).file_steps)

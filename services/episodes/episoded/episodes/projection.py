@@ -1,64 +1,52 @@
-"""The log into messages, episodes and participants."""
+"""The `episodes` projection: the order of its steps. Each step loads rows, calls a pure function, and saves."""
 
-from dataclasses import dataclass
 from datetime import datetime
+from importlib.resources import files
 
-from episoded.episodes.agents import sessions as lives
+from episoded.episodes import tables
+from episoded.episodes.agents.overlaps import episodes_affected_by, update_overlaps
 from episoded.episodes.agents.reports import save_reports
-from episoded.episodes.clock import Clock, advance
-from episoded.episodes.decoding.batches import Decoder
-from episoded.episodes.decoding.messages import Message, Reported
-from episoded.episodes.external.linking import Joined, join
-from episoded.episodes.external.rows import mirror
-from episoded.episodes.gaps import Gap, end_abandoned_gaps, save_gaps
-from episoded.episodes.lifecycle import assignment as placement
-from episoded.episodes.lifecycle import totals
-from episoded.episodes.lifecycle.ranges import Mark
-from episoded.episodes.lifecycle.status import Episode, load_episodes, save_episodes
-from episoded.episodes.messages import identity, receipts
+from episoded.episodes.agents.sessions import apply_reports, infer_exits
+from episoded.episodes.changes import Changes
+from episoded.episodes.clock import load_clock, save_clock
+from episoded.episodes.decoding.batches import BatchDecoder
+from episoded.episodes.decoding.messages import Message
+from episoded.episodes.decoding.work import task_links, worker_results
+from episoded.episodes.external.linking import link_to_episodes
+from episoded.episodes.external.rows import save_rows
+from episoded.episodes.gaps.storage import end_abandoned_gaps, save_gaps
+from episoded.episodes.lifecycle.assignment import RangeChanges, assign, update_ranges
+from episoded.episodes.lifecycle.mentions import Origin, mentions_in, split_starts
+from episoded.episodes.lifecycle.ranges import Mention
+from episoded.episodes.lifecycle.totals import Additions, update_totals
+from episoded.episodes.messages.identity import identify, save_messages
+from episoded.episodes.messages.receipts import save_receipts, save_sends
+from episoded.episodes.messages.repeats import Identified
 from episoded.episodes.profiles import Profiles
-from episoded.store.database import Connection, columns
+from episoded.episodes.rejects import save_rejects
+from episoded.episodes.revisions import find_revisions
+from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
-from episoded.store.projector.projection import Batch
+from episoded.store.projector.batches import Batch
+from episoded.store.sql.derived import insert_new
+from episoded.store.sql.statements import Statement
 
-_SAVE_REJECTS = "insert into rejects select * from unnest($1::bigint[], $2::text[]) on conflict do nothing"
-_NEXT_DUE = """
+_SAVE_WORKER_RESULTS = insert_new(tables.worker_results)
+_NEXT_DUE = Statement("""
 select least((select min(due_at) from episodes where live and due_at is not null),
-             (select min(due_at) from lives where live and due_at is not null))
-"""
-
-
-@dataclass
-class Changes:
-    """What a batch changed, for the projections that follow."""
-
-    clock: Clock
-    profiles: Profiles
-    messages: list[Message]
-    """New, or rewritten from a better sighting."""
-    moved: set[int]
-    """Messages of earlier batches whose episode or times changed."""
-    receipted: set[int]
-    """Messages whose receipts changed."""
-    unmatched: list[datetime]
-    """When those receipts were received that have just lacked a message, or ceased to."""
-    records: list[Reported]
-    gaps: list[Gap]
-    episodes: dict[str, Episode]
-    """Those whose totals or status may have changed."""
-    recast: set[str]
-    """Episodes whose participants changed."""
-    concerned: set[str]
-    """Every episode about which anything may have changed, even one that is no more."""
-    joined: Joined
+             (select min(due_at) from agent_sessions where live and due_at is not null))
+""")
 
 
 class EpisodeProjection:
-    version = 1
+    name = "episodes"
+    version = 2
+    tables = tables.TABLES
+    views = files("episoded.episodes") / "views"
 
     def __init__(self) -> None:
         self._profiles = Profiles()
-        self._decoder = Decoder(self._profiles)
+        self._decoder = BatchDecoder(self._profiles.in_force)
 
     async def prepare(self, batches: list[list[Event]]) -> None:
         await self._decoder.prepare(batches)
@@ -67,79 +55,88 @@ class EpisodeProjection:
         await self._profiles.start_over(db)
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
-        events, profiles = batch.events, self._profiles
-        await profiles.refresh(db)
-        clock = await advance(db, events)
-        decoded, gaps = await self._decoder.take(events)
-        mirrored = await mirror(db, [event for event in events if event.kind == Kind.ROW], profiles, decoded)
-        if decoded.rejects:
-            await db.execute(_SAVE_REJECTS, *columns(decoded.rejects.items()))
-        await save_gaps(db, gaps)
-        if events[-1].kind == Kind.SOURCES:
-            gaps += await end_abandoned_gaps(db, events[-1])
-
-        sighted, placed = await self._identify(db, decoded.messages, mirrored.marks)
-        messages = list(sighted.messages.values())
-        # Totals can only be added to, so an episode that loses a message is counted afresh.
-        recounted = placed.left | await sighted.save(db)
-        moved = sighted.improved.union(placed.moved)
-        joined = await join(db, mirrored, placed, messages, decoded.records, profiles)
-        recounted |= joined.shrunk
-
-        refs = [message.digest for message in messages if message.digest] + [
-            ref for ref, _ in sighted.aliases
-        ]
-        receipted, unmatched = await receipts.save_receipts(db, decoded.records, refs)
-        await receipts.save_causes(db, decoded.records)
-
-        tallies = await totals.tally_messages(db, events[0].position, events[-1].position, moved, recounted)
-        receivers = await totals.tally_receivers(db, receipted | moved, recounted)
-        touched = {row.episode_id for row in tallies} | {row.episode_id for row in receivers}
-        touched |= placed.named | recounted | joined.episodes
-        episodes = await load_episodes(db, touched, profiles, clock)
-        episodes |= {name: episodes[name].emptied() for name in recounted if name in episodes}
-        for tally in tallies:
-            episodes[tally.episode_id].count(tally)
-        for episode in episodes.values():
-            episode.settle(clock)
-        await save_episodes(db, episodes.values())
-
-        recast = recounted | await totals.save_actors(db, episodes, tallies, receivers, recounted)
-        touched |= await lives.update_lives(db, await save_reports(db, decoded.records, profiles), clock)
-        touched |= await lives.episodes_since(db, mirrored.lives_since)
-        recast |= await lives.update_presences(db, touched)
-
-        if events[-1].kind == Kind.PROFILE:
-            await profiles.add(db, events[-1])
-        concerned = touched.union(episodes)
-        batch.leave(
-            Changes(
-                clock,
-                profiles,
-                messages,
-                moved,
-                receipted,
-                unmatched,
-                decoded.records,
-                gaps,
-                episodes,
-                recast,
-                concerned,
-                joined,
-            )
-        )
-        due_at: datetime | None = await db.fetchval(_NEXT_DUE)
+        changes = await self._project(db, batch.events)
+        if batch.events[-1].kind == Kind.PROFILE:
+            await self._profiles.add(db, batch.events[-1])
+        if batch.is_merged:
+            batch.revisions.update(find_revisions(batch, changes))
+        batch.put_result(changes)
+        due_at: datetime | None = await _NEXT_DUE.value(db)
         return due_at
 
-    async def _identify(
-        self, db: Connection, sightings: list[Message], marks: dict[Mark, bool]
-    ) -> tuple[identity.Sorted, placement.Placed]:
-        """Only a new start message begins an episode, and the rest are told apart by their episodes."""
-        sighted = identity.Sorted()
-        starts, others = placement.split_starts(sightings, self._profiles)
-        await sighted.take(db, starts)
-        marks = placement.marks_of(sighted.messages.values(), others) | marks
-        placed = await placement.note_marks(db, marks, self._profiles)
-        await placement.place(db, sightings)
-        await sighted.take(db, others)
-        return sighted, placed
+    async def _project(self, db: Connection, events: list[Event]) -> Changes:
+        profiles, first, last = self._profiles, events[0], events[-1]
+        await profiles.refresh(db)
+        clock_before = await load_clock(db)
+        clock = clock_before.after(events)
+        await save_clock(db, clock_before, clock)
+
+        decoded = await self._decoder.decode(events)
+        rows = await save_rows(db, events, profiles, decoded)
+        await save_rejects(db, decoded.rejects)
+        await save_gaps(db, decoded.gaps)
+        if last.kind == Kind.SOURCES:
+            decoded.gaps += await end_abandoned_gaps(db, last)
+
+        identified, mentions, ranges = await self._identify_and_assign(db, decoded.messages, rows.mentions)
+        messages, records = list(identified.messages.values()), decoded.records
+        with_rewritten_messages = await save_messages(db, identified)
+        await _SAVE_WORKER_RESULTS.run(db, batch=list(worker_results(messages, profiles.in_force)))
+        links = await link_to_episodes(db, rows, ranges, task_links(messages, records, profiles.in_force))
+
+        refs = [
+            *(each.digest for each in messages if each.digest),
+            *(each.ref for each in identified.aliases),
+        ]
+        receipts = await save_receipts(db, records, refs)
+        await save_sends(db, records)
+
+        additions = Additions(
+            first.position,
+            last.position,
+            moved_messages=identified.rewritten | ranges.moved_messages,
+            messages_with_new_receipts=receipts.messages,
+            recounted_episodes=ranges.shrunk_episodes | with_rewritten_messages | links.shrunk_episodes,
+            other_episodes=ranges.episodes | links.episodes,
+        )
+        totals = await update_totals(db, additions, profiles, clock)
+
+        sessions = rows.sessions + await apply_reports(db, await save_reports(db, records, profiles))
+        sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
+        affected = await episodes_affected_by(db, sessions)
+        overlaps = await update_overlaps(db, totals.added_to | affected.same_namespace)
+        return Changes(
+            first_position=first.position,
+            clock_before=clock_before,
+            clock=clock,
+            profiles=profiles,
+            records=records,
+            gaps=decoded.gaps,
+            rows=rows,
+            mentions=mentions,
+            ranges=ranges,
+            identified=identified,
+            links=links,
+            receipts=receipts,
+            totals=totals,
+            sessions=sessions,
+            overlaps=overlaps,
+            episodes=totals.added_to | affected.same_namespace | totals.before.keys(),
+            episodes_nearby=affected.other_namespaces | rows.episodes_with_new_logs,
+        )
+
+    async def _identify_and_assign(
+        self, db: Connection, deliveries: list[Message], in_rows: dict[Mention, Origin]
+    ) -> tuple[Identified, dict[Mention, Origin], RangeChanges]:
+        """Start messages are identified first, because only a new one begins an episode.
+
+        The others are identified last, because equal bodies in different episodes are different messages.
+        """
+        identified = Identified()
+        starts, others = split_starts(deliveries, self._profiles.in_force)
+        await identify(db, starts, identified)
+        mentions = mentions_in(identified.messages.values(), others) | in_rows
+        ranges = await update_ranges(db, mentions, self._profiles)
+        await assign(db, deliveries)
+        await identify(db, others, identified)
+        return identified, mentions, ranges

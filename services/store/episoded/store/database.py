@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 else:
     Connection, Pool = asyncpg.Connection, asyncpg.Pool
 
-# The server is away, restarting or full: worth another try, unlike a fault in a statement.
+# The server is down, restarting or full. Unlike an error in a statement, these are worth another try.
 UNAVAILABLE = (
     OSError,
     asyncpg.InterfaceError,
@@ -43,12 +43,17 @@ _SESSION = {
     # A frozen process must not keep the append lock or the checkpoint.
     "idle_in_transaction_session_timeout": "7s",
 }
+_LOCK_HELD = """
+select exists (select from pg_locks where locktype = 'advisory' and granted and objsubid = 2
+               and classid = hashtext('episoded')::oid and objid = $1
+               and database = (select oid from pg_database where datname = current_database()))
+"""
 
 
 def without_secrets(url: str) -> str:
     """A URL that is safe to print."""
     scheme, _, rest = url.partition("://")
-    # With a ? before the last @, either may be part of a password.
+    # If a ? comes before the last @, we cannot tell where the password ends.
     if not rest or "@" in rest.partition("?")[2]:
         return "the configured address"
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
@@ -59,10 +64,16 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
     """Unqualified names mean the tables of `episoded_state`, and jsonb comes and goes as Python values."""
     try:
         if urlsplit(url).scheme not in ("postgresql", "postgres"):
-            raise InputError("the database URL must begin with postgresql://; mend EPISODED_DATABASE_URL")
+            raise InputError("the database URL must begin with postgresql://; fix EPISODED_DATABASE_URL")
         # With a minimum size, asyncpg logs a traceback for each try to reconnect during an outage.
         pool = await asyncpg.create_pool(
-            url, min_size=0, max_size=size, timeout=10, server_settings=_SESSION, init=_prepare, reset=_leave
+            url,
+            min_size=0,
+            max_size=size,
+            timeout=10,
+            server_settings=_SESSION,
+            init=_prepare,
+            reset=_no_reset,
         )
         await pool.release(await pool.acquire())
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
@@ -76,7 +87,7 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
 async def _prepare(connection: Connection) -> None:
     if (major := connection.get_server_version().major) < OLDEST_SERVER:
         raise InputError(f"the database is PostgreSQL {major}; use {OLDEST_SERVER} or later")
-    # A pooler gives its clients process ids of its own making.
+    # A pooler makes up the process id that it tells its clients, so that differs from the server's.
     if (
         await connection.execute(f"select where pg_backend_pid() = {connection.get_server_pid()}")
         != "SELECT 1"
@@ -91,18 +102,23 @@ async def _prepare(connection: Connection) -> None:
     )
 
 
-async def _leave(_connection: Connection) -> None:
+async def _no_reset(_connection: Connection) -> None:
     """Nothing changes session state, so the pool's round trip to reset it is saved."""
 
 
 def _explain(url: str, error: Exception) -> str:
     if "unsupported startup parameter" in str(error):
         return _POOLER
-    # A parser's complaint may quote a piece of the password.
+    # The parser's error may quote a piece of the password.
     cause = "the URL is malformed" if isinstance(error, ValueError) else str(error) or "no answer in 10 s"
     return f"cannot connect to PostgreSQL at {without_secrets(url)}: {cause}; check EPISODED_DATABASE_URL"
 
 
+async def is_lock_held(pool: Pool, number: int) -> bool:
+    """Whether any session holds episoded's advisory lock of that number."""
+    return bool(await pool.fetchval(_LOCK_HELD, number))
+
+
 def columns(rows: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:
-    """Rows turned into one array a column, for `unnest`."""
+    """Rows turned into one array for each column, for `unnest`."""
     return list(zip(*rows, strict=True))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-# These sources tell of the past: live watermarks do not apply to them, and they end with a SETTLE.
+# These sources bring history. Live watermarks do not apply to them: a SETTLE event passes their deadlines.
 # An exported event comes back with its first source after a colon, as in "import:kafka".
 PAST_SOURCES = ("import", "backfill")
 
@@ -55,7 +55,7 @@ def delivery_key(*parts: object, body: bytes | None = None) -> bytes:
 
 
 def note(source: str, kind: Kind, at: datetime, /, **fields: object) -> Event:
-    """An event of our own making."""
+    """An event that episoded itself produces, such as a watermark. The fields are its JSON body."""
     body = orjson.dumps(fields)
     return Event(source, kind, delivery_key(source, str(kind), at.isoformat(), body=body), at, body)
 

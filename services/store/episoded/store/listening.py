@@ -1,4 +1,4 @@
-"""A connection of its own that hears PostgreSQL's notifications, through any outage."""
+"""Receives PostgreSQL's notifications on a dedicated connection, and reconnects after any outage."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,16 +12,16 @@ _RECONNECT_SECONDS = 2
 
 
 async def keep_listening(
-    url: str, name: str, answer_seconds: float, attend: Callable[[Connection], Awaitable[None]]
+    url: str, name: str, answer_seconds: float, listen: Callable[[Connection], Awaitable[None]]
 ) -> None:
-    """Until cancelled. `attend` adds its listeners and keeps querying: only an answer rules out a half-open link."""
+    """Runs until cancelled. `listen` must add its listeners and then keep querying, to detect a half-open link."""
     while True:
         with suppress(*UNAVAILABLE, asyncpg.PostgresError):
             connection = await asyncpg.connect(
                 url, timeout=10, command_timeout=answer_seconds, server_settings={"application_name": name}
             )
             try:
-                await attend(connection)
+                await listen(connection)
             finally:
                 connection.terminate()
         await asyncio.sleep(_RECONNECT_SECONDS)

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
+from episoded.store.sql.derived import names
+from episoded.store.tables import events as _events
 
+_GIVEN = [column.name for column in _events.c if not column.identity]
 # One statement, so the append lock is taken only once the server holds the whole batch.
 # In a FROM clause, `unnest` would first copy the batch, and spill a full one to disk.
-_APPEND = """
-insert into episoded_log.events (source, kind, key, received_at, body, destination, headers, broker_at, origin)
-select (e).source, (e).kind, (e).key, (e).received_at, (e).body, (e).destination, (e).headers, (e).broker_at, (e).origin
+_APPEND = f"""
+insert into episoded_log.events ({", ".join(_GIVEN)}) select {names(_GIVEN, "(e)")}
 from (select unnest($1::episoded_log.event[]) as e) batch on conflict (key) do nothing
 """
-EVENT_COLUMNS = "source, kind, key, received_at, body, destination, headers, broker_at, origin, position"
-_READ = f"""
-select {EVENT_COLUMNS} from episoded_log.events where position > $1 and position <= (
+_READ = """
+select * from episoded_log.events where position > $1 and position <= (
     select max(position) from (
         select position, sum(size) over (order by position rows unbounded preceding) - size as bytes_before
         from (select position, coalesce(length(body), 0) as size from episoded_log.events
@@ -34,8 +35,8 @@ async def append(db: Connection | Pool, events: Sequence[Event]) -> int:
     return int(status.rpartition(" ")[2])
 
 
-async def read(db: Connection | Pool, after: int, through: int, most: int = BATCH_EVENTS) -> list[Event]:
-    return list(map(Event._make, await db.fetch(_READ, after, through, most, BATCH_BYTES)))
+async def read(db: Connection | Pool, after: int, through: int, page_size: int = BATCH_EVENTS) -> list[Event]:
+    return [Event(**row) for row in await db.fetch(_READ, after, through, page_size, BATCH_BYTES)]
 
 
 async def head(db: Connection | Pool) -> int:

@@ -1,4 +1,4 @@
-"""Brings a database to the store format of this version."""
+"""Brings the tables that no rebuild can make again to the store format of this version."""
 
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from episoded.store.database import Pool
 if TYPE_CHECKING:
     import sqlalchemy
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 async def stored_revision(pool: Pool) -> str | None:

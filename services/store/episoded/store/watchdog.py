@@ -1,7 +1,7 @@
-"""Frees statements that would wait for ever: on a half-open connection, or behind a frozen process.
+"""Ends waits that would last for ever: on a half-open connection, or behind a frozen process.
 
-A timeout cannot do it, because a rebuild's statements may rightly take minutes. So the server is asked, over a
-new connection, what has become of them.
+A plain timeout will not do, because some statements rightly take minutes. So when a statement is slow, the server
+is asked over a new connection whether it is still running it.
 """
 
 import asyncio
@@ -15,10 +15,10 @@ import structlog
 from episoded.store.database import UNAVAILABLE, Pool
 
 logger = structlog.get_logger()
-PATIENCE_SECONDS = 15.0
-# Backends that are gone, or have long been waiting for us.
+TIMEOUT_SECONDS = 15.0
+# Backends that no longer exist, or that have long been waiting for our next message.
 _ABANDONED = """
-select unnest($1::integer[])
+select unnest($1::integer[]) as pid
 except
 select pid from pg_stat_activity
 where wait_event_type is distinct from 'Client' or state_change > now() - make_interval(secs => $2)
@@ -32,8 +32,8 @@ where pid in (select unnest(pg_blocking_pids(ours)) from unnest($1::integer[]) o
 """
 
 
-class _Loan(NamedTuple):
-    """A connection that is out of the pool. Equal for as long as it begins no other statement."""
+class _BusyConnection(NamedTuple):
+    """A connection that is out of the pool. Two of these are equal if it began no new statement in between."""
 
     connection: Any
     returned: object
@@ -44,36 +44,38 @@ class _Loan(NamedTuple):
         return int(self.connection.get_server_pid())
 
 
-async def watch_connections(pool: Pool, url: str, patience: float = PATIENCE_SECONDS) -> None:
+async def watch_connections(pool: Pool, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
     """Until cancelled. Whoever was waiting on a dead connection gets an error of `UNAVAILABLE`."""
-    since: dict[_Loan, float] = {}
+    since: dict[_BusyConnection, float] = {}
     while True:
-        await asyncio.sleep(patience / 15)
+        await asyncio.sleep(timeout / 15)
         now = time.monotonic()
-        since = {loan: since.get(loan, now) for loan in _loans(pool)}
-        if slow := {loan.pid: loan for loan in since if now - since[loan] > patience / 3}:
+        since = {busy: since.get(busy, now) for busy in _busy_connections(pool)}
+        if slow := {busy.pid: busy for busy in since if now - since[busy] > timeout / 3}:
             with suppress(*UNAVAILABLE, asyncpg.PostgresError):
-                abandoned = [slow[pid] for pid in await _inquire(url, list(slow), patience)]
-                if dead := _loans(pool) & {loan for loan in abandoned if now - since[loan] > patience}:
+                abandoned = [slow[pid] for pid in await _ask_server(url, list(slow), timeout)]
+                if dead := _busy_connections(pool) & {
+                    busy for busy in abandoned if now - since[busy] > timeout
+                }:
                     _drop(pool, dead)
 
 
-async def _inquire(url: str, pids: list[int], patience: float) -> list[int]:
+async def _ask_server(url: str, pids: list[int], timeout: float) -> list[int]:
     """Ends the frozen sessions that hold these backends up, and returns those that are abandoned."""
     connection = await asyncpg.connect(url, timeout=10, command_timeout=10)
     try:
         if await connection.fetch(_END_FROZEN_BLOCKERS, pids):
             logger.warning("ended the session of a frozen process, which held a lock")
-        return [row[0] for row in await connection.fetch(_ABANDONED, pids, patience)]
+        return [row["pid"] for row in await connection.fetch(_ABANDONED, pids, timeout)]
     finally:
         connection.terminate()
 
 
-def _drop(pool: Pool, dead: set[_Loan]) -> None:
-    logger.warning("connections to PostgreSQL had fallen silent; making new ones")
+def _drop(pool: Pool, dead: set[_BusyConnection]) -> None:
+    logger.warning("connections to PostgreSQL stopped answering; making new ones")
     # Whatever cut these will have cut the idle ones too.
     idle = [holder._con for holder in _holders(pool) if holder.is_idle()]
-    for connection in [*idle, *(loan.connection for loan in dead)]:
+    for connection in [*idle, *(busy.connection for busy in dead)]:
         connection.terminate()
 
 
@@ -82,9 +84,9 @@ def _holders(pool: Any) -> list[Any]:
     return [holder for holder in pool._holders if holder.is_connected()]
 
 
-def _loans(pool: Pool) -> set[_Loan]:
+def _busy_connections(pool: Pool) -> set[_BusyConnection]:
     return {
-        _Loan(holder._con, holder._in_use, holder._con._protocol.queries_count)
+        _BusyConnection(holder._con, holder._in_use, holder._con._protocol.queries_count)
         for holder in _holders(pool)
         if not holder.is_idle()
     }

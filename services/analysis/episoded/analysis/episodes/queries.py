@@ -6,7 +6,7 @@ statistics lag behind an import, and it would otherwise scan a whole table for e
 """
 
 from episoded.episodes.decoding.messages import Witness
-from episoded.episodes.decoding.panda_rows import Way
+from episoded.episodes.decoding.panda_rows import LinkMethod
 
 MAX_EXAMPLES = 20
 MAX_GROUPS = 500
@@ -14,14 +14,10 @@ MAX_GROUPS = 500
 EPISODES = f"""
 select e.episode_id, e.profile as profile_position, e.workflow, e.namespace, e.run_id, e.status, e.message_count,
        e.first_at, e.last_at, e.end_at, e.paused_at, e.resumed_at, x.status as reported_status,
-       array(select outcome from endings n where n.execution = x.execution order by read_at, outcome)
-           as reported_outcomes,
+       array(select outcome from execution_outcomes n where n.execution_key = x.execution_key
+             order by read_at, outcome) as reported_outcomes,
        x.ended_at as reported_end_at, x.parameters,
-       coalesce('message' = any(x.unread), false) or exists (
-           select from bus_gaps g where coalesce(g.ended_at, 'infinity') > e.last_at
-                                    and (g.live = e.live) is not false
-                                    and g.started_at < e.last_received_at + e.patience and not g.healed)
-           as may_have_missed_messages,
+       coalesce('message' = any(x.unread), false) as messages_unread, e.last_received_at, e.silence_limit, e.live,
        not exists (select from messages m where m.episode_id = e.episode_id and m.witness <> {Witness.COPY:d})
            as only_from_monitor,
        exists (select from obligations o where o.episode_id = e.episode_id and o.verdict in ('unconsumed', 'failed'))
@@ -49,10 +45,10 @@ select e.id as episode_id, flow.* from unnest($1::text[]) e (id) cross join late
 """
 
 # The agents that sent or consumed a message of the episode.
-ACTORS = """
+ACTIVE_AGENTS = """
 select episode_id, agent, kind, runner as is_runner, records as sends_records,
        first_at as first_active_at, last_at as last_active_at
-from actors where episode_id = any($1::text[]) order by agent
+from episode_agents where episode_id = any($1::text[]) order by agent
 """
 
 AGENT_SESSIONS = """
@@ -61,14 +57,15 @@ select p.episode_id, l.agent, l.kind, l.declared_kind, l.witness = 'record' as f
        l.subscriptions,
        l.witness = 'monitor' or exists (
            select from agent_reports r
-           where (r.agent, r.namespace, r.what, r.slot) = (l.agent, l.namespace, 'started', l.born_at)) as has_start
-from presences p join lives l using (agent, namespace, witness, born_at)
+           where (r.agent, r.namespace, r.report_type, r.bucket) = (l.agent, l.namespace, 'started', l.born_at)
+       ) as has_start
+from episode_sessions p join agent_sessions l using (agent, namespace, witness, born_at)
 where p.episode_id = any($1::text[]) order by l.agent, l.born_at, l.namespace
 """
 
 LOST_AGENTS = """
-select episode_id, agent, at as lost_at, how as lost_how from losses
-where episode_id = any($1::text[]) order by at desc, how
+select episode_id, agent, at as lost_at, cause, description from run_faults
+where episode_id = any($1::text[]) and kind = 'agent_lost' order by at desc, description
 """
 
 # The newest message that each agent consumed. Rows are split at each session start, so that two sessions of an agent
@@ -79,12 +76,12 @@ select e.id as episode_id, newest.* from unnest($1::text[]) e (id) cross join la
         select agent, at from receipts where message = m.position
         union all
         select follow_up.* from obligations o cross join lateral (
-            select sender, sent_at from messages where position = o.answer and o.answer > 0
+            select sender, sent_at from messages where position = o.follow_up_message
             union all
-            select writer, created_at from file_rows where id = o.answer and o.answer < 0 limit 1
+            select writer, created_at from file_rows where key = o.follow_up_file limit 1
         ) follow_up where o.message = m.position offset 0
     ) consumed where m.episode_id = e.id and agent is not null
-    group by agent, width_bucket(at, array(select born_at from presences where episode_id = e.id order by 1))
+    group by agent, width_bucket(at, array(select born_at from episode_sessions where episode_id = e.id order by 1))
 ) newest
 """
 
@@ -129,7 +126,7 @@ select * from (
 select *, row_number() over (partition by episode_id order by first_at, verdict, msg_type, consumer, reason) from (
     select o.episode_id, {_fault_columns("failed", "o.received_at", _ERROR, "r.agent")}
     from obligations o join messages m on m.position = o.message
-    join receipts r on r.message = o.message and r.outcome = 'failed' and starts_with(o.reason, r.agent || ' ')
+    join receipts r on r.message = o.message and r.outcome = 'failed' and r.agent = o.failed_by
     where o.episode_id = any($1::text[]) and o.verdict = 'failed'
     group by o.episode_id, m.msg_type, o.consumer, {_without_numbers("r.error")}
     union all
@@ -139,14 +136,16 @@ select *, row_number() over (partition by episode_id order by first_at, verdict,
     group by o.episode_id, m.msg_type, o.consumer
     union all
     select o.episode_id, {_fault_columns("unexpected", "o.received_at", agent="o.agent")}
-    from intrusions o join messages m on m.position = o.message where o.episode_id = any($1::text[])
+    from unexpected_consumptions o join messages m on m.position = o.message
+    where o.episode_id = any($1::text[])
     group by o.episode_id, m.msg_type, o.consumer
     union all
     select o.episode_id, {_fault_columns("hidden", "o.received_at", _ERROR, "r.agent")}
-    from actors a
+    from episode_agents a
     join receipts r on r.agent = a.agent and r.at between a.first_at and a.last_at and r.outcome = 'failed'
     join obligations o on o.message = r.message and o.episode_id = a.episode_id
-    join messages m on m.position = o.message join messages f on f.position = o.answer and f.sender = r.agent
+    join messages m on m.position = o.message
+    join messages f on f.position = o.follow_up_message and f.sender = r.agent
     where a.episode_id = any($1::text[]) and a.records and not exists (
         select from receipts again where (again.message, again.agent, again.outcome) = (r.message, r.agent, 'handled'))
     group by o.episode_id, m.msg_type, o.consumer
@@ -176,23 +175,25 @@ LOGGED_ERRORS = f"""
 select n.episode_id, n.agent, error.logged_at as at, error.level, left(error.message, 1000) as text, next.*
 from {_PERIODS} cross join lateral (
     select * {_LINES_IN_PERIOD} and level in ('ERROR', 'CRITICAL') and message is not null
-    order by logged_at, id limit 100
+    order by logged_at, key desc limit 100
 ) error cross join lateral (
     select array_agg(logged_at) as next_times, array_agg(level) as next_levels,
            array_agg(left(message, 1000)) as next_texts
     from (select * from log_lines l where l.agent = n.agent and l.message is not null and l.logged_at > error.logged_at
-          and l.logged_at <= error.logged_at + interval '5 seconds' order by logged_at, id limit 3) soon
-) next order by error.logged_at, error.id
+          and l.logged_at <= error.logged_at + interval '5 seconds' order by logged_at, key desc limit 3) soon
+) next order by error.logged_at, error.key desc
 """
 LAST_LOG_LINES = f"""
 select n.episode_id, n.agent, last.logged_at as at, last.level, left(last.message, 1000) as text from {_PERIODS}
-cross join lateral (select * {_LINES_IN_PERIOD} and message is not null order by logged_at desc, id limit 2) last
-order by last.logged_at, last.id
+cross join lateral (
+    select * {_LINES_IN_PERIOD} and message is not null order by logged_at desc, key desc limit 2) last
+order by last.logged_at, last.key desc
 """
 
 TASKS = f"""
 select e.id as episode_id, task.* from unnest($1::text[]) e (id) cross join lateral (
-    select task_id, name, site, status, way <= {Way.NAMED:d} or way = {Way.CAMPAIGN:d} as announced,
+    select task_id, name, site, status,
+           link_method <= {LinkMethod.NAMED:d} or link_method = {LinkMethod.CAMPAIGN:d} as announced,
            created_at, ended_at, error, exists (select from jobs j where j.task_id = t.task_id) as has_jobs
     from tasks t where episode_id = e.id order by error is null, created_at, task_id limit {MAX_GROUPS}
 ) task
@@ -244,7 +245,7 @@ select e.id as episode_id, early.* from unnest($1::text[], $2::text[]) e (id, st
                 where m.episode_id = e.id and m.file_worker is null
                 union all
                 select f.name, null, f.created_at, false
-                from executions x join file_rows f using (execution) where x.episode_id = e.id
+                from executions x join file_rows f using (execution_key) where x.episode_id = e.id
             ) mentions group by name
         ) files
     ) uses where started_at < at - interval '2 seconds' having count(*) > 0
@@ -258,17 +259,17 @@ from ranked_files where stage = 'failed' and episode_id = any($1::text[]) group 
 """
 EPISODES_WITH_FAILED_FILE_ROWS = """
 select episode_id from executions x where episode_id = any($1::text[])
-and exists (select from file_rows f where f.execution = x.execution and f.stage = 'failed')
+and exists (select from file_rows f where f.execution_key = x.execution_key and f.stage = 'failed')
 """
 
 # $2 holds the kinds of agent that each episode needed and did not have.
 AGENTS_IN_OTHER_NAMESPACES = f"""
 select e.episode_id, elsewhere.* from unnest($1::text[], $2::text[]) as n (episode_id, kind)
 join episodes e using (episode_id) cross join lateral (
-    select l.agent, n.kind, l.namespace, min(l.born_at) as started_at from lives l
-    where l.until >= e.first_at and l.born_at <= e.last_at and coalesce(l.declared_kind, l.kind) = n.kind
+    select l.agent, n.kind, l.namespace, min(l.born_at) as started_at from agent_sessions l
+    where l.alive_until >= e.first_at and l.born_at <= e.last_at and coalesce(l.declared_kind, l.kind) = n.kind
       and l.namespace not in ('', coalesce(e.namespace, '')) and not exists (
-          select from presences p join episodes other using (episode_id)
+          select from episode_sessions p join episodes other using (episode_id)
           where p.agent = l.agent and other.first_at <= e.last_at and other.last_at >= e.first_at)
     group by l.agent, l.namespace order by l.agent, l.namespace limit {MAX_EXAMPLES}
 ) elsewhere order by elsewhere.agent, elsewhere.namespace

@@ -19,7 +19,7 @@ select m.msg_type, o.consumer, count(*) as messages,
        count(*) filter (where verdict = 'late') as late,
        count(*) filter (where evidence_at is null and verdict not in ('unconsumed', 'failed')) as undecided,
        percentile_disc(0.5) within group (order by evidence_at - o.received_at) as median,
-       max(evidence_at - o.received_at) as longest, min(o.follow_up) as follow_up
+       max(evidence_at - o.received_at) as longest, min(o.follow_up_type) as follow_up
 from messages m join obligations o on o.message = m.position where m.episode_id = $1
 group by m.msg_type, o.consumer order by min(m.sent_at), m.msg_type, o.consumer limit {MAX_GROUPS}
 """
@@ -41,7 +41,7 @@ select task_id, count(*) as jobs, count(*) filter (where j.ended_at is null) as 
 from tasks t join jobs j using (task_id) where t.episode_id = $1 group by task_id order by task_id limit {MAX_GROUPS}
 """
 _PAYLOAD_KEYS = """
-select position, array(select jsonb_object_keys(fields)) as keys from payloads
+select position, array(select jsonb_object_keys(fields)) as keys from message_payloads
 where position = any($1::bigint[]) and jsonb_typeof(fields) = 'object'
 """
 

@@ -19,7 +19,7 @@ from episoded.schemas.profile import Profile
 from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.projector.follower import is_followed
-from episoded.store.projector.projector import Progress
+from episoded.store.projector.rebuild import Progress
 
 _RUNS_AT_ONCE = 50
 _MOST_REFUSALS = 3

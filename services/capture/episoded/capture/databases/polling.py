@@ -117,7 +117,8 @@ class PollingSource(ABC):
         if self.intake.state != State.CONNECTED:
             await self.on_recovery()
         self._polled_at, self.since = began, began - LOOK_BACK
-        self.intake.report(State.CONNECTED, "; ".join(dict.fromkeys(self.remote.missing + self.errors)))
+        unreadable = dict.fromkeys(self.remote.missing + self.errors)
+        self.intake.report(State.CONNECTED, "; ".join(unreadable), incomplete=bool(unreadable))
 
     async def last_polled_at(self) -> datetime | None:
         """When any process that shares this store last polled successfully."""

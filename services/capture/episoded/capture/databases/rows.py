@@ -35,10 +35,6 @@ class Row(NamedTuple):
     def identity(self) -> bytes:
         return blake2b(f"{self.table} {self.key}".encode(), digest_size=16).digest()
 
-    def number(self) -> int:
-        """A negative bigint that stands for its identity."""
-        return -1 - (int.from_bytes(self.identity()[:8]) >> 1)
-
     def body(self) -> bytes:
         return orjson.dumps(self._asdict(), option=orjson.OPT_SORT_KEYS)
 

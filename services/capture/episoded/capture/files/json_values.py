@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from episoded.schemas.errors import InputError
+from episoded.schemas.text import wide_encoding
 
 LONGEST_LINE = 64 * 2**20
 _CHUNK = 2**18
@@ -61,12 +62,10 @@ def _unzipped(stream: BinaryIO) -> Iterator[bytes]:
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Converts UTF-16 and UTF-32. Other bytes stay as they are, because receipts name a body by its hash."""
-    from requests.utils import guess_json_utf  # slow to load, and most commands read no recording
-
     first = next(chunks, b"")
     chunks = itertools.chain([first], chunks)
-    encoding = guess_json_utf(first)
-    if encoding in (None, "utf-8", "utf-8-sig"):
+    encoding = wide_encoding(first)
+    if encoding is None:
         return chunks
     return (text.encode() for text in codecs.iterdecode(chunks, encoding, errors="replace"))
 

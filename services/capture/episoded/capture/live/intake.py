@@ -10,9 +10,11 @@ import asyncpg
 import structlog
 
 from episoded.capture.live.tasks import Backoff, at_most, now
+from episoded.capture.tables import source_status
 from episoded.store import log
 from episoded.store.database import UNAVAILABLE, Connection, Pool
 from episoded.store.events import Event, Kind, note, storable
+from episoded.store.sql.derived import upsert
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -26,16 +28,24 @@ STATUS_SECONDS = 10
 ATTEMPT_SECONDS = 30
 _GAP_KEY = "gap "
 
-_LOAD_STATE = "select memory from episoded_log.source_status where source = $1"
+_LOAD_STATE = "select source_state from episoded_log.source_status where source = $1"
 _SAVE_STATE = """
-insert into episoded_log.source_status as known (source, state, memory) values ($1, 'down', $2)
-on conflict (source) do update set memory = known.memory - $3::text[] || (
-    select coalesce(jsonb_object_agg(key, greatest(value, known.memory -> key)), '{}') from jsonb_each($2))
+insert into episoded_log.source_status as known (source, state, source_state) values ($1, 'down', $2)
+on conflict (source) do update set source_state = known.source_state - $3::text[] || (
+    select coalesce(jsonb_object_agg(key, greatest(value, known.source_state -> key)), '{}') from jsonb_each($2))
 """
-_REPORT = """
-insert into episoded_log.source_status (source, state, detail, lag, seen_at) values ($1, $2, $3, $4, $5)
-on conflict (source) do update set state = $2, detail = $3, lag = $4, seen_at = $5
-"""
+
+
+class _Status(NamedTuple):
+    source: str
+    state: str
+    detail: str
+    incomplete: bool
+    lag: int | None
+    seen_at: datetime
+
+
+_SAVE_STATUS = upsert(source_status, _Status._fields)
 
 
 class State(StrEnum):
@@ -75,7 +85,7 @@ class Intake:
         self.logger = structlog.get_logger().bind(source=source)
         self.state: State | None = None
         self.lag: int | None = None
-        self._detail = ""
+        self._detail, self._incomplete = "", False
         self._logged_details: set[str] = set()
         self._changed = asyncio.Event()
         self._waiting = False
@@ -149,9 +159,9 @@ class Intake:
         closed = self.gap(gap.started_at, max(ended_at, gap.started_at), gap.reason)
         await self.save_state(source_state or {}, [closed], [_GAP_KEY + sortable_time(gap.started_at)])
 
-    def report(self, state: State, detail: str = "") -> None:
+    def report(self, state: State, detail: str = "", incomplete: bool = False) -> None:
         """Sets the status that `keep_status` stores. Each detail is logged once until the state changes."""
-        if (state, storable(detail)) == (self.state, self._detail):
+        if (state, storable(detail), incomplete) == (self.state, self._detail, self._incomplete):
             return
         if state != self.state:
             self._logged_details.clear()
@@ -159,7 +169,7 @@ class Intake:
             self._logged_details.add(detail)
             write_log = self.logger.warning if state == State.DOWN else self.logger.info
             write_log(f"source {state}", detail=detail)
-        self.state, self._detail = state, storable(detail)
+        self.state, self._detail, self._incomplete = state, storable(detail), incomplete
         self._changed.set()
 
     async def keep_status(self) -> None:
@@ -171,7 +181,7 @@ class Intake:
                 self._changed.clear()
                 await self._write_status()
         finally:
-            was, self.state, self._detail = self.state, State.STOPPED, ""
+            was, self.state, self._detail, self._incomplete = self.state, State.STOPPED, "", False
             if was not in (None, State.STANDBY):
                 async with at_most(1):
                     await self._write_status()
@@ -179,7 +189,8 @@ class Intake:
     async def _write_status(self) -> None:
         async def write(connection: Connection) -> None:
             if self.state not in (None, State.STANDBY):
-                await connection.execute(_REPORT, self.source, self.state, self._detail, self.lag, now())
+                status = _Status(self.source, self.state, self._detail, self._incomplete, self.lag, now())
+                await _SAVE_STATUS.run(connection, batch=[status])
 
         await self.persist(write)
 

@@ -10,8 +10,8 @@ from episoded.capture.live.source import Source
 from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Kind, note
+from episoded.store.projector.checkpoints import read_live_checkpoints
 from episoded.store.projector.follower import wait_for
-from episoded.store.projector.projector import read_checkpoint
 
 _PACE_SECONDS = 0.25
 # The next deadline is also polled, because another process may project the event that sets it.
@@ -42,7 +42,7 @@ class Ticker:
     async def _poll(self) -> None:
         while True:
             with suppress(*REFUSALS):
-                self.note_due((await read_checkpoint(self._pool)).due_at)
+                self.note_due((await read_live_checkpoints(self._pool)).due_at)
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _tick(self, source: Source, alarm: asyncio.Event) -> None:

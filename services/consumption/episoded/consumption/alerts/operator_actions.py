@@ -1,14 +1,19 @@
-"""What operators say of alerts. Each is an event, so it outlives a rebuild."""
+"""Acknowledgements and mutes. Each is an event, so it survives a rebuild."""
 
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
+from sqlalchemy import Table
 
 from episoded.capture.parsing.payloads import Unreadable, parse
+from episoded.consumption import tables
+from episoded.episodes.rejects import save_rejects
 from episoded.schemas.records import Count, Moment
 from episoded.store.database import Connection
 from episoded.store.events import Event, Kind, note, storable
+from episoded.store.sql.derived import copy
 
 
 class Ack(BaseModel):
@@ -20,7 +25,7 @@ class Ack(BaseModel):
 
 
 class Mute(BaseModel):
-    """The latest for a namespace and kind stands, so one that has already run out lifts those before it."""
+    """The latest for a namespace and kind counts. So a mute is lifted by another that has already run out."""
 
     namespace: str | None
     kind: str | None
@@ -29,31 +34,25 @@ class Mute(BaseModel):
     why: str
 
 
-_SAVE: dict[str, tuple[type[BaseModel], str]] = {
-    Kind.ACK: (
-        Ack,
-        "insert into acks (position, at, alert_id, who, why, message_count) values ($1, $2, $3, $4, $5, $6)",
-    ),
-    Kind.MUTE: (
-        Mute,
-        "insert into mutes (position, at, namespace, kind, until, who, why) values ($1, $2, $3, $4, $5, $6, $7)",
-    ),
+_ACTIONS: dict[str, tuple[type[BaseModel], Table]] = {
+    Kind.ACK: (Ack, tables.acks),
+    Kind.MUTE: (Mute, tables.mutes),
 }
-_REJECT = "insert into rejects values ($1, $2) on conflict do nothing"
 
 
-def as_event(said: Ack | Mute, now: datetime) -> Event:
-    fields = {key: storable(value) if isinstance(value, str) else value for key, value in said}
-    return note("operator", Kind.ACK if isinstance(said, Ack) else Kind.MUTE, now, **fields)
+def as_event(action: Ack | Mute, now: datetime) -> Event:
+    fields = {key: storable(value) if isinstance(value, str) else value for key, value in action}
+    return note("operator", Kind.ACK if isinstance(action, Ack) else Kind.MUTE, now, **fields)
 
 
-async def save_remarks(db: Connection, events: list[Event]) -> None:
+async def save_operator_actions(db: Connection, events: list[Event]) -> None:
     for event in events:
-        if event.kind in _SAVE:
-            model, statement = _SAVE[event.kind]
+        if event.kind in _ACTIONS:
+            model, table = _ACTIONS[event.kind]
             try:
-                said = model.model_validate(parse(event.body)[0])
+                action = model.model_validate(parse(event.body)[0])
             except (Unreadable, ValidationError):
-                await db.execute(_REJECT, event.position, f"a malformed {event.kind}")
+                await save_rejects(db, {event.position: f"a malformed {event.kind}"})
             else:
-                await db.execute(statement, event.position, event.received_at, *said.model_dump().values())
+                row = SimpleNamespace(position=event.position, at=event.received_at, **action.model_dump())
+                await copy(db, table, [row])

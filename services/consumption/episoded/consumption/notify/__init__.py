@@ -1,1 +1,1 @@
-"""Tells people of alerts: the log, and Apprise URLs through an outbox."""
+"""Sends notices of alerts: to the log, and through an outbox to Apprise URLs."""

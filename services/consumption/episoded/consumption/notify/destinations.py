@@ -13,20 +13,20 @@ from episoded.consumption.notify import wording
 from episoded.consumption.notify.routes import Route
 from episoded.schemas.errors import InputError
 
-# These take text as text. Any other service may read markup into it, as Mattermost does.
+# These services show text as it is. Any other may interpret markup in it, as Mattermost does.
 _VERBATIM = frozenset({"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyEmail", "NotifySyslog"})
-# They log whole URLs, and a webhook's path is its secret.
-_INDISCREET = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
+# These log whole URLs, and a webhook's path is its secret.
+_LOGGERS_THAT_LEAK_URLS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
 
 
 class Destination:
     """One URL, and the routes that lead to it."""
 
     def __init__(self, route: Route, place: str) -> None:
-        # It takes a while to load, and most installations and commands never need it.
+        # Apprise is slow to load, and most installations and commands never need it.
         import apprise
 
-        for name in _INDISCREET:
+        for name in _LOGGERS_THAT_LEAK_URLS:
             logging.getLogger(name).addHandler(logging.NullHandler())
             logging.getLogger(name).propagate = False
         url = route.url.get_secret_value().strip()
@@ -51,23 +51,23 @@ class Destination:
         if kind in _VERBATIM:
             self.quote = wording.plain
         elif kind == "NotifySlack" or service.resolve_format(apprise.NotifyFormat.TEXT) != "text":
-            self.quote = wording.unmentioning  # Apprise escapes these itself
+            self.quote = wording.without_mentions  # Apprise escapes these itself
 
-    def takes(self, namespace: str | None, kind: str) -> bool:
-        return any(route.takes(namespace, kind) for route in self.routes)
+    def accepts(self, namespace: str | None, kind: str) -> bool:
+        return any(route.accepts(namespace, kind) for route in self.routes)
 
-    def send(self, title: str, body: str, tone: str) -> asyncio.Future[str | None]:
+    def send(self, title: str, body: str, notify_type: str) -> asyncio.Future[str | None]:
         """Gives the cause of a failure, or None. Each send has a thread that cannot hold up the exit."""
         outcome: Future[str | None] = Future()
         outcome.set_running_or_notify_cancel()
         threading.Thread(
-            target=lambda: outcome.set_result(self._send(title, body, tone)), daemon=True
+            target=lambda: outcome.set_result(self._send(title, body, notify_type)), daemon=True
         ).start()
         return asyncio.wrap_future(outcome)
 
-    def _send(self, title: str, body: str, tone: str) -> str | None:
+    def _send(self, title: str, body: str, notify_type: str) -> str | None:
         try:
-            with self._apprise.notify(body, title, tone, body_format="text") as result:
+            with self._apprise.notify(body, title, notify_type, body_format="text") as result:
                 if result:
                     return None
                 cause = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
@@ -79,7 +79,7 @@ class Destination:
 
 
 def destinations(routes: Sequence[Route]) -> list[Destination]:
-    """Routes with one URL are one destination, so that it hears of an alert once."""
+    """Routes with one URL are one destination, so that it is notified of an alert once."""
     found: dict[str, Destination] = {}
     for index, route in enumerate(routes):
         new = Destination(route, f"notify[{index}]")

@@ -1,4 +1,4 @@
-"""What someone who is woken by an alert needs to know of it."""
+"""The facts of an alert that go into its notice."""
 
 from datetime import datetime
 
@@ -20,7 +20,7 @@ from (select distinct message from faults
 join messages m on m.position = f.message order by f.message
 """
 _REASON = "select reason from episoded.verdicts where position = $1 and alert_id = $2 limit 1"
-# An alert that names no kind of agent is about the run, and so about its runner.
+# The agents of the alert's kind, with their last errors. An alert that names no kind is about the run's runner.
 _AGENTS = f"""
 with errors as (
     select distinct on (agent) agent, error from receipts
@@ -33,9 +33,10 @@ with errors as (
     where episode_id = $1 and case when $2::text is null then role = 'runner'
         when $2 = '*' then participant_id in (select agent from receipts where message = any($4)) else kind = $2 end
 ), last_known as (
-    select agent, hostname, pid, exited_at, exit_evidence, exit_code, signal, exit_reason, last_seen_at from lives
+    select agent, hostname, pid, exited_at, exit_evidence, exit_code, signal, exit_reason, last_seen_at
+    from agent_sessions
     where namespace = $3 and coalesce(declared_kind, kind) = $2 and not exists (table taking_part)
-    order by until desc limit 1
+    order by alive_until desc limit 1
 )
 select * from (
     select a.*, coalesce(e.error, (
@@ -79,11 +80,11 @@ class Facts(BaseModel):
     reason: str | None = None
     files: list[str] = []
     messages: list[str] = []
-    """The ids of those at fault that tell of no file."""
+    """The ids of those at fault that are not about a file."""
     agents: list[Agent] = []
 
 
-async def gather_facts(db: Connection, alert_id: str) -> Facts | None:
+async def load_facts(db: Connection, alert_id: str) -> Facts | None:
     """None where a rebuild or an archive has since removed the alert."""
     row = await db.fetchrow(_ALERT, alert_id)
     if row is None:

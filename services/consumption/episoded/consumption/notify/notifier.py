@@ -18,7 +18,7 @@ from episoded.store.projector.follower import wait_for
 logger = structlog.get_logger()
 _POLL_SECONDS = 0.5
 _RENEW_SECONDS = outbox.LEASE_SECONDS / 6
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 class Notifier:
@@ -33,22 +33,22 @@ class Notifier:
         sending: dict[str, asyncio.Task[None]] = {}
         try:
             while not stop.is_set():
-                due = await self._sort_mail()
+                due = await self._route_notices()
                 for each in self._destinations:
                     if each.key in due and (each.key not in sending or sending[each.key].done()):
-                        sending[each.key] = asyncio.create_task(self._empty(each, stop))
+                        sending[each.key] = asyncio.create_task(self._send_all(each, stop))
                 await wait_for(stop, _POLL_SECONDS)
             await asyncio.gather(*sending.values())
         finally:
             for task in sending.values():
                 task.cancel()
 
-    async def _sort_mail(self) -> set[str]:
+    async def _route_notices(self) -> set[str]:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                done = await outbox.sort_mail(self._pool, self._destinations)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                done = await outbox.route_notices(self._pool, self._destinations)
         except Exception as error:
-            self._complain(error)
+            self._log_failure(error)
             return set()
         self._fault = None
         for change, facts in done.changes:
@@ -57,55 +57,57 @@ class Notifier:
             logger.error("gave up on a notice", route=route, alert_id=alert_id, days=outbox.GIVE_UP_DAYS)
         return done.due
 
-    def _complain(self, error: Exception) -> None:
-        """Whatever it was, capture must go on, and the notices keep."""
+    def _log_failure(self, error: Exception) -> None:
+        """The error is not raised, because capture must go on. The notices stay in the database."""
         fault = f"{type(error).__name__}: {error}"
         if fault != self._fault:
             logger.error("cannot notify; retrying", cause=fault, exc_info=not isinstance(error, UNAVAILABLE))
         self._fault = fault
 
     def _log(self, change: str, facts: Facts) -> None:
-        tell = logger.warning if change == "opened" and not facts.muted else logger.info
+        write_log = logger.warning if change == "opened" and not facts.muted else logger.info
         fields = facts.model_dump(mode="json", exclude_defaults=True)
         if address := wording.link(facts, self._public_url):
             fields["link"] = address
-        # A terminal's log shows text as it is, so the one line must stay one line.
-        tell(
+        # A terminal shows log text as it is, so line breaks from the bus are taken out.
+        write_log(
             f"alert {change}", **{k: wording.plain(v) if isinstance(v, str) else v for k, v in fields.items()}
         )
 
-    async def _empty(self, destination: Destination, stop: asyncio.Event) -> None:
+    async def _send_all(self, destination: Destination, stop: asyncio.Event) -> None:
         try:
-            while not stop.is_set() and (letter := await outbox.claim(self._pool, destination)):
-                failure = await self._send(destination, letter)
-                await self._settle(letter, failure)
+            while not stop.is_set() and (notification := await outbox.claim(self._pool, destination)):
+                failure = await self._send(destination, notification)
+                await self._record_attempt(notification, failure)
                 about = {
                     "route": destination.name,
-                    "alert_id": letter.facts.alert_id,
-                    "change": letter.change,
+                    "alert_id": notification.facts.alert_id,
+                    "change": notification.change,
                 }
                 if failure:
-                    if letter.attempts == 1:
+                    if notification.attempts == 1:
                         logger.warning("cannot send a notice; retrying", **about, cause=failure)
                     return
-                logger.info("notice sent", **about, attempts=letter.attempts)
+                logger.info("notice sent", **about, attempts=notification.attempts)
         except Exception as error:
-            self._complain(error)
+            self._log_failure(error)
 
-    async def _send(self, destination: Destination, letter: outbox.Letter) -> str | None:
-        title, body = wording.compose(letter.facts, letter.change, self._public_url, destination.quote)
-        outcome = destination.send(title, body, "failure" if letter.change == "opened" else "success")
+    async def _send(self, destination: Destination, notification: outbox.Notification) -> str | None:
+        title, body = wording.compose(
+            notification.facts, notification.change, self._public_url, destination.quote
+        )
+        outcome = destination.send(title, body, "failure" if notification.change == "opened" else "success")
         while not (await asyncio.wait([outcome], timeout=_RENEW_SECONDS))[0]:
             with suppress(*REFUSALS):
                 async with at_most(_RENEW_SECONDS):
-                    await outbox.renew(self._pool, letter)
+                    await outbox.renew(self._pool, notification)
         return outcome.result()
 
-    async def _settle(self, letter: outbox.Letter, failure: str | None) -> None:
-        """Outlasts an outage of the database: a notice that is not marked as sent is sent again."""
+    async def _record_attempt(self, notification: outbox.Notification, failure: str | None) -> None:
+        """Retries through an outage of the database, because a notice that is not marked as sent is sent again."""
         backoff = Backoff()
         while True:
             with suppress(*UNAVAILABLE):
                 async with asyncio.timeout(_RENEW_SECONDS):
-                    return await outbox.settle(self._pool, letter, failure)
+                    return await outbox.record_attempt(self._pool, notification, failure)
             await backoff.pause()

@@ -1,10 +1,10 @@
-"""Decides what each destination is to be told, and keeps it until it has been."""
+"""Decides which destinations get each notice, and keeps it in the outbox until it has been sent."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from episoded.consumption.notify.destinations import Destination
-from episoded.consumption.notify.facts import Facts, gather_facts
+from episoded.consumption.notify.facts import Facts, load_facts
 from episoded.store.database import Connection, Pool
 
 LEASE_SECONDS = 30
@@ -12,11 +12,11 @@ LONGEST_PAUSE_SECONDS = 60
 GIVE_UP_DAYS = 3
 _PAGE = 50
 
-_SURVEY = """
-select exists (select from episoded_log.notices where routed_at is null),
-       exists (select from episoded_log.outbox where sent_at is null)
+_ANY_WORK = """
+select exists (select from episoded_log.notices where routed_at is null)
+    or exists (select from episoded_log.outbox where sent_at is null)
 """
-_TAKE_TURN = "select pg_try_advisory_xact_lock(hashtext('episoded notices'), 0)"
+_TRY_LOCK = "select pg_try_advisory_xact_lock(hashtext('episoded notices'), 0)"
 _TAKE_NOTICES = f"""
 with taken as (
     update episoded_log.notices set routed_at = now() where (position, alert_id) in (
@@ -36,7 +36,7 @@ _HOLD = """
 update episoded_log.outbox o set held = true from episoded.alerts a
 where a.alert_id = o.alert_id and a.muted and o.sent_at is null and not o.held and o.due_at <= now()
 """
-# Whoever acknowledged an alert during its mute knows of it, until it grows.
+# When a mute ends, its held notices are sent, except for alerts that someone has acknowledged meanwhile.
 _UNMUTED = f"""
 select o.id, o.alert_id from episoded_log.outbox o join episoded.alerts a using (alert_id)
 where o.sent_at is null and o.held and not a.muted
@@ -52,14 +52,15 @@ where sent_at is null and case
     else queued_at < now() - interval '{GIVE_UP_DAYS} days' and (attempts > 0 or destination <> all($1::text[])) end
 returning route, alert_id, held
 """
-_OF_THE_SAME = "from episoded_log.outbox e where (e.alert_id, e.destination) = (o.alert_id, o.destination)"
-_DROP_UNTOLD = f"""
+_SAME_ALERT = "from episoded_log.outbox e where (e.alert_id, e.destination) = (o.alert_id, o.destination)"
+# A destination that was never sent an alert's opening is not sent its resolution.
+_DROP_LONE_RESOLUTIONS = f"""
 delete from episoded_log.outbox o where sent_at is null and change = 'resolved'
-and (select e.change {_OF_THE_SAME} and e.id < o.id order by e.id desc limit 1) is distinct from 'opened'
+and (select e.change {_SAME_ALERT} and e.id < o.id order by e.id desc limit 1) is distinct from 'opened'
 """
 _SENDABLE = f"""
 from episoded_log.outbox o where sent_at is null and not held and due_at <= now()
-and not exists (select {_OF_THE_SAME} and e.id < o.id and e.sent_at is null)
+and not exists (select {_SAME_ALERT} and e.id < o.id and e.sent_at is null)
 """
 _CLAIM = f"""
 update episoded_log.outbox set attempts = attempts + 1, due_at = now() + interval '{LEASE_SECONDS} s'
@@ -73,14 +74,16 @@ where (id, attempts) = ($1, $2)
 _SENT = "update episoded_log.outbox set sent_at = now(), held = false, error = null where id = $1"
 
 
-class Letter(NamedTuple):
+class Notification(NamedTuple):
+    """One notice on its way to one destination."""
+
     id: int
     attempts: int
     change: str
     facts: Facts
 
 
-class Round(NamedTuple):
+class Routed(NamedTuple):
     changes: list[tuple[str, Facts]]
     """The openings and resolvings that this process routed."""
     abandoned: list[tuple[str, str]]
@@ -89,26 +92,28 @@ class Round(NamedTuple):
     """Destinations that have something to send."""
 
 
-async def sort_mail(pool: Pool, destinations: Sequence[Destination]) -> Round:
+async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Routed:
     """One process at a time does this, so that an alert's changes are queued once and in order."""
-    done = Round([], [], set())
-    if not any((await pool.fetch(_SURVEY))[0]):
+    done = Routed([], [], set())
+    if not await pool.fetchval(_ANY_WORK):
         return done
     async with pool.acquire() as db, db.transaction():
-        if await db.fetchval(_TAKE_TURN):
+        if await db.fetchval(_TRY_LOCK):
             await db.execute(_HOLD)
-            for alert_id, change in await db.fetch(_TAKE_NOTICES):
-                if facts := await gather_facts(db, alert_id):
-                    await _queue(db, destinations, change, facts)
-                    done.changes.append((change, facts))
-            for letter, alert_id in await db.fetch(_UNMUTED):
-                if facts := await gather_facts(db, alert_id):
-                    await db.execute(_RELEASE, letter, facts.model_dump(mode="json"))
+            for row in await db.fetch(_TAKE_NOTICES):
+                if facts := await load_facts(db, row["alert_id"]):
+                    await _queue(db, destinations, row["change"], facts)
+                    done.changes.append((row["change"], facts))
+            for row in await db.fetch(_UNMUTED):
+                if facts := await load_facts(db, row["alert_id"]):
+                    await db.execute(_RELEASE, row["id"], facts.model_dump(mode="json"))
             expired = await db.fetch(_EXPIRE, [each.key for each in destinations])
-            done.abandoned.extend((route, alert_id) for route, alert_id, held in expired if not held)
+            done.abandoned.extend((row["route"], row["alert_id"]) for row in expired if not row["held"])
             if expired:
-                await db.execute(_DROP_UNTOLD)
-        done.due.update(row[0] for row in await db.fetch(f"select distinct destination {_SENDABLE}"))
+                await db.execute(_DROP_LONE_RESOLUTIONS)
+        done.due.update(
+            row["destination"] for row in await db.fetch(f"select distinct destination {_SENDABLE}")
+        )
     return done
 
 
@@ -117,29 +122,33 @@ async def _queue(db: Connection, destinations: Sequence[Destination], change: st
     for each in destinations:
         last = latest.get(each.key)
         if last and last["held"]:
-            # A change that is undone during a mute is no news.
+            # A change that is undone during a mute is not sent at all.
             if last["change"] != change:
                 await db.execute(_CANCEL, last["id"])
             continue
-        was_told = last is not None and last["change"] == "opened"
-        if each.takes(facts.namespace, facts.kind) if change == "opened" else was_told:
+        was_opened = last is not None and last["change"] == "opened"
+        if each.accepts(facts.namespace, facts.kind) if change == "opened" else was_opened:
             stored = facts.model_dump(mode="json")
             await db.execute(_QUEUE, each.key, each.name, facts.alert_id, change, stored, facts.muted)
 
 
-async def claim(pool: Pool, destination: Destination) -> Letter | None:
-    """No other process takes the letter while its lease is renewed."""
+async def claim(pool: Pool, destination: Destination) -> Notification | None:
+    """No other process takes the notification while its lease is renewed."""
     row = await pool.fetchrow(_CLAIM, destination.key)
-    return None if row is None else Letter(row[0], row[1], row[2], Facts(**row[3]))
+    return (
+        None
+        if row is None
+        else Notification(row["id"], row["attempts"], row["change"], Facts(**row["facts"]))
+    )
 
 
-async def renew(pool: Pool, letter: Letter) -> None:
-    await pool.execute(_POSTPONE, letter.id, letter.attempts, LEASE_SECONDS, None)
+async def renew(pool: Pool, notification: Notification) -> None:
+    await pool.execute(_POSTPONE, notification.id, notification.attempts, LEASE_SECONDS, None)
 
 
-async def settle(pool: Pool, letter: Letter, failure: str | None) -> None:
+async def record_attempt(pool: Pool, notification: Notification, failure: str | None) -> None:
     if failure is None:
-        await pool.execute(_SENT, letter.id)
+        await pool.execute(_SENT, notification.id)
     else:
-        pause = min(2 ** min(letter.attempts - 1, 10), LONGEST_PAUSE_SECONDS)
-        await pool.execute(_POSTPONE, letter.id, letter.attempts, pause, failure)
+        pause = min(2 ** min(notification.attempts - 1, 10), LONGEST_PAUSE_SECONDS)
+        await pool.execute(_POSTPONE, notification.id, notification.attempts, pause, failure)

@@ -1,12 +1,13 @@
-"""Who is told of which alerts."""
+"""Who is notified of which alerts."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-AlertKind = Literal["unconsumed", "unexpected", "failed", "agent_lost", "run_stalled", "run_failed"]
-ALERT_KINDS: tuple[str, ...] = get_args(AlertKind)
+from episoded.consumption.rules.alerts import AlertKind
+
+ALERT_KINDS = tuple(kind.value for kind in AlertKind)
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
@@ -26,7 +27,7 @@ class Route(BaseModel):
         [], description=f"Only alerts of these kinds: {', '.join(ALERT_KINDS)}. Default: all."
     )
 
-    def takes(self, namespace: str | None, kind: str) -> bool:
+    def accepts(self, namespace: str | None, kind: str) -> bool:
         if self.kinds and kind not in self.kinds:
             return False
         return not self.namespaces or any(fnmatchcase(namespace or "", each) for each in self.namespaces)

@@ -1,4 +1,4 @@
-"""The text of a notice. Whatever came from the bus passes through a `Quote` on its way in."""
+"""The text of a notice. Any text that came from the bus is first made harmless by a `Quote` function."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,14 +19,14 @@ def plain(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}"
 
 
-def unmentioning(text: str) -> str:
-    """A zero-width space keeps a chat from reading @all as a call."""
+def without_mentions(text: str) -> str:
+    """A zero-width space keeps a chat from notifying everyone for @all."""
     return plain(text).replace("@", "@\u200b")
 
 
 def as_code(text: str) -> str:
-    """For chats that read Markdown into any text."""
-    return "`" + (unmentioning(text).replace("`", "'") or " ") + "`"
+    """For chats that interpret Markdown in any text."""
+    return "`" + (without_mentions(text).replace("`", "'") or " ") + "`"
 
 
 def link(facts: Facts, public_url: str | None) -> str | None:

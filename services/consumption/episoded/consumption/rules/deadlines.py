@@ -1,4 +1,4 @@
-"""Deadlines that stretch while a consumer works through a backlog. Pure."""
+"""Deadlines that stretch while a consumer works through a backlog."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Progress(NamedTuple):
+    """The consumer was done with a message at this time."""
+
     message_received_at: datetime
     at: datetime
 
@@ -14,8 +16,10 @@ class Progress(NamedTuple):
 def deadlines(
     received: Iterable[datetime], progress: Iterable[Progress], within: timedelta
 ) -> Iterator[datetime]:
-    """For messages in the order received, the first instant that is `within` past both the message and
-    the consumer's last progress on earlier ones. Progress after that instant does not revive it.
+    """The deadline of each message, given in the order received.
+
+    It is the first instant that is `within` past both the message and the consumer's last progress on earlier
+    messages. Progress after that instant does not move it.
     """
     waiting = sorted(progress, reverse=True)
     # The periods, merged and in order, in which progress on the messages so far keeps a deadline open.

@@ -1,4 +1,4 @@
-"""What a profile expects of one message, and for which expectations a message is a follow-up. Pure."""
+"""What a profile expects of one message, and for which expectations a message is a follow-up."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,16 +10,17 @@ from typing import NamedTuple
 from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import REORDERING
 from episoded.consumption.rules.obligations import Obligation
-from episoded.consumption.verdicts.participants import Cast
-from episoded.episodes.decoding.fields import Getter, Reader, selector
+from episoded.consumption.rules.participants import Participants
+from episoded.episodes.decoding.fields import FieldReader, Getter, selector
 from episoded.episodes.decoding.messages import Message
 from episoded.schemas.profile import ANY, Cut, Expectation
 
-_HEAD_START = timedelta(seconds=2)
+# A file row is written just before its message. The message says more, so the row counts as this much later.
+_ROW_DELAY = timedelta(seconds=2)
 
 
-class Stored(NamedTuple):
-    """What the judge needs of a message that an earlier batch stored."""
+class StoredMessage(NamedTuple):
+    """What the rules need of a message that an earlier batch stored."""
 
     position: int
     live: bool
@@ -35,7 +36,9 @@ class Stored(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    slot: int
+    """An expectation, compiled. A message and its follow-up give the same *match key*."""
+
+    number: int
     expectation: Expectation
     of_follow_up: tuple[Getter, ...]
     of_original: tuple[Getter, ...]
@@ -43,13 +46,13 @@ class Rule:
     salt: str
 
     @classmethod
-    def compile(cls, slot: int, expectation: Expectation) -> "Rule":
+    def compile(cls, number: int, expectation: Expectation) -> "Rule":
         follow_up = expectation.followed_by
         row = expectation.file_row
         of_row: dict[str, Cut] = {str(left): right for left, right in row.match.items()} if row else {}
         match = follow_up.match if follow_up else of_row
         return cls(
-            slot,
+            number,
             expectation,
             _left_sides(match),
             tuple(map(selector, match.values())),
@@ -71,9 +74,9 @@ def _left_sides(match: dict[str, Cut]) -> tuple[Getter, ...]:
 
 
 class Expectations:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: FieldReader) -> None:
         self._reader = reader
-        self._rules = [Rule.compile(slot, entry) for slot, entry in enumerate(reader.profile.expect)]
+        self._rules = [Rule.compile(number, entry) for number, entry in enumerate(reader.profile.expect)]
         self._followed_by: dict[str | None, list[Rule]] = {}
         for rule in self._rules:
             if rule.expectation.followed_by:
@@ -89,24 +92,26 @@ class Expectations:
             and _same_destination(rule.expectation.destination, destination)
         ]
 
-    def kind(self, agent: str, cast: Cast) -> str:
-        return cast.declared.get(agent) or self._reader.kind(agent)
+    def kind(self, agent: str, participants: Participants) -> str:
+        return participants.declared.get(agent) or self._reader.kind(agent)
 
-    def answers(self, message: Message | Stored, workflow: str | None, cast: Cast) -> dict[bytes, str | None]:
+    def follow_up_keys(
+        self, message: Message | StoredMessage, workflow: str | None, participants: Participants
+    ) -> dict[bytes, str | None]:
         """The match keys for which this message is a follow-up, each with the consumer whose progress it shows."""
         keys: dict[bytes, str | None] = {}
         for rule in self._followed_by.get(message.msg_type, ()):
             consumer, workflows = rule.expectation.consumer, rule.expectation.workflows
             from_consumer = consumer == ANY or (
-                message.sender and self.kind(message.sender, cast) == consumer
+                message.sender and self.kind(message.sender, participants) == consumer
             )
             if from_consumer and (key := rule.match_key(rule.of_follow_up, message.fields)):
                 applies = not workflows or workflow in workflows or not message.episode_id
                 keys[key] = consumer if applies else keys.get(key)
         return keys
 
-    def file_answers(self, kind: str, name: str, parent: str | None) -> dict[bytes, timedelta]:
-        """The match keys that a file row answers, each with how long after its making it counts."""
+    def file_follow_up_keys(self, kind: str, name: str, parent: str | None) -> dict[bytes, timedelta]:
+        """The match keys for which a file row is a follow-up, each with how long after its creation it counts."""
         keys = {}
         for rule in self._rules:
             row = rule.expectation.file_row
@@ -115,22 +120,21 @@ class Expectations:
                 and row.kind == kind
                 and (key := rule.match_key(rule.of_file, {"name": name, "parent": parent}))
             ):
-                # A row is written just before its message, which tells more and so should come first.
-                keys[key] = _HEAD_START if rule.expectation.followed_by else timedelta()
+                keys[key] = _ROW_DELAY if rule.expectation.followed_by else timedelta()
         return keys
 
     def obligations(
-        self, message: Message | Stored, workflow: str | None, cast: Cast
+        self, message: Message | StoredMessage, workflow: str | None, participants: Participants
     ) -> Iterator[Obligation]:
         for rule in self.rules_for(message.msg_type, workflow, message.destination):
             expected = rule.expectation
-            if not (expected.required or cast.has(expected.consumer)):
+            if not (expected.required or participants.include(expected.consumer)):
                 continue
             follow_up = expected.followed_by
-            loosely_tied = follow_up and not follow_up.match
+            tied_by_time_alone = follow_up and not follow_up.match
             yield Obligation(
                 message.position,
-                rule.slot,
+                rule.number,
                 message.live,
                 message.received_at,
                 expected.within,
@@ -141,7 +145,7 @@ class Expectations:
                 expected.consumer,
                 follow_up.message if follow_up else None,
                 rule.match_key(rule.of_original, message.fields) if follow_up or expected.file_row else None,
-                message.received_at - REORDERING if loosely_tied else None,
+                message.received_at - REORDERING if tied_by_time_alone else None,
             )
 
     def allows(self, kind: str, msg_type: str | None, workflow: str | None, destination: str | None) -> bool:
@@ -150,7 +154,12 @@ class Expectations:
         named = {name for rule in rules for name in (rule.expectation.consumer, *rule.expectation.may_act)}
         return not rules or kind in named or ANY in named
 
-    def types_for(self, kinds: set[str]) -> list[str] | None:
+    def file_kind(self, expectation: int) -> str | None:
+        """The kind of file row that is evidence for the expectation of this number."""
+        row = self._rules[expectation].expectation.file_row
+        return row.kind if row else None
+
+    def types_expected_of(self, kinds: set[str]) -> list[str] | None:
         """The message types that are expected of these kinds; None for all."""
         types = {rule.expectation.message for rule in self._rules if rule.expectation.consumer in kinds}
         return None if ANY in types else sorted(types)

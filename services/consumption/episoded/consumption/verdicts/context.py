@@ -1,41 +1,48 @@
-"""The setting in which a message is judged: its episode's profile, workflow and cast."""
+"""What the rules need to know of a message's episode: its profile, workflow and participants."""
 
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from episoded.consumption.rules.expectations import Expectations
-from episoded.consumption.verdicts.participants import Cast
+from episoded.consumption.rules.participants import Participants
 from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
+from episoded.store.sql.statements import Statement
 
 _compiled = lru_cache(64)(Expectations)
-_LOAD = """
-select episode_id, profile, workflow, run_id, members from episodes left join casts using (episode_id)
-where episode_id = any($1::text[])
-"""
+_LOAD = Statement("""
+select episode_id, profile, workflow, run_id, silent, declared
+from episodes left join participant_kinds using (episode_id) where episode_id = any(:episodes)
+""")
 
 
-class Stage(NamedTuple):
+class EpisodeContext(NamedTuple):
     expectations: Expectations
-    workflow: str | None
-    cast: Cast
+    participants: Participants
+    workflow: str | None = None
     run_id: str | None = None
 
 
-class Stages:
-    """Lasts for one batch."""
+class EpisodeContexts:
+    """A cache that lasts for one batch. Update the participants before using it."""
 
     def __init__(self, profiles: Profiles) -> None:
         self._profiles = profiles
-        self._placed: dict[str | None, Stage] = {}
-        self._unplaced = [Stage(_compiled(profiles.in_force(live)), None, Cast()) for live in (False, True)]
+        self._by_episode: dict[str | None, EpisodeContext] = {}
+        self._with_no_episode = {
+            live: EpisodeContext(_compiled(profiles.in_force(live)), Participants()) for live in (False, True)
+        }
 
     async def load(self, db: Connection, episodes: Iterable[str | None]) -> None:
-        if missing := set(episodes) - self._placed.keys() - {None}:
-            for episode, profile, workflow, run_id, members in await db.fetch(_LOAD, missing):
-                reader = await self._profiles.at(db, profile)
-                self._placed[episode] = Stage(_compiled(reader), workflow, Cast(**members or {}), run_id)
+        if missing := set(episodes) - self._by_episode.keys() - {None, ""}:
+            for row in await _LOAD.rows(db, episodes=missing):
+                self._by_episode[row["episode_id"]] = EpisodeContext(
+                    _compiled(await self._profiles.at(db, row["profile"])),
+                    Participants(row["episode_id"], row["silent"] or {}, row["declared"] or {}),
+                    row["workflow"],
+                    row["run_id"],
+                )
 
-    def of(self, episode: str | None, live: bool) -> Stage:
-        return self._placed.get(episode) or self._unplaced[live]
+    def of(self, episode: str | None, live: bool) -> EpisodeContext:
+        return self._by_episode.get(episode) or self._with_no_episode[live]

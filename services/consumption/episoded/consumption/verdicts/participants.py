@@ -1,57 +1,75 @@
-"""Who takes part in an episode, as far as verdicts depend on it."""
+"""Keeps each episode's participants, and finds the stored messages that a change in them concerns."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-from episoded.schemas.profile import ANY
-from episoded.store.database import Connection, columns
+from sqlalchemy import Column
+from sqlalchemy.dialects.postgresql import JSONB
 
-_SAVE = """
-insert into casts select * from unnest($1::text[], $2::jsonb[])
-on conflict (episode_id) do update set members = excluded.members
-"""
-_MEMBERS = """
-select episode_id, agent, kind, declared_kind, records from members
-where episode_id = any($1::text[]) order by agent
-"""
+from episoded.consumption.rules.participants import Member, Participants
+from episoded.consumption.tables import participant_kinds
+from episoded.consumption.verdicts.context import EpisodeContexts
+from episoded.store.database import Connection
+from episoded.store.sql.derived import select_by, upsert
+from episoded.store.sql.statements import Statement
 
-
-@dataclass
-class Cast:
-    silent: dict[str, list[str]] = field(default_factory=dict)
-    """For each kind that takes part, up to two agents that record nothing: one may be a message's own sender."""
-    declared: dict[str, str] = field(default_factory=dict)
-    """The kinds that agents gave themselves."""
-
-    def has(self, consumer: str) -> bool:
-        return consumer == ANY or consumer in self.silent
-
-    def silent_agent(self, consumer: str, sender: str | None) -> str | None:
-        kinds = sorted(self.silent) if consumer == ANY else [consumer]
-        return next((agent for kind in kinds for agent in self.silent.get(kind, ()) if agent != sender), None)
+_STORED = select_by(participant_kinds.c.episode_id)
+_SAVE = upsert(participant_kinds)
+_MEMBERS = Statement("""
+select episode_id, agent, kind, declared_kind, records from episode_members where episode_id = any(:episodes)
+""")
+_EARLIER_MESSAGES = Statement(
+    """
+    select m.position from :batch
+    join messages m on m.episode_id = batch.episode_id and (batch.types is null or batch.types ? m.msg_type)
+    where m.position < :before
+    """,
+    [participant_kinds.c.episode_id, Column("types", JSONB)],
+)
 
 
-async def load_casts(db: Connection, episodes: Collection[str]) -> dict[str, Cast]:
-    rows = (
-        await db.fetch("select * from casts where episode_id = any($1::text[])", episodes) if episodes else []
-    )
-    return {episode: Cast(**members) for episode, members in rows}
+class ParticipantChange(NamedTuple):
+    before: Participants
+    after: Participants
 
 
-async def update_casts(db: Connection, episodes: Collection[str]) -> dict[str, tuple[Cast, Cast]]:
-    """Returns those that changed, before and after."""
+class _MessagesOfTypes(NamedTuple):
+    episode_id: str
+    types: dict[str, None] | None
+    """A JSON object, because an array cannot hold arrays of different lengths. None for all types."""
+
+
+async def update_participants(db: Connection, episodes: Collection[str]) -> dict[str, ParticipantChange]:
+    """Returns those that changed, by episode."""
     if not episodes:
         return {}
-    before = await load_casts(db, episodes)
-    after = {episode: Cast() for episode in episodes}
-    for episode, agent, kind, declared_kind, records in await db.fetch(_MEMBERS, episodes):
-        silent = after[episode].silent.setdefault(kind, [])
-        if not records and len(silent) < 2:
-            silent.append(agent)
-        if declared_kind:
-            after[episode].declared[agent] = declared_kind
-    pairs = {episode: (before.get(episode, Cast()), cast) for episode, cast in after.items()}
-    changed = {episode: pair for episode, pair in pairs.items() if pair[0] != pair[1]}
-    if changed:
-        await db.execute(_SAVE, *columns((episode, asdict(cast)) for episode, (_, cast) in changed.items()))
+    stored = {each.episode_id: each for each in await _STORED.objects(db, Participants, values=episodes)}
+    members = defaultdict(list)
+    for row in map(dict, await _MEMBERS.rows(db, episodes=episodes)):
+        episode = row.pop("episode_id")
+        members[episode].append(Member(**row))
+    pairs = {
+        episode: ParticipantChange(
+            stored.get(episode, Participants(episode)), Participants.of(episode, members[episode])
+        )
+        for episode in episodes
+    }
+    changed = {episode: pair for episode, pair in pairs.items() if pair.before != pair.after}
+    await _SAVE.run(db, batch=[change.after for change in changed.values()])
     return changed
+
+
+async def messages_affected_by(
+    db: Connection, changes: Iterable[ParticipantChange], contexts: EpisodeContexts, before_position: int
+) -> set[int]:
+    """The stored messages that gain or lose an obligation, or whose consumers turn out to be of another kind."""
+    wanted = []
+    for before, after in changes:
+        expectations = contexts.of(after.episode_id, live=False).expectations
+        types = expectations.types_expected_of(before.kinds ^ after.kinds)
+        if types is None or before.declared != after.declared:
+            wanted.append(_MessagesOfTypes(after.episode_id, None))
+        elif types:
+            wanted.append(_MessagesOfTypes(after.episode_id, dict.fromkeys(types)))
+    return set(await _EARLIER_MESSAGES.column(db, batch=wanted, before=before_position))

@@ -41,8 +41,8 @@ def command(
                     files[execution.execution_id] = str(path)
                     advance(len(files), len(executions))
 
-                removed = await archive(store.pool, executions, output, written)
-                await store.projector.rebuild(add_bar("rebuilding"), only_if_outdated=True)
+                removed = await archive(store.pool, store.projector, executions, output, written)
+                await store.projector.rebuild(add_bar("rebuilding"), only_if_needed=True)
             say(f"moved {removed:,} events to {output}")
         return executions
 

@@ -8,5 +8,5 @@ def command(_config: ConfigFile = None) -> None:
     from episoded.store.migration import REVISION
 
     with progress_bars() as add_bar:
-        with_store(lambda store: store.projector.rebuild(add_bar("rebuilding"), only_if_outdated=True))
+        with_store(lambda store: store.projector.rebuild(add_bar("rebuilding"), only_if_needed=True))
     say(f"the database is at store format {REVISION}")

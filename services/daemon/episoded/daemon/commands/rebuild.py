@@ -13,7 +13,7 @@ def command(
     profile: Annotated[str | None, typer.Option(help="Judge all history by this profile.")] = None,
     _config: ConfigFile = None,
 ) -> None:
-    """Project the whole log again. Readers see the old rows meanwhile, and nobody is notified."""
+    """Project the whole log again, while the views and alerts stay live. If stopped, it resumes next time."""
     from episoded.capture.profiles import ALL_HISTORY, put_in_force
     from episoded.daemon.terminal.progress import progress_bars, say
     from episoded.daemon.wiring import with_store
@@ -22,10 +22,12 @@ def command(
     chosen = None if profile is None else load_profile(profile)
 
     async def rebuild(store: "Store") -> None:
-        if chosen:
-            await put_in_force(store.pool, chosen, ALL_HISTORY, datetime.now(UTC))
         with progress_bars() as add_bar:
-            await store.projector.rebuild(add_bar("rebuilding"))
+            async with store.projector.sole_rebuild() as running:
+                if chosen:
+                    await running.discard_unfinished()
+                    await put_in_force(store.pool, chosen, ALL_HISTORY, datetime.now(UTC))
+                await running.run(add_bar("rebuilding"))
             await store.projector.catch_up()
         count = await store.pool.fetchval("select count(*) from episoded.episodes")
         say(f"rebuilt {count:,} episode{'s' * (count != 1)}")

@@ -15,10 +15,10 @@ from episoded.capture.live.intake import REFUSALS
 from episoded.daemon.operations.health import Health, read_health
 from episoded.daemon.wiring import Store
 from episoded.store.events import PAST_SOURCES
-from episoded.store.projector.projector import Checkpoint
+from episoded.store.projector.checkpoints import Checkpoints
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _SAMPLE_SECONDS = 0.25
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 _OLDEST_MESSAGE = """
@@ -46,7 +46,7 @@ class Metrics:
         self.router = APIRouter()
         self.router.add_api_route("/metrics", self.scrape, summary="Metrics for Prometheus")
 
-    def note_step(self, checkpoint: Checkpoint) -> None:
+    def note_step(self, checkpoint: Checkpoints) -> None:
         if self._position is not None and checkpoint.position > self._position and self._batches.empty():
             self._batches.put_nowait((self._position, checkpoint.position, datetime.now(UTC)))
         self._position = checkpoint.position
@@ -61,9 +61,9 @@ class Metrics:
             await asyncio.sleep(_SAMPLE_SECONDS)
 
     async def scrape(self) -> Response:
-        # Not cancelled in place: that would wait for a frozen server to confirm it.
+        # A task of its own, because cancelling a query here would wait for a frozen server to confirm it.
         reading = asyncio.create_task(self._read())
-        await asyncio.wait([reading], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([reading], timeout=_TIMEOUT_SECONDS)
         health = None if reading.cancel() else reading.result()
         up = _gauge("database_up", "Whether the database answered this scrape.", health is not None)
         gauges = _Gauges([up, *(_gauges(health) if health else ())])
@@ -92,26 +92,32 @@ def _gauges(health: Health) -> Iterator[Metric]:
 
     sources, gaps = ({row["source"]: row for row in rows}.items() for rows in (health.sources, health.gaps))
     yield by_source(
-        "source_up", "Whether it is connected.", {s: r["state"] == "connected" for s, r in sources}
+        "source_up", "Whether the source is connected.", {s: r["state"] == "connected" for s, r in sources}
     )
     yield by_source(
-        "source_lag", "What it holds that is not yet in the log.", {s: r["lag"] for s, r in sources}
+        "source_lag", "What the source holds that is not yet in the log.", {s: r["lag"] for s, r in sources}
     )
-    yield by_source("gaps", "Periods in which it was blind.", {s: r["gaps"] for s, r in gaps})
-    yield by_source("gaps_open", "Those that still last.", {s: r["open"] for s, r in gaps})
-    yield by_source("gap_seconds", "Their length, added up.", {s: r["seconds"] for s, r in gaps})
+    yield by_source("gaps", "Periods in which the source was blind.", {s: r["gaps"] for s, r in gaps})
+    yield by_source("gaps_open", "The gaps that are still open.", {s: r["open"] for s, r in gaps})
+    yield by_source("gap_seconds", "The total length of its gaps.", {s: r["seconds"] for s, r in gaps})
     yield _gauge("log_position", "The position of the newest event.", projector["head"])
     yield _gauge("projector_up", "Whether any daemon is projecting.", health.followed)
     yield _gauge("projector_lag", "Positions of the log that are not yet in the views.", projector["lag"])
-    yield _gauge("projector_lag_seconds", "The age of the oldest such live event.", projector["lag_seconds"])
     yield _gauge(
-        "deadline_overdue_seconds", "How long a deadline has gone unjudged.", projector["overdue_seconds"]
+        "projector_lag_seconds",
+        "The age of the oldest live event that is not yet in the views.",
+        projector["lag_seconds"],
+    )
+    yield _gauge(
+        "deadline_overdue_seconds",
+        "How long a deadline has waited to be decided.",
+        projector["overdue_seconds"],
     )
     yield _gauge("rejects", "Events that could not be read; an estimate past 100,000.", storage["rejects"])
     rejected_at = health.last_reject and health.last_reject["received_at"]
     yield _gauge(
         "last_reject_timestamp_seconds",
-        "When the last came.",
+        "When the last reject arrived.",
         rejected_at.timestamp() if rejected_at else None,
     )
     yield _labelled(
@@ -123,9 +129,13 @@ def _gauges(health: Health) -> Iterator[Metric]:
     waiting: dict[tuple[str, ...], int] = {(row["route"],): row["waiting"] for row in health.notices}
     yield _labelled("notices_waiting", "Notices that are due and not yet sent.", ["route"], waiting)
     yield _gauge("database_bytes", "The size of the database.", storage["bytes"])
-    yield _gauge("disk_free_bytes", "The room that it has left, where that is known.", health.free_bytes)
+    yield _gauge(
+        "disk_free_bytes", "The free space for the database, where that is known.", health.free_bytes
+    )
     days = health.days_left
-    yield _gauge("disk_left_seconds", "How long that lasts at the last day's growth.", days and days * 86400)
+    yield _gauge(
+        "disk_left_seconds", "How long the free space lasts at the last day's growth.", days and days * 86400
+    )
 
 
 def _gauge(name: str, summary: str, value: float | None) -> Metric:

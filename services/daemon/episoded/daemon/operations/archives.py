@@ -20,18 +20,21 @@ from episoded.episodes.profiles import profile_of
 from episoded.schemas.errors import InputError
 from episoded.store.database import Pool
 from episoded.store.events import Event, Kind, note
+from episoded.store.projector.projector import Projector
 
 _REMOVED_AT_ONCE = 50_000
 # Episodes that share an execution id go together, or `id~2` would be left behind to become `id`.
 _OLD = """
-select execution_id, array_agg(episode_id order by first_at), min(first_at) from episodes group by execution_id
-having bool_and(last_at < $1 and status not in ('running', 'draining')) order by 3, 1
+select execution_id, array_agg(episode_id order by first_at) as episodes, min(first_at) as started_at
+from episodes group by execution_id
+having bool_and(last_at < $1 and status not in ('running', 'draining')) order by started_at, execution_id
 """
-_SPENT_LOG_LINES = """
+# Of the log lines that were copied to the files, those that no remaining episode has.
+_UNSHARED_LOG_LINES = """
 select v.position from (
     select position from episode_logs where position = any($1::bigint[])
     except select position from episode_logs where episode_id <> all($2::text[])
-) spent join row_versions one using (position) join row_versions v using (key)
+) unshared join row_versions one using (position) join row_versions v using (key)
 """
 
 
@@ -54,15 +57,19 @@ async def sole_archiver(pool: Pool) -> AsyncIterator[None]:
 
 
 async def older_than(pool: Pool, moment: datetime) -> list[Execution]:
-    return [Execution(*row) for row in await pool.fetch(_OLD, moment)]
+    return [Execution(**row) for row in await pool.fetch(_OLD, moment)]
 
 
 async def archive(
-    pool: Pool, executions: list[Execution], folder: Path, written: Callable[[Execution, Path], None]
+    pool: Pool,
+    projector: Projector,
+    executions: list[Execution],
+    folder: Path,
+    written: Callable[[Execution, Path], None],
 ) -> int:
     """Removes nothing until every file is on disk and has been read back. Returns the number of events removed.
 
-    It leaves the projections marked as outdated, so whichever process projects next rebuilds them.
+    It leaves the projections marked as invalid, so whichever process projects next rebuilds them.
     """
     own, copied = array("q"), array("q")
     try:
@@ -76,11 +83,8 @@ async def archive(
         ) from error
     episodes = [episode for execution in executions for episode in execution.episodes]
     removed = 0
-    async with pool.acquire() as db, db.transaction():
-        await db.execute(
-            "update episoded_log.checkpoint set version = null; set local episoded.archiving = on"
-        )
-        own.extend(row[0] for row in await db.fetch(_SPENT_LOG_LINES, copied, episodes))
+    async with projector.sole_rebuild() as rebuild, rebuild.removing_events() as db:
+        own.extend(row["position"] for row in await db.fetch(_UNSHARED_LOG_LINES, copied, episodes))
         for start in range(0, len(own), _REMOVED_AT_ONCE):
             page = own[start : start + _REMOVED_AT_ONCE]
             status = await db.execute(
@@ -101,10 +105,10 @@ async def _write(
                 profile = await profile_of(db, execution.episodes[0])
                 first = note(PAST, Kind.PROFILE, execution.started_at, **profile.stored())
                 file.write(write_frame(first))
-                digest.update(_essence(first))
+                digest.update(_fingerprint(first))
                 async for event, is_own in events_and_ownership(db, execution.episodes):
                     file.write(write_frame(event))
-                    digest.update(_essence(event))
+                    digest.update(_fingerprint(event))
                     (own if is_own else copied).append(event.position)
         _sync(draft)
         if _read_back(draft, execution.started_at) != digest.hexdigest():
@@ -117,7 +121,7 @@ async def _write(
         draft.unlink(missing_ok=True)
 
 
-def _essence(event: Event) -> bytes:
+def _fingerprint(event: Event) -> bytes:
     broker_at = event.broker_at if event.kind == Kind.MESSAGE else None
     described = [
         event.kind,
@@ -133,7 +137,7 @@ def _read_back(path: Path, now: datetime) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         for event in read_events(file, PAST, now):
-            digest.update(_essence(event))
+            digest.update(_fingerprint(event))
     return digest.hexdigest()
 
 

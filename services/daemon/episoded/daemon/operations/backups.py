@@ -17,6 +17,7 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import OLDEST_SERVER, Pool, open_pool
 from episoded.store.embedded.binaries import SETTING, client_program
 from episoded.store.migration import REVISION, stored_revision
+from episoded.store.tables import REBUILD
 
 _MAJORS_TRIED = 10
 _IN_USE = """
@@ -31,7 +32,7 @@ exists (select from episoded_log.events where kind not in ('profile', 'sources',
 _CLEAR = f"""
 lock episoded_log.events;
 do $$ begin if {_HAS_HISTORY} then raise 'the database is no longer empty'; end if; end $$;
-drop schema episoded, episoded_status, episoded_state, episoded_log cascade;
+drop schema if exists episoded, episoded_status, episoded_state, episoded_rebuild, episoded_log cascade;
 """
 
 
@@ -52,6 +53,7 @@ async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
                 program,
                 "-w",
                 "--format=custom",
+                f"--exclude-schema={REBUILD}",
                 "--file",
                 draft,
                 "--dbname",
@@ -59,7 +61,7 @@ async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
             ]
             done = subprocess.run(command, env=environment, capture_output=True)
             if done.returncode:
-                raise InputError(f"{_complaint(done.stderr)}; nothing was written")
+                raise InputError(f"{_error_text(done.stderr)}; nothing was written")
             draft.replace(file)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from error
@@ -78,10 +80,10 @@ async def restore(url: str, file: Path) -> None:
     unpack: list[str | Path] = [program, "--no-owner", "--no-acl", "--file=-", file.absolute()]
     pipe = subprocess.PIPE
     with (
-        tempfile.TemporaryFile() as complaints,
-        subprocess.Popen(unpack, stdout=pipe, stderr=complaints) as reading,
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(unpack, stdout=pipe, stderr=errors) as reading,
         subprocess.Popen(
-            psql, env=environment, stdin=pipe, stdout=subprocess.DEVNULL, stderr=complaints
+            psql, env=environment, stdin=pipe, stdout=subprocess.DEVNULL, stderr=errors
         ) as writing,
     ):
         assert reading.stdout
@@ -96,8 +98,8 @@ async def restore(url: str, file: Path) -> None:
         with suppress(BrokenPipeError):
             writing.stdin.close()
         if writing.wait() or reading.wait():
-            complaints.seek(0)
-            raise InputError(f"{_complaint(complaints.read())}; nothing was restored from {file}")
+            errors.seek(0)
+            raise InputError(f"{_error_text(errors.read())}; nothing was restored from {file}")
 
 
 async def _check_target(pool: Pool) -> bool:
@@ -152,14 +154,14 @@ def _reader_of(file: Path) -> Path:
                     f"{file} has store format {revision}, newer than {REVISION}; upgrade episoded"
                 )
             return program
-        cause = _complaint(done.stderr)
+        cause = _error_text(done.stderr)
     raise InputError(
         f"cannot read {file}: {cause}; it is damaged, or needs a newer PostgreSQL client on PATH"
     )
 
 
 def _programs(name: str, oldest: int) -> Iterator[Path]:
-    """Oldest first, because what a newer program writes, an older one may not read."""
+    """Oldest first, because an older program may be unable to read what a newer one writes."""
     for major in range(oldest, oldest + _MAJORS_TRIED):
         with suppress(InputError):
             yield client_program(name, major)
@@ -173,7 +175,7 @@ def _major(program: Path) -> int:
 
 
 def _login(url: str) -> tuple[str, dict[str, str]]:
-    """The URL without its password, and variables with it: every user of the machine can read a command line."""
+    """Moves the password from the URL to a variable, because every user of the machine can read a command line."""
     password = urlsplit(url).password
     if password:
         url = url.replace(f":{password}@", "@", 1)
@@ -182,5 +184,5 @@ def _login(url: str) -> tuple[str, dict[str, str]]:
     return url.rstrip("?&"), dict(os.environ) | ({"PGPASSWORD": unquote(password)} if password else {})
 
 
-def _complaint(printed: bytes) -> str:
+def _error_text(printed: bytes) -> str:
     return " ".join(printed.decode(errors="replace").splitlines()[:2]) or "PostgreSQL's program was ended"

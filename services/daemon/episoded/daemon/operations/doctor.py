@@ -1,4 +1,4 @@
-"""Tries what an installation needs, and says what to mend."""
+"""Tries what an installation needs, and says what to fix."""
 
 import asyncio
 import os
@@ -17,19 +17,20 @@ from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
 from episoded.daemon.settings import Settings
 from episoded.daemon.sources import broker_sources, database_sources
-from episoded.daemon.wiring import Store, open_store
-from episoded.episodes.decoding.fields import Reader
+from episoded.daemon.wiring import Store, open_store, projections
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import Profile, load_profile
 from episoded.store.database import Pool, without_secrets
 from episoded.store.projector.projector import Projector
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _MOST_SKEW = timedelta(seconds=5)
 _MOST_STAMP_ERROR = timedelta(minutes=5)
 _OTHER_VARIABLES = ("CONFIG", "POSTGRES_BIN", "RECORDS_URL", "RUN_PIPE")
 _LACKING = """
-select format('%s on %s', privilege, c.oid::regclass) from pg_class c join pg_namespace n on n.oid = c.relnamespace,
+select format('%s on %s', privilege, c.oid::regclass) as lacking
+from pg_class c join pg_namespace n on n.oid = c.relnamespace,
 unnest(case when c.relkind = 'v' then '{select}' when c.relname = 'events' then '{select,insert}'
             else '{select,insert,update,delete}' end::text[]) privilege
 where n.nspname in ('episoded', 'episoded_log', 'episoded_state', 'episoded_status') and c.relkind in ('r', 'v')
@@ -67,22 +68,22 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
     async with AsyncExitStack() as stack:
         # Sources need a pool to be made, but none to be checked.
         unconnected = asyncpg.create_pool()
-        store = Store(settings, "", unconnected, Projector(unconnected, []), None)
+        store = Store(settings, "", unconnected, Projector(unconnected, projections), None)
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 store = await stack.enter_async_context(open_store(settings))
                 async for result in _database(store):
                     results.append(result)
                 if profile:
                     results.append(await _time_zone(store.pool, profile))
         except (InputError, *REFUSALS) as error:
-            results.append(Result("database", "failed", str(error) or f"no answer in {_PATIENCE_SECONDS} s"))
+            results.append(Result("database", "failed", str(error) or f"no answer in {_TIMEOUT_SECONDS} s"))
         results += await _sources(store)
     return results + await _routes(settings, notify)
 
 
 def _misspelt_variables() -> Iterator[Result]:
-    """Loading ignores them, so a slip in EPISODED_DATABASE_URL quietly records into the embedded server."""
+    """Loading ignores them, so a typo in EPISODED_DATABASE_URL quietly records into the embedded server."""
     known = [*map(str.upper, Settings.model_fields), *_OTHER_VARIABLES]
     for variable in sorted(os.environ):
         name = variable.removeprefix("EPISODED_").upper()
@@ -110,7 +111,7 @@ async def _database(store: Store) -> AsyncIterator[Result]:
         yield Result(
             "encoding", "failed", f"it is {server['encoding']}; create the database with encoding 'UTF8'"
         )
-    role, lacking = server["current_user"], [row[0] for row in await store.pool.fetch(_LACKING)]
+    role, lacking = server["current_user"], [row["lacking"] for row in await store.pool.fetch(_LACKING)]
     if server["read_only"]:
         yield Result(
             "grants", "failed", f"{role} has a read-only session; connect to the primary, as the owner"
@@ -138,7 +139,7 @@ async def _database(store: Store) -> AsyncIterator[Result]:
 async def _time_zone(pool: Pool, profile: Profile) -> Result:
     """Agents stamp local time with no offset, so a profile written for another site reads it hours off."""
     zones = ", ".join(f"{each.field} in {each.zone}" for each in profile.times) or "no stamp"
-    reader = Reader(profile)
+    reader = FieldReader(profile)
     errors = [
         (stamp - came_at).total_seconds()
         for payload, came_at in await pool.fetch(_LATEST_MESSAGES)
@@ -170,10 +171,10 @@ async def _sources(store: Store) -> list[Result]:
 
 async def _source(source: Source) -> list[Result]:
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             tried = await source.check()
     except (InputError, *REFUSALS) as error:
-        tried = [(False, str(error) or f"no answer in {_PATIENCE_SECONDS} s")]
+        tried = [(False, str(error) or f"no answer in {_TIMEOUT_SECONDS} s")]
     return [Result(source.name, "ok" if passed else "failed", detail) for passed, detail in tried]
 
 
@@ -192,8 +193,8 @@ async def _routes(settings: Settings, notify: bool) -> list[Result]:
             Result("notify", "ok", f"{each.name} is well formed; --notify tries it") for each in found
         ]
     trials = [each.send("episoded: a trial notice", "Alerts will come this way.", "info") for each in found]
-    await asyncio.wait(trials, timeout=_PATIENCE_SECONDS)
+    await asyncio.wait(trials, timeout=_TIMEOUT_SECONDS)
     for each, trial in zip(found, trials, strict=True):
-        failure = trial.result() if trial.done() else f"no answer in {_PATIENCE_SECONDS} s"
+        failure = trial.result() if trial.done() else f"no answer in {_TIMEOUT_SECONDS} s"
         results.append(Result("notify", "failed" if failure else "ok", f"{each.name}: {failure or 'sent'}"))
     return results

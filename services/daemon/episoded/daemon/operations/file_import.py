@@ -15,7 +15,7 @@ from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
 from episoded.daemon.terminal.progress import Advance, progress_bars, say
 from episoded.daemon.wiring import Store
-from episoded.episodes.decoding.fields import Reader
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store import log
@@ -31,7 +31,7 @@ from episoded.rejects where position > $1
 
 async def import_files(store: Store, paths: Sequence[Path]) -> None:
     profile = load_profile(store.settings.profile)
-    reader = Reader(profile)
+    reader = FieldReader(profile)
     # Every file is checked first, so that a mistyped name does not leave the import half done. Pipes are not
     # checked, because they can be read only once.
     for path in paths:
@@ -57,7 +57,7 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
     say(summary + (f"; {rejects:,} unreadable, see `episoded sql 'table rejects'`" if rejects else ""))
 
 
-async def _import_file(importer: Import, path: Path, reader: Reader, advance: Advance) -> None:
+async def _import_file(importer: Import, path: Path, reader: FieldReader, advance: Advance) -> None:
     unreadable, read_before, step_back = 0, importer.read, timedelta()
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
@@ -76,7 +76,9 @@ async def _import_file(importer: Import, path: Path, reader: Reader, advance: Ad
         say(f"{path} is empty")
 
 
-def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = False) -> Iterator[list[Event]]:
+def _batches(
+    file: BinaryIO, path: Path, reader: FieldReader, first_only: bool = False
+) -> Iterator[list[Event]]:
     events = read_events(file, "import", datetime.now(UTC), reader.stamp, path.name)
     for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
         # A file that is plainly not a recording is refused, because nothing can be taken out of the log.
@@ -90,7 +92,7 @@ def _batches(file: BinaryIO, path: Path, reader: Reader, first_only: bool = Fals
         yield batch
 
 
-def _is_message(event: Event, reader: Reader) -> bool:
+def _is_message(event: Event, reader: FieldReader) -> bool:
     """Whether it is a frame, or a bare message of the kind that the profile describes."""
     if event.headers is not None:
         return True
@@ -101,7 +103,7 @@ def _is_message(event: Event, reader: Reader) -> bool:
     return bool(reader.msg_type(payload)) or "msg_type" in payload or "specversion" in payload
 
 
-def _up_to_a_message(events: Iterator[Event], reader: Reader) -> Iterator[Event]:
+def _up_to_a_message(events: Iterator[Event], reader: FieldReader) -> Iterator[Event]:
     for event in events:
         yield event
         if _is_message(event, reader):

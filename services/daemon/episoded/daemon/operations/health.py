@@ -1,4 +1,4 @@
-"""One reading of the recorder's own health, for `status` and `/metrics`. It scans neither events nor messages."""
+"""One reading of episoded's own health, for `status` and `/metrics`. It scans neither events nor messages."""
 
 import asyncio
 import shutil
@@ -13,6 +13,8 @@ from episoded.capture.live.intake import REFUSALS
 from episoded.daemon.wiring import Store
 from episoded.store.database import Connection, Pool
 from episoded.store.projector.follower import is_followed
+from episoded.store.projector.rebuild import is_rebuilding
+from episoded.store.projector.schemas import rebuild_schema_exists
 
 _GAPS = """
 select source, count(*) as gaps, count(*) filter (where ended_at is null) as open,
@@ -55,6 +57,8 @@ class Health:
     notices: list[Record]
     storage: Record
     free_bytes: int | None
+    rebuild: str | None
+    """`running` or `interrupted`, if there is one."""
 
     @property
     def days_left(self) -> float | None:
@@ -64,6 +68,9 @@ class Health:
 
 async def read_health(store: Store) -> Health:
     followed = await is_followed(store.pool)
+    rebuild = None
+    if await rebuild_schema_exists(store.pool):
+        rebuild = "running" if await is_rebuilding(store.pool) else "interrupted"
     async with store.pool.acquire() as db:
         storage = (await db.fetch("table episoded_status.storage"))[0]
         return Health(
@@ -76,6 +83,7 @@ async def read_health(store: Store) -> Health:
             alerts=await db.fetch(_ALERTS),
             notices=await db.fetch("table episoded_status.notices order by route"),
             storage=storage,
+            rebuild=rebuild,
             free_bytes=await _free_bytes(db, store, storage["bytes"]),
         )
 

@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 from episoded.capture.files.importing import Import
 from episoded.capture.profiles import PAST, put_in_force
-from episoded.episodes.clock import read_clock
+from episoded.episodes.clock import load_clock
 from episoded.schemas.profile import Profile
 from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Kind, note
-from episoded.store.projector.projector import Progress, Projector
+from episoded.store.projector.projector import Projector
+from episoded.store.projector.rebuild import Progress, no_progress
 
 
 @asynccontextmanager
@@ -21,12 +22,12 @@ async def importing(
     projector: Projector,
     profile: Profile,
     source: str = "import",
-    progress: Progress = lambda *_: None,
+    progress: Progress = no_progress,
 ) -> AsyncIterator[Import]:
     """Projects while the caller appends. If the caller fails, the deadlines wait for it to be run again."""
     await put_in_force(pool, profile, PAST, datetime.now(UTC))
     appended, finished = asyncio.Event(), False
-    told = Import(pool, appended)
+    running = Import(pool, appended)
 
     async def project() -> None:
         while not finished:
@@ -36,7 +37,7 @@ async def importing(
 
     projecting = asyncio.create_task(project())
     try:
-        yield told
+        yield running
     except BaseException:
         projecting.cancel()
         await asyncio.wait([projecting])
@@ -46,7 +47,7 @@ async def importing(
     await projecting
     await projector.catch_up(progress)
     async with pool.acquire() as db:
-        unsettled = (await read_clock(db)).importing
-    if unsettled and told.latest:
-        await log.append(pool, [note(source, Kind.SETTLE, told.latest, after=await log.head(pool))])
+        unsettled = (await load_clock(db)).importing
+    if unsettled and running.latest:
+        await log.append(pool, [note(source, Kind.SETTLE, running.latest, after=await log.head(pool))])
         await projector.catch_up(progress)

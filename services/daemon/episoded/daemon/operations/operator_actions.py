@@ -23,10 +23,10 @@ def login() -> str:
         return f"user {os.getuid()}"
 
 
-async def record(store: "Store", remarks: Sequence["Ack | Mute"]) -> None:
+async def record(store: "Store", actions: Sequence["Ack | Mute"]) -> None:
     """Returns once the views show them."""
     from episoded.consumption.alerts.operator_actions import as_event
     from episoded.store import log
 
-    await log.append(store.pool, [as_event(said, datetime.now(UTC)) for said in remarks])
+    await log.append(store.pool, [as_event(action, datetime.now(UTC)) for action in actions])
     await store.projector.catch_up()

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from pydantic import ByteSize
 
-from episoded.capture.databases.rows import MONITOR, PANDA
 from episoded.daemon.operations.health import Health
 
-_PATIENCE_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 60
 _FEWEST_DAYS = 7
 _FEWEST_BYTES = 2**30
 
@@ -25,28 +24,30 @@ class Line(NamedTuple):
 
 
 def describe(health: Health) -> list[Line]:
-    """The first line sums up the rest. Alerts are the workflow's trouble, not the recorder's."""
+    """The first line sums up the rest. Alerts are about the workflow, so they do not make episoded unhealthy."""
     lines = [
         *_sources(health),
         _projector(health),
+        *_rebuild(health),
         _gaps(health),
         _rejects(health),
         _alerts(health),
         *_notices(health),
         _disk(health),
     ]
-    troubles = "; ".join(f"{line.item}: {line.state}" for line in lines if not line.healthy)
-    return [Line("capture", "unhealthy" if troubles else "healthy", None, troubles, not troubles), *lines]
+    problems = "; ".join(f"{line.item}: {line.state}" for line in lines if not line.healthy)
+    return [Line("capture", "unhealthy" if problems else "healthy", None, problems, not problems), *lines]
 
 
 def _sources(health: Health) -> Iterator[Line]:
-    for source, state, detail, lag, seen_at in health.sources:
+    for row in health.sources:
+        state, detail = row["state"], row["detail"]
         if state in ("silent", "stopped"):
-            detail = f"last heard {_ago(health, seen_at)}" if seen_at else "never heard from"
-        elif state == "connected" and source in (MONITOR, PANDA) and detail:
-            # These have nothing to say unless something cannot be read.
+            detail = f"last heard {_ago(health, row['seen_at'])}" if row["seen_at"] else "never heard from"
+        # The view of store format 0001 lacks this column, until the upgrade's rebuild has ended.
+        elif row.get("incomplete"):
             state, detail = "incomplete", f"{detail}; the rest is read"
-        yield Line(f"source {source}", state, None, detail, state == "connected", lag)
+        yield Line(f"source {row['source']}", state, None, detail, state == "connected", row["lag"])
     if not health.sources:
         yield Line("sources", "none", None, "nothing is being recorded; `episoded serve` starts that", False)
 
@@ -58,14 +59,24 @@ def _projector(health: Health) -> Line:
         detail += f", {_span(row['lag_seconds'])} behind"
     if not health.followed:
         state, detail = "stopped", f"{detail}; no daemon is projecting"
-    elif row["lag_seconds"] > _PATIENCE_SECONDS:
+    elif row["lag_seconds"] > _LONGEST_WAIT_SECONDS:
         state = "behind"
-    elif row["overdue_seconds"] > _PATIENCE_SECONDS:
+    elif row["overdue_seconds"] > _LONGEST_WAIT_SECONDS:
         state = "waiting"
         detail += f"; a deadline has waited {_span(row['overdue_seconds'])} for the sources to catch up"
     else:
         state = "running"
     return Line("projector", state, None, detail, state == "running", row["lag"])
+
+
+def _rebuild(health: Health) -> Iterator[Line]:
+    if health.rebuild:
+        detail = (
+            "the views switch when it ends"
+            if health.rebuild == "running"
+            else "`episoded rebuild` resumes it"
+        )
+        yield Line("rebuild", health.rebuild, None, detail)
 
 
 def _gaps(health: Health) -> Line:
@@ -83,7 +94,7 @@ def _gaps(health: Health) -> Line:
 def _rejects(health: Health) -> Line:
     if not health.last_reject:
         return Line("rejects", "none", 0, "")
-    reason, received_at = health.last_reject
+    reason, received_at = health.last_reject["reason"], health.last_reject["received_at"]
     detail = f"the last came {_ago(health, received_at)}: {reason}" if received_at else reason
     return Line("rejects", "some", health.storage["rejects"], detail)
 
@@ -96,9 +107,12 @@ def _alerts(health: Health) -> Line:
 
 
 def _notices(health: Health) -> Iterator[Line]:
-    for route, waiting, held, since, error in health.notices:
+    for row in health.notices:
+        route, waiting, held, since, error = (
+            row[name] for name in ("route", "waiting", "held", "waiting_since", "error")
+        )
         if waiting:
-            stuck = bool(error) or (health.now - since).total_seconds() > _PATIENCE_SECONDS
+            stuck = bool(error) or (health.now - since).total_seconds() > _LONGEST_WAIT_SECONDS
             cause = error or ("no notifier has taken it" if stuck else "on its way")
             detail = f"the oldest is from {_ago(health, since)}: {cause}"
             yield Line(f"notices {route}", "stuck" if stuck else "sending", waiting, detail, not stuck)

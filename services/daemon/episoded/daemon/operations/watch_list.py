@@ -11,19 +11,20 @@ from episoded.capture.databases.watch_list import (
     CopyCheck,
     MonitorTargets,
 )
-from episoded.episodes.decoding.panda_rows import Way
+from episoded.episodes.decoding.panda_rows import LinkMethod
 from episoded.store.database import Connection, Pool
 
-_ROW_DIGESTS = "select key, digest from mirrored where key = any($1::bytea[])"
+_ROW_DIGESTS = "select key, digest from external_rows where key = any($1::bytea[])"
 _UNDER_WAY = "select execution_id from episodes where live and due_at is not null"
+_WAITING = "select episode_id, deadline from obligations where waiting_for = 'monitor'"
 _MONITOR_TARGETS = f"""
 select array({_UNDER_WAY}
-             union select execution_id from awaited_rows join episodes using (episode_id)) as executions,
-       (select max(deadline) from awaited_rows where deadline <= $1) as passed_deadline,
-       array(select agent from lives where witness = 'monitor' and exited_at is null
+             union select execution_id from ({_WAITING}) w join episodes using (episode_id)) as executions,
+       (select max(deadline) from ({_WAITING}) w where deadline <= $1) as passed_deadline,
+       array(select agent from agent_sessions where witness = 'monitor' and exited_at is null
              order by last_seen_at desc limit 500) as running_agents
 """
-_EARLIEST_AWAITED_DEADLINE = "select min(deadline) from awaited_rows"
+_EARLIEST_AWAITED_DEADLINE = f"select min(deadline) from ({_WAITING}) w"
 _STALE_EXECUTIONS = "select execution_id from episodes where status = 'stale' order by last_at desc limit 100"
 _UNHEALED_GAPS = """
 select source, started_at, ended_at, reason from bus_gaps
@@ -32,9 +33,9 @@ where not healed and ended_at <= $1 order by ended_at desc limit 100
 # The monitor's listener has outages too. A file that was made during the gap, and is in no message, shows one.
 # Slices do not count, because their messages are on a topic that the monitor does not subscribe to.
 _CHECK_COPY = """
-select (select position >= $3 from episoded_log.checkpoint) as projected, not exists (
+select (select max(position) >= $3 from checkpoints) as projected, not exists (
     select x.episode_id, f.name
-    from episodes e join executions x using (episode_id) join file_rows f using (execution)
+    from episodes e join executions x using (episode_id) join file_rows f using (execution_key)
     where e.last_at >= $1 and e.first_at <= $2 and f.created_at between $1 and $2 and f.kind <> 'slice'
     except
     select episode_id, m.file_name from episodes e join messages m using (episode_id)
@@ -44,14 +45,15 @@ select (select position >= $3 from episoded_log.checkpoint) as projected, not ex
 _RECENT_EPISODES = "select * from episodes where live and (due_at is not null or last_received_at >= $1)"
 _RECENT_RUNS = f"""
 select m.run_id, min(e.first_at) as first_at, max(e.last_at) as last_at
-from ({_RECENT_EPISODES}) e join marks m using (execution_id) where m.run_id <> '' and e.first_at is not null
+from ({_RECENT_EPISODES}) e join execution_mentions m using (execution_id)
+where m.run_id <> '' and e.first_at is not null
 group by m.run_id, e.episode_id order by run_id, first_at
 """
 # A task that a stopped run left open may never end, so polling stops after a week with no news of it.
 _RECENT_TASKS = f"""
 select task_id from ({_RECENT_EPISODES}) e join tasks using (episode_id)
-union select task_id from tasks join extents on owner = 'task ' || task_id
-where open and heard_at >= $1::timestamptz - interval '7 days'
+union select task_id from tasks join external_periods on (owner_kind, owner_id) = ('task', task_id)
+where open and last_received_at >= $1::timestamptz - interval '7 days'
 order by task_id
 """
 
@@ -62,12 +64,13 @@ where ($1::text[] is null or execution_id = any($1)) and ($2::timestamptz is nul
 """
 _RUNS_TO_BACKFILL = f"""
 select m.run_id, min(e.first_at) as first_at, max(e.last_at) as last_at, e.execution_id
-from ({_SELECTED_EPISODES}) e join marks m using (execution_id) where m.run_id <> ''
+from ({_SELECTED_EPISODES}) e join execution_mentions m using (execution_id)
+where m.run_id <> ''
 group by m.run_id, e.episode_id, e.execution_id order by first_at
 """
 _TASKS_TO_BACKFILL = f"""
 select task_id, execution_id from ({_SELECTED_EPISODES}) e join tasks using (episode_id)
-where way <> {Way.CAMPAIGN.value}
+where link_method <> {LinkMethod.CAMPAIGN.value}
 """
 _HAS_LIVE_PROFILE = "select exists (select from profiles where live)"
 _EXECUTION_NAMED = """

@@ -1,33 +1,62 @@
-"""Keeps what agents report of their own lives."""
+"""Saves what agents report of themselves."""
 
 import signal
+from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, NamedTuple
 
+from sqlalchemy import func, or_
+
 from episoded.capture.parsing.names import as_name
+from episoded.episodes import tables
 from episoded.episodes.decoding.messages import Reported
 from episoded.episodes.profiles import Profiles
-from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted, TaskSubmitted
-from episoded.store.database import Connection, columns
+from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted, Record, TaskSubmitted
+from episoded.store.database import Connection
+from episoded.store.sql.derived import upsert
 
-_SAVE = """
-insert into agent_reports
-select * from unnest($1::text[], $2::text[], $3::text[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[],
-                     $7::timestamptz[], $8::boolean[], $9::text[], $10::bigint[], $11::jsonb[], $12::bigint[])
-on conflict (agent, namespace, what, slot) do update
-set at = least(agent_reports.at, excluded.at), last_at = greatest(agent_reports.last_at, excluded.last_at),
-    received_at = greatest(agent_reports.received_at, excluded.received_at),
-    live = agent_reports.live or excluded.live, dropped = greatest(agent_reports.dropped, excluded.dropped)
-"""
-_CONNECTION = {None: "heartbeat", True: "connected", False: "disconnected"}
+_SAVE = upsert(
+    tables.agent_reports,
+    merge={
+        "at": func.least,
+        "last_at": func.greatest,
+        "received_at": func.greatest,
+        "live": or_,
+        "dropped": func.greatest,
+    },
+)
 _SIGNALS = {str(number.value): number.name for number in signal.Signals}
 
 
-class Report(NamedTuple):
+class ReportType(StrEnum):
+    STARTED = "started"
+    HEARTBEAT = "heartbeat"
+    CONNECTED = "connected"  # a heartbeat that says that the agent is connected to the bus
+    DISCONNECTED = "disconnected"
+    EXITED = "exited"
+    SEEN = "seen"  # a receipt or a send
+
+
+_HEARTBEATS = {None: ReportType.HEARTBEAT, True: ReportType.CONNECTED, False: ReportType.DISCONNECTED}
+
+
+class Reporter(NamedTuple):
+    """An agent that sent reports in this batch, with the earliest time among them."""
+
     agent: str
     namespace: str
-    what: str
-    slot: datetime
+    at: datetime
+
+
+@dataclass(slots=True)
+class _Report:
+    """A row of `agent_reports`."""
+
+    agent: str
+    namespace: str
+    report_type: str
+    bucket: datetime
     at: datetime
     last_at: datetime
     received_at: datetime
@@ -38,55 +67,56 @@ class Report(NamedTuple):
     position: int
 
 
-async def save_reports(
-    db: Connection, reported: list[Reported], profiles: Profiles
-) -> dict[tuple[str, str], datetime]:
-    """Returns the earliest time of which each agent, by name and namespace, told anything."""
-    reports: dict[tuple[str, str | None, str, datetime], list[Any]] = {}
-    for record, event in reported:
+def agent_of(record: Record) -> tuple[str, str]:
+    """Its sender's name and namespace, as the tables have them."""
+    return as_name(record.sender) or "", as_name(record.namespace) or ""
+
+
+async def save_reports(db: Connection, records: list[Reported], profiles: Profiles) -> list[Reporter]:
+    reports: dict[tuple[str, str, str, datetime], _Report] = {}
+    earliest: dict[tuple[str, str], datetime] = {}
+    for record, event in records:
         if isinstance(record, TaskSubmitted):
             continue
-        what, dropped, details = _classify(record)
-        at = record.timestamp
-        slot = at.replace(microsecond=0) if what == "seen" else at
-        if same := reports.get((record.sender, record.namespace, what, slot)):
-            same[:5] = (min(same[0], at), max(same[1], at), max(same[2], event.received_at),
-                        same[3] or event.live, max(same[4], dropped))  # fmt: skip
+        (agent, namespace), at = agent_of(record), record.timestamp
+        report_type, dropped, details = _classify(record)
+        key = (
+            agent,
+            namespace,
+            report_type,
+            at.replace(microsecond=0) if report_type == ReportType.SEEN else at,
+        )
+        if same := reports.get(key):
+            same.at, same.last_at = min(same.at, at), max(same.last_at, at)
+            same.received_at = max(same.received_at, event.received_at)
+            same.live, same.dropped = same.live or event.live, max(same.dropped, dropped)
         else:
-            fresh = [at, at, event.received_at, event.live, dropped, details, event.position]
-            reports[record.sender, record.namespace, what, slot] = fresh
-    rows, earliest = {}, dict[tuple[str, str], datetime]()
-    for (sender, namespace, what, slot), (at, last_at, received_at, live, *rest) in reports.items():
-        who = (as_name(sender) or "", as_name(namespace) or "")
-        kind = profiles.in_force(live).kind(who[0])
-        rows[*who, what, slot] = Report(*who, what, slot, at, last_at, received_at, live, kind, *rest)
-        earliest[who] = min(at, earliest.get(who, at))
-    if rows:
-        await db.execute(_SAVE, *columns(rows.values()))
-    return earliest
+            kind = profiles.in_force(event.live).kind(agent)
+            reports[key] = _Report(
+                *key, at, at, event.received_at, event.live, kind, dropped, details, event.position
+            )
+        earliest[agent, namespace] = min(at, earliest.get((agent, namespace), at))
+    await _SAVE.run(db, batch=reports.values())
+    return [Reporter(agent, namespace, at) for (agent, namespace), at in earliest.items()]
 
 
-def _classify(record: object) -> tuple[str, int, dict[str, Any] | None]:
+def _classify(record: Record) -> tuple[ReportType, int, dict[str, Any] | None]:
+    """Its type, the records that it says were dropped, and the details that its session needs."""
     if isinstance(record, AgentStarted):
         details = record.model_dump(include={"pid", "hostname", "subscriptions", "heartbeat_seconds"})
-        return "started", 0, details | {"kind": as_name(record.kind)}
+        return ReportType.STARTED, 0, details | {"kind": as_name(record.kind)}
     if isinstance(record, AgentHeartbeat):
-        listens = {"subscriptions": record.subscriptions} if record.subscriptions else None
-        return _CONNECTION[record.connected], record.dropped_records or 0, listens
+        subscribed = {"subscriptions": record.subscriptions} if record.subscriptions else None
+        return _HEARTBEATS[record.connected], record.dropped_records or 0, subscribed
     if isinstance(record, AgentExited):
-        return (
-            "exited",
-            0,
-            {"exit_code": record.exit_code, "signal": _signal_name(record), "reason": record.reason},
-        )
-    return "seen", 0, None
+        details = {"exit_code": record.exit_code, "signal": _signal_name(record), "reason": record.reason}
+        return ReportType.EXITED, 0, details
+    return ReportType.SEEN, 0, None
 
 
 def _signal_name(record: AgentExited) -> str | None:
-    """Supervisors tell of a signal by its name, by its number, or by a negative exit code."""
-    given = record.signal or (
-        str(-record.exit_code) if (record.exit_code or 0) < 0 and record.exit_code else None
-    )
+    """Supervisors give a signal by its name, by its number, or as a negative exit code."""
+    given = record.signal or (str(-record.exit_code) if record.exit_code and record.exit_code < 0 else None)
     if given is None or given == "0":
         return None
     return _SIGNALS.get(given) or (given if given.isdigit() else "SIG" + given.upper().removeprefix("SIG"))

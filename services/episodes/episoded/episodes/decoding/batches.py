@@ -1,61 +1,60 @@
-"""Decodes whole batches, ahead of their turn where it can."""
+"""Decodes whole batches. The next page is decoded while PostgreSQL works on the current one."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NamedTuple
 
 from episoded.capture.parsing.payloads import Unreadable
-from episoded.episodes.decoding.fields import Reader
+from episoded.episodes.decoding.fields import FieldReader
+from episoded.episodes.decoding.gaps import read_gap
 from episoded.episodes.decoding.messages import Decoded
-from episoded.episodes.gaps import Gap, read_gap
-from episoded.episodes.profiles import Profiles
 from episoded.store.events import Event, Kind
 
 _EVENTS_BETWEEN_YIELDS = 64
 
 
-class _Name(NamedTuple):
+class _CacheKey(NamedTuple):
     """All that a batch's decoding depends on."""
 
     first: int
     last: int
     length: int
-    readers: tuple[Reader, Reader]
+    past_reader: FieldReader
+    live_reader: FieldReader
 
 
-class Decoder:
-    def __init__(self, profiles: Profiles) -> None:
-        self._profiles = profiles
-        self._ready: dict[_Name, tuple[Decoded, list[Gap]]] = {}
-        self._older: dict[_Name, tuple[Decoded, list[Gap]]] = {}
+class BatchDecoder:
+    def __init__(self, reader_in_force: Callable[[bool], FieldReader]) -> None:
+        self._reader_in_force = reader_in_force
+        self._next_page: dict[_CacheKey, Decoded] = {}
+        self._this_page: dict[_CacheKey, Decoded] = {}
 
     async def prepare(self, batches: list[list[Event]]) -> None:
-        # The page before this one may still be under way.
-        self._older, self._ready = self._ready, {}
+        self._this_page, self._next_page = self._next_page, {}
         for events in batches:
-            name = self._name(events)
-            self._ready[name] = await _decode(events, name.readers)
+            key = self._key(events)
+            self._next_page[key] = await _decode(events, key)
 
-    async def take(self, events: list[Event]) -> tuple[Decoded, list[Gap]]:
-        name = self._name(events)
-        return (
-            self._ready.pop(name, None) or self._older.pop(name, None) or await _decode(events, name.readers)
-        )
+    async def decode(self, events: list[Event]) -> Decoded:
+        """The caller may change the result, so a prepared one is given out only once."""
+        key = self._key(events)
+        return self._next_page.pop(key, None) or self._this_page.pop(key, None) or await _decode(events, key)
 
-    def _name(self, events: list[Event]) -> _Name:
-        readers = self._profiles.in_force(False), self._profiles.in_force(True)
-        return _Name(events[0].position, events[-1].position, len(events), readers)
+    def _key(self, events: list[Event]) -> _CacheKey:
+        readers = self._reader_in_force(False), self._reader_in_force(True)
+        return _CacheKey(events[0].position, events[-1].position, len(events), *readers)
 
 
-async def _decode(events: list[Event], readers: tuple[Reader, Reader]) -> tuple[Decoded, list[Gap]]:
-    decoded, gaps = Decoded(), []
+async def _decode(events: list[Event], key: _CacheKey) -> Decoded:
+    decoded = Decoded()
     for number, event in enumerate(events, start=1):
         try:
             if event.kind == Kind.MESSAGE:
-                decoded.add(event, readers[event.live])
+                decoded.add(event, key.live_reader if event.live else key.past_reader)
             elif event.kind == Kind.GAP:
-                gaps.append(read_gap(event))
+                decoded.gaps.append(read_gap(event))
         except Unreadable as error:
             decoded.reject(event, str(error))
         if number % _EVENTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
-    return decoded, gaps
+    return decoded

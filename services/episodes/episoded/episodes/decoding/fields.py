@@ -43,7 +43,7 @@ def _first_of(fields: Iterable[str]) -> Getter:
 
 
 class FileStep(NamedTuple):
-    """A row of `file_rules`, to which messages refer."""
+    """A row of `file_rules`: the kind and stage that one [[file]] entry gives a file."""
 
     id: int
     kind: str
@@ -59,11 +59,13 @@ class FileStep(NamedTuple):
         return cls(zlib.crc32(repr(step).encode()) >> 1, *step)
 
 
-FileFacts = tuple[int | None, str | None, str | None, str | None]
-_NO_FILE: FileFacts = (None, None, None, None)
+FileColumns = tuple[int | None, str | None, str | None, str | None]
+_NO_FILE: FileColumns = (None, None, None, None)
 
 
-class Reader:
+class FieldReader:
+    """A profile, compiled. `position` is that of the event which put it in force."""
+
     def __init__(self, profile: Profile, position: int = 0) -> None:
         self.profile, self.position = profile, position
         fields = profile.fields
@@ -92,8 +94,8 @@ class Reader:
                 return moment
         return None
 
-    def file(self, msg_type: str | None, payload: Payload) -> FileFacts:
-        """The rule's id, and the file's name, parent and worker."""
+    def file(self, msg_type: str | None, payload: Payload) -> FileColumns:
+        """The message's `file_rule`, `file_name`, `file_parent` and `file_worker`."""
         for when, step, name, parent, worker in self._files.get(msg_type, ()):
             if when and any(as_name(look_up(payload, field)) != value for field, value in when.items()):
                 continue

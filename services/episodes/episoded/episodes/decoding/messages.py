@@ -14,24 +14,25 @@ from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.capture.parsing.times import parse_time
 from episoded.episodes.decoding import cloudevents
-from episoded.episodes.decoding.fields import CLOCK_TOLERANCE, Reader
+from episoded.episodes.decoding.fields import CLOCK_TOLERANCE, FieldReader
+from episoded.episodes.gaps.coverage import Gap
 from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
 from episoded.store.events import Event, storable
 
 
 class Witness(IntEnum):
-    """Where several saw one message, the first of these gives its times and destination."""
+    """Who saw a message. Of several deliveries, the one with the lowest witness gives its times and destination."""
 
     BUS = 0
-    SENDER = 1
-    COPY = 2  # another database's, with other bytes
-    RECEIVER = 3
+    SENDER = 1  # enclosed in the sender's record
+    COPY = 2  # the monitor's copy, whose bytes differ from those that were sent
+    RECEIVER = 3  # enclosed in a receipt
 
 
 @dataclass(slots=True)
 class Message:
-    """A sighting of a message. Its fields up to `payload` are the columns of `messages`."""
+    """One delivery of a message to us. It has every column of `messages`."""
 
     position: int
     sent_at: datetime
@@ -40,7 +41,7 @@ class Message:
     live: bool
     message_id: str
     digest: bytes | None
-    channel: str  # equal contents through one channel are twins
+    channel: str  # equal bodies through one channel are repeats; through two, one message
     episode_id: str | None
     execution_id: str | None
     namespace: str | None
@@ -58,6 +59,8 @@ class Message:
 
 
 class Reported(NamedTuple):
+    """An agent's record, and the event that brought it."""
+
     record: Record
     event: Event
 
@@ -66,6 +69,7 @@ class Reported(NamedTuple):
 class Decoded:
     messages: list[Message] = field(default_factory=list)
     records: list[Reported] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
     rejects: dict[int, str] = field(default_factory=dict)
 
     def reject(self, event: Event, reason: str) -> None:
@@ -73,7 +77,7 @@ class Decoded:
             reason = f"{line}: {reason}"
         self.rejects[event.position] = storable(reason)
 
-    def add(self, event: Event, reader: Reader) -> None:
+    def add(self, event: Event, reader: FieldReader) -> None:
         """Raises Unreadable."""
         attributes = cloudevents.from_headers(event.headers)
         payload, rewritten = ({}, True) if attributes and not event.body else parse(event.body)
@@ -89,7 +93,7 @@ class Decoded:
             message.payload = payload
         self.messages.append(message)
 
-    def _add_record(self, msg_type: str, payload: Payload, event: Event, reader: Reader) -> None:
+    def _add_record(self, msg_type: str, payload: Payload, event: Event, reader: FieldReader) -> None:
         payload["msg_type"] = msg_type
         try:
             record = RECORDS[msg_type].model_validate(payload)
@@ -101,14 +105,14 @@ class Decoded:
 
 
 def _read_enclosed(
-    record: MessageSent | MessageConsumed, body: bytes, event: Event, reader: Reader
+    record: MessageSent | MessageConsumed, body: bytes, event: Event, reader: FieldReader
 ) -> Message:
     try:
         payload, _ = parse(body)
     except Unreadable as error:
         raise Unreadable(f"inside a {record.msg_type}, which is kept: {error}") from None
-    seen = event._replace(broker_at=record.timestamp, destination=record.destination)
-    message = read_message(payload, seen, reader)
+    delivered = event._replace(broker_at=record.timestamp, destination=record.destination)
+    message = read_message(payload, delivered, reader)
     message.digest, message.payload = sha256(body).digest(), payload
     if isinstance(record, MessageSent):
         message.witness, message.channel = Witness.SENDER, f"{event.source} sent"
@@ -119,7 +123,9 @@ def _read_enclosed(
     return message
 
 
-def read_message(payload: Payload, event: Event, reader: Reader, cloud: Payload | None = None) -> Message:
+def read_message(
+    payload: Payload, event: Event, reader: FieldReader, cloud: Payload | None = None
+) -> Message:
     fields = cloud | payload if cloud else payload
     msg_type, sender, own_id = reader.msg_type(fields), reader.sender(fields), reader.message_id(payload)
     own_ids: tuple[str, ...] = (own_id,) if own_id else ()
@@ -135,7 +141,7 @@ def read_message(payload: Payload, event: Event, reader: Reader, cloud: Payload 
         event.position,
         sent_at,
         event.received_at,
-        0,
+        Witness.BUS,
         event.live,
         own_ids[0]
         if own_ids
@@ -159,10 +165,10 @@ def read_message(payload: Payload, event: Event, reader: Reader, cloud: Payload 
 def _is_implausible(stamp: datetime, event: Event) -> bool:
     if event.broker_at:
         return abs(stamp - event.broker_at) > CLOCK_TOLERANCE
-    # An old stamp may be a replay, but nothing is received before it is sent.
+    # A stamp in the past may belong to a replay. One in the future is wrong: nothing arrives before it is sent.
     return event.live and stamp - event.received_at > CLOCK_TOLERANCE
 
 
 def id_ref(own_id: str) -> bytes:
-    """Receipts name a message by a ref: the hash of its bytes, or this hash of its own id."""
+    """A record names a message by a *ref*: the hash of its bytes, or this hash of its own id."""
     return sha256(f"id {own_id}".encode()).digest()

@@ -1,4 +1,4 @@
-"""What each of the monitor's rows tells. Pure. The tuples are rows of our tables."""
+"""Reads the monitor's rows into rows of our own tables."""
 
 import re
 from datetime import datetime, timedelta
@@ -10,9 +10,10 @@ from episoded.capture.databases.rows import MONITOR, SLICES, STF_FILES, Row
 from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import parse_time
-from episoded.episodes.decoding.fields import Reader
+from episoded.episodes.agents.session import AgentSession, ExitEvidence, SessionWitness
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.messages import Message, Witness, read_message
-from episoded.episodes.lifecycle.ranges import Mark
+from episoded.episodes.lifecycle.ranges import Mention, MentionKind
 from episoded.store.events import Event
 
 HEARTBEAT = timedelta(seconds=60)
@@ -20,7 +21,7 @@ _STAGES = {"done": "processed", "completed": "processed", "processed": "processe
 
 
 class Execution(NamedTuple):
-    execution: str
+    execution_key: str
     execution_id: str
     status: str | None
     outcome: str | None
@@ -31,28 +32,12 @@ class Execution(NamedTuple):
     parameters: Payload | None
     unread: list[str]
     live: bool
-
-
-class Life(NamedTuple):
-    agent: str
-    namespace: str
-    born_at: datetime
-    kind: str
-    last_seen_at: datetime
-    until: datetime
-    exited_at: datetime | None
-    exit_evidence: str | None
-    exit_reason: str | None
-    heartbeat: timedelta
-    pid: int | None
-    hostname: str | None
-    subscriptions: list[str] | None
-    live: bool
+    episode_id: str | None = None
 
 
 class FileRow(NamedTuple):
-    id: int
-    execution: str
+    key: bytes
+    execution_key: str
     kind: str
     name: str
     parent: str | None
@@ -69,7 +54,7 @@ class FileRow(NamedTuple):
 
 
 class LogLine(NamedTuple):
-    id: int
+    key: bytes
     agent: str
     logged_at: datetime
     level: str | None
@@ -77,12 +62,12 @@ class LogLine(NamedTuple):
     position: int
 
 
-def rank_of(stage: str | None, reader: Reader) -> int:
+def rank_of(stage: str | None, reader: FieldReader) -> int:
     stages = reader.profile.stages
     return stages.index(stage) if stage in stages else -1
 
 
-def read_execution(row: Row, live: bool) -> tuple[Execution, list[Mark]]:
+def read_execution(row: Row, live: bool) -> tuple[Execution, list[Mention]]:
     execution_id = row.require(row.name("execution_id"), "execution_id")
     posted_start = row.require(row.time("start_time"), "start_time")
     started_at, ended_at = posted_start - row.shift(), row.time("end_time")
@@ -100,69 +85,76 @@ def read_execution(row: Row, live: bool) -> tuple[Execution, list[Mark]]:
         row.texts("unread") or [],
         live,
     )
-    start = -int(posted_start.timestamp() * 1000)
+    occurrence = int(posted_start.timestamp() * 1000)
     namespace = row.name("namespace") or ""
     runs = row.texts("runs") or [""]
-    return execution, [Mark(execution_id, namespace, run, start, started_at) for run in runs]
+    return execution, [
+        Mention(execution_id, namespace, run, MentionKind.MONITOR, occurrence, started_at) for run in runs
+    ]
 
 
-def read_agent(row: Row, reader: Reader, live: bool) -> Life:
+def read_agent(row: Row, reader: FieldReader, live: bool) -> AgentSession:
     agent = row.require(row.name("instance_name"), "instance_name")
     born_at = row.require(row.time("created_at"), "created_at")
     last_seen_at = max(born_at, row.time("last_heartbeat") or row.time("updated_at") or born_at)
     status, state = row.name("status"), row.name("operational_state")
     evidence, until, reason = None, last_seen_at + LONGEST_SILENCE, None
     if (state or status) == "EXITED":
-        # The sweep sets both fields and leaves the description; a clean exit leaves some sign of its own.
+        # For a silent agent the monitor sets both fields. An agent that exits cleanly sets one, or says so.
         if status == "EXITED" and "shutdown" not in (row.text("description") or "").lower():
-            evidence, until, reason = "inferred", last_seen_at + HEARTBEAT, "the monitor found it silent"
+            evidence, until, reason = (
+                ExitEvidence.INFERRED,
+                last_seen_at + HEARTBEAT,
+                "the monitor found it silent",
+            )
         else:
-            evidence, until = "observed", last_seen_at
-    return Life(
+            evidence, until = ExitEvidence.OBSERVED, last_seen_at
+    return AgentSession(
         agent,
         row.name("namespace") or "",
+        SessionWitness.MONITOR,
         born_at,
-        reader.kind(agent),
-        last_seen_at,
-        until,
-        last_seen_at if evidence else None,
-        evidence,
-        reason,
-        HEARTBEAT,
-        row.integer("pid"),
-        row.name("hostname"),
-        row.texts("subscriptions"),
-        live,
+        kind=reader.kind(agent),
+        last_seen_at=last_seen_at,
+        alive_until=until,
+        live=live,
+        exited_at=last_seen_at if evidence else None,
+        exit_evidence=evidence,
+        exit_reason=reason,
+        heartbeat=HEARTBEAT,
+        pid=row.integer("pid"),
+        hostname=row.name("hostname"),
+        subscriptions=row.texts("subscriptions"),
     )
 
 
-def read_file(row: Row, reader: Reader) -> tuple[FileRow, list[str]]:
+def read_file(row: Row, reader: FieldReader) -> tuple[FileRow, list[str]]:
     """The file, and the PanDA tasks that it names."""
-    notes, status = row.object("metadata"), row.name("status") or ""
-    by_site = notes.get("panda_site_task_ids")
-    named = [notes.get("panda_task_id"), *(by_site.values() if isinstance(by_site, dict) else ())]
+    metadata, status = row.object("metadata"), row.name("status") or ""
+    by_site = metadata.get("panda_site_task_ids")
+    named = [metadata.get("panda_task_id"), *(by_site.values() if isinstance(by_site, dict) else ())]
     tasks = sorted({task for value in named if (task := as_name(value))})
-    writer = as_name(notes.get("created_by") or notes.get("agent_name"))
+    writer = as_name(metadata.get("created_by") or metadata.get("agent_name"))
     stage = _STAGES.get(status, "processing" if status == "processing" else None)
     worker = job_id = parent = parent_stage = started_at = ended_at = None
     if row.table == STF_FILES:
-        kind, name, job_id = "stf", row.name("stf_filename"), as_name(notes.get("panda_job_id"))
-        if not any(key.startswith("panda_") for key in notes):
+        kind, name, job_id = "stf", row.name("stf_filename"), as_name(metadata.get("panda_job_id"))
+        if not any(key.startswith("panda_") for key in metadata):
             # The data agent calls a file processed once it has announced it.
             stage = "failed" if stage == "failed" else None
-            writer = writer or as_name(notes.get("processed_by"))
+            writer = writer or as_name(metadata.get("processed_by"))
     elif row.table == SLICES:
-        kind, parent_stage, job_id = "slice", "sliced", as_name(notes.get("panda_id"))
+        kind, parent_stage, job_id = "slice", "sliced", as_name(metadata.get("panda_id"))
         name, parent = _slice_names(row)
-        worker = row.name("assigned_worker") or as_name(notes.get("worker_hostname"))
-        started_at = parse_time(notes.get("processing_start_at")) or row.time("assigned_at")
+        worker = row.name("assigned_worker") or as_name(metadata.get("worker_hostname"))
+        started_at = parse_time(metadata.get("processing_start_at")) or row.time("assigned_at")
         ended_at = row.time("completed_at")
         stage = stage or ("processing" if worker else "queued")
     else:
         kind, name, parent, parent_stage = "tf", row.name("tf_filename"), row.name("stf_filename"), "sampled"
     stage = stage or "registered"
     file = FileRow(
-        row.number(),
+        row.identity(),
         row.require(as_name(row.context.get("execution")), "execution"),
         kind,
         row.require(name, "file name"),
@@ -194,7 +186,7 @@ def _slice_names(row: Row) -> tuple[str | None, str | None]:
 
 def read_log_line(row: Row, position: int) -> LogLine:
     return LogLine(
-        row.number(),
+        row.identity(),
         row.require(row.name("instance_name"), "instance_name"),
         row.require(row.time("timestamp"), "timestamp") - row.shift(),
         row.name("levelname"),
@@ -204,18 +196,18 @@ def read_log_line(row: Row, position: int) -> LogLine:
 
 
 def as_delivered(row: Row, event: Event) -> Event:
-    """The event, with the time and place at which the monitor heard the message."""
-    heard_at = row.require(row.time("sent_at"), "sent_at")
+    """The event, with the time and place at which the monitor received the message."""
+    stored_at = row.require(row.time("sent_at"), "sent_at")
     topic = row.name("queue_name")
     destination = topic if not topic or topic.startswith("/") else f"/topic/{topic}"
-    return event._replace(received_at=heard_at, broker_at=heard_at, destination=destination)
+    return event._replace(received_at=stored_at, broker_at=stored_at, destination=destination)
 
 
-def read_copy(row: Row, event: Event, reader: Reader) -> Message:
+def read_copy(row: Row, event: Event, reader: FieldReader) -> Message:
     payload = row.require(row.object("message_content") or None, "message_content")
     message = read_message(payload, as_delivered(row, event), reader)
     message.witness, message.channel, message.payload = Witness.COPY, MONITOR, payload
     if not message.own_ids:
-        # A copy with a credential taken out is still the message that crossed the bus.
+        # Where a credential was taken out of the copy, its context has the hash of the body as it was sent.
         message.message_id = as_name(row.context.get("content_id")) or message.message_id
     return message

@@ -1,4 +1,4 @@
-"""What PanDA's rows tell, and what ties a task to an episode. Pure. The tuples are rows of our tables."""
+"""Reads PanDA's rows into rows of our own tables."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from episoded.capture.databases.panda.states import COMPONENTS, FINAL_TASK, run_in_name
 from episoded.capture.databases.rows import Row
 from episoded.capture.parsing.names import as_name, cut_down
-from episoded.episodes.decoding.fields import Reader
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.monitor_rows import rank_of
 from episoded.schemas.profile import Profile
 
@@ -17,16 +17,18 @@ _ERROR_CODES = {f"{component}errorcode": component for component in COMPONENTS}
 _INPUT_STAGES = {"finished": "processed", "failed": "failed", "cancelled": None, "closed": None}
 
 
-class Way(IntEnum):
-    SUBMITTED = 1
-    NAMED = 2
+class LinkMethod(IntEnum):
+    """How a task was tied to an execution, the most reliable first."""
+
+    SUBMITTED = 1  # by a `task_submitted` record
+    NAMED = 2  # by a file row or a message that gives the task's id
     RUN_IN_NAME = 3
     CAMPAIGN = 4
 
 
-class Claim(NamedTuple):
+class TaskLink(NamedTuple):
     task_id: str
-    way: int
+    method: int
     execution_id: str
     namespace: str
     run_id: str
@@ -34,6 +36,10 @@ class Claim(NamedTuple):
     position: int
     name: str | None = None
     site: str | None = None
+
+    @property
+    def key(self) -> tuple[str, int, str, str, str]:
+        return self.task_id, self.method, self.execution_id, self.namespace, self.run_id
 
 
 class Task(NamedTuple):
@@ -83,19 +89,21 @@ def read_task(row: Row) -> Task:
     )
 
 
-def claims_by_name(row: Row, task: Task, profile: Profile, position: int) -> Iterator[Claim]:
+def links_by_name(row: Row, task: Task, profile: Profile, position: int) -> Iterator[TaskLink]:
     if run := run_in_name(row, profile):
-        yield Claim(task.task_id, Way.RUN_IN_NAME, "", "", run, task.created_at, position)
+        yield TaskLink(task.task_id, LinkMethod.RUN_IN_NAME, "", "", run, task.created_at, position)
     for campaign in profile.campaign:
         if campaign.holds(task.name, row.name("campaign")):
             part = campaign.split_by and cut_down(task.name, campaign.split_by)
             episode = as_name(f"{campaign.name}:{part}" if part else campaign.name) or ""
             namespace = campaign.namespace or ""
-            yield Claim(task.task_id, Way.CAMPAIGN, episode, namespace, "", task.created_at, position)
+            yield TaskLink(
+                task.task_id, LinkMethod.CAMPAIGN, episode, namespace, "", task.created_at, position
+            )
             return
 
 
-def read_job(row: Row, reader: Reader) -> Job:
+def read_job(row: Row, reader: FieldReader) -> Job:
     status = row.require(row.name("jobstatus"), "jobstatus")
     stage = _INPUT_STAGES.get(status, "processing")
     return Job(

@@ -1,166 +1,147 @@
-"""Joins executions and tasks to their episodes, and sums them up for each."""
+"""Assigns the monitor's executions and PanDA's tasks to episodes."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from episoded.capture.parsing.names import as_name, look_up
-from episoded.capture.parsing.times import parse_time
-from episoded.episodes.decoding.messages import Message, Reported
-from episoded.episodes.decoding.panda_rows import Claim, Way
-from episoded.episodes.external.rows import Mirrored
-from episoded.episodes.lifecycle.assignment import Placed
-from episoded.episodes.lifecycle.status import Summary
-from episoded.episodes.profiles import Profiles
-from episoded.schemas.records import TaskSubmitted
-from episoded.store.database import Connection, columns
+from episoded.episodes import tables
+from episoded.episodes.decoding.panda_rows import TaskLink
+from episoded.episodes.decoding.row_versions import Owner, OwnerKind
+from episoded.episodes.external.rows import RowChanges
+from episoded.episodes.external.summaries import update_summaries
+from episoded.episodes.lifecycle.assignment import Names, RangeChanges, load_ranges
+from episoded.episodes.lifecycle.ranges import EpisodeRanges
+from episoded.store.database import Connection
+from episoded.store.sql.derived import insert_new, update, upsert
+from episoded.store.sql.statements import Statement
 
-_SAVE_RESULTS = """
-insert into results select * from unnest($1::bigint[], $2::text[], $3::timestamptz[], $4::timestamptz[])
-on conflict do nothing
-"""
-_SAVE_CLAIMS = f"""
-with saved as (
-    insert into claims as c ({", ".join(Claim._fields)})
-    select * from unnest($1::text[], $2::smallint[], $3::text[], $4::text[], $5::text[], $6::timestamptz[],
-                         $7::bigint[], $8::text[], $9::text[])
-    on conflict (task_id, way, execution_id, namespace, run_id) do update
-    set at = excluded.at, position = excluded.position, name = excluded.name, site = excluded.site
-    where excluded.at < c.at
-    returning task_id
-), expected as (insert into tasks (task_id) select distinct task_id from saved on conflict do nothing)
-select distinct task_id from saved
-"""
-_PLACE_EXECUTIONS = """
-with placed as (
-    select execution, episode_id as was, episode_of(execution_id, null, null, started_at) as becomes
-    from executions where execution = any($1::text[]) or execution_id = any($2::text[])
-)
-update executions x set episode_id = becomes from placed p
-where x.execution = p.execution and was is distinct from becomes
-returning x.execution, was, becomes
-"""
-# PanDA knows no namespaces, so a run alone means whoever took that number last.
-_PLACE_TASKS = """
-with placed as (
-    select t.task_id, t.episode_id as was, best.*
-    from tasks t left join lateral (
-        select * from (
-            select c.way, c.at, case
-                when c.execution_id <> '' then episode_of(c.execution_id, null, null, c.at)
-                when c.namespace <> '' then episode_of(null, c.namespace, c.run_id, c.at)
-                else (select episode_id from tenures where execution_id = '' and run_id = c.run_id and since <= c.at
-                        and episode_id <> ''
-                      order by since desc, episode_id limit 1) end as becomes
-            from claims c where c.task_id = t.task_id
-        ) ways where becomes is not null order by way, at, becomes limit 1
-    ) best on true
-    where t.task_id = any($1::text[] || array(
-        select task_id from claims where execution_id = any($2::text[]) or run_id = any($3::text[])))
-)
-update tasks t set episode_id = becomes, way = p.way from placed p
-where t.task_id = p.task_id and (was, t.way) is distinct from (becomes, p.way)
-returning t.task_id, was, becomes
-"""
-_OWNING = """
-select episode_id from executions where execution = any($1::text[])
-union select episode_id from tasks where task_id = any($2::text[])
-"""
-_SUMMARY = ", ".join(Summary._fields)
-_FORGET = f"delete from summaries where episode_id = any($1::text[]) returning episode_id, {_SUMMARY}"
-_SUM_UP = f"""
-insert into summaries (episode_id, {_SUMMARY})
-select episode_id, min(least(started_at, first_at)), max(greatest(started_at, ended_at, last_at)), max(heard_at),
-       (array_agg(live order by heard_at desc, live desc))[1],
-       (array_agg(outcome order by started_at desc nulls last))[1], max(ended_at),
-       count(*) filter (where open), bool_or(campaign)
-from (
-    select episode_id, execution as owner, started_at, ended_at, outcome, false as open, false as campaign
-    from executions where episode_id = any($1::text[])
-    union all
-    select episode_id, 'task ' || task_id, null, null, null, open, way = {Way.CAMPAIGN:d}
-    from tasks where episode_id = any($1::text[]) and status is not null
-) parts join extents using (owner)
-group by episode_id
-returning episode_id, {_SUMMARY}
-"""
+_SAVE_LINKS = upsert(tables.task_links, where=lambda stored, new: new.at < stored.at, returning=["task_id"])
+_ADD_UNREAD_TASKS = insert_new(tables.tasks, ["task_id"])
+_EXECUTIONS = Statement("""
+select execution_key, execution_id, started_at, episode_id from executions
+where execution_key = any(:keys) or execution_id = any(:executions)
+""")
+_MOVE_EXECUTIONS = update(tables.executions, ["episode_id"])
+_TASKS_WITH_LINKS = Statement("""
+select t.episode_id, t.link_method, l.* from tasks t join task_links l using (task_id)
+where t.task_id = any(cast(:tasks as text[]) || array(
+    select task_id from task_links where execution_id = any(:executions) or run_id = any(:runs)))
+""")
+_MOVE_TASKS = update(tables.tasks, ["episode_id", "link_method"])
+_EPISODES_OF_OWNERS = Statement("""
+select 'execution' as owner_kind, execution_key as owner_id, episode_id from executions
+where execution_key = any(:executions) and episode_id is not null
+union all
+select 'task', task_id, episode_id from tasks where task_id = any(:tasks) and episode_id is not null
+""")
+
+
+class _ExecutionEpisode(NamedTuple):
+    execution_key: str
+    episode_id: str | None
+
+
+class TaskEpisode(NamedTuple):
+    task_id: str
+    episode_id: str | None
+    link_method: int | None
 
 
 @dataclass
-class Joined:
+class LinkChanges:
     episodes: set[str] = field(default_factory=set)
     """Those whose executions, files or tasks changed."""
-    shrunk: set[str] = field(default_factory=set)
-    """Those whose totals must be counted afresh."""
-    reread: set[str] = field(default_factory=set)
-    """Those whose execution's row came, went or changed."""
-    new_files: list[int] = field(default_factory=list)
+    shrunk_episodes: set[str] = field(default_factory=set)
+    """Those among them whose totals must be counted again."""
+    with_changed_execution: set[str] = field(default_factory=set)
+    """Those among them whose execution's own row came, went or changed."""
     moved_executions: list[str] = field(default_factory=list)
+    episode_by_owner: dict[Owner, str] = field(default_factory=dict)
+    """For the executions and tasks that have rows in this batch."""
 
 
-async def join(
-    db: Connection,
-    mirrored: Mirrored,
-    placed: Placed,
-    messages: Collection[Message],
-    records: Collection[Reported],
-    profiles: Profiles,
-) -> Joined:
-    """Runs no statement unless the batch tells of executions, files, tasks or workers."""
-    joined = Joined(new_files=mirrored.new_files)
-    if results := list(_results(messages, profiles)):
-        await db.execute(_SAVE_RESULTS, *columns(results))
-    claims = [*mirrored.claims, *_claims(messages, records, profiles)]
-    earliest = {claim[:5]: claim for claim in sorted(claims, key=lambda claim: claim[5:7], reverse=True)}
-    tasks = {row[0] for row in await db.fetch(_SAVE_CLAIMS, *columns(earliest.values()))} if claims else set()
-
-    if mirrored.executions or placed.executions:
-        for execution, *episodes in await db.fetch(_PLACE_EXECUTIONS, mirrored.executions, placed.executions):
-            joined.moved_executions.append(execution)
-            joined.reread.update(filter(None, episodes))
-    if tasks or placed.executions:
-        for _, *episodes in await db.fetch(_PLACE_TASKS, tasks, placed.executions, placed.runs):
-            joined.episodes.update(filter(None, episodes))
-    if mirrored.executions:
-        joined.reread |= await _owning(db, mirrored.executions)
-    joined.episodes |= joined.reread | await _owning(db, mirrored.owners - mirrored.executions)
-    if joined.episodes:
-        before = {row[0]: Summary(*row[1:]) for row in await db.fetch(_FORGET, joined.episodes)}
-        after = {row[0]: Summary(*row[1:]) for row in await db.fetch(_SUM_UP, joined.episodes)}
-        joined.shrunk = {name for name, old in before.items() if not old.is_within(after.get(name))}
-    return joined
+def episode_of_task(task_id: str, links: Iterable[TaskLink], ranges: EpisodeRanges) -> TaskEpisode:
+    """The most reliable link that leads to an episode counts; of two such links, the earlier."""
+    found = []
+    for link in links:
+        if link.execution_id or link.namespace:
+            episode = ranges.episode_of(link.execution_id, link.namespace, link.run_id, link.at)
+        else:
+            episode = ranges.latest_episode_of_run(link.run_id, link.at)
+        if episode:
+            found.append((link.method, link.at, episode))
+    if not found:
+        return TaskEpisode(task_id, None, None)
+    method, _, episode = min(found)
+    return TaskEpisode(task_id, episode, method)
 
 
-async def _owning(db: Connection, owners: Collection[str]) -> set[str]:
-    tasks = [owner.removeprefix("task ") for owner in owners]
-    return {row[0] for row in await db.fetch(_OWNING, owners, tasks) if row[0]} if owners else set()
+async def link_to_episodes(
+    db: Connection, rows: RowChanges, ranges: RangeChanges, links_on_the_bus: Iterable[TaskLink]
+) -> LinkChanges:
+    changes = LinkChanges()
+    links = [*(link for version in rows.versions for link in version.links), *links_on_the_bus]
+    linked_tasks = await _save_links(db, links)
+    if rows.executions or ranges.executions:
+        await _assign_executions(db, rows.executions, ranges, changes)
+    if linked_tasks or ranges.executions:
+        await _assign_tasks(db, linked_tasks, ranges, changes)
+    if owners := {version.owner for version in rows.versions if version.owner and version.times}:
+        changes.episode_by_owner = await _episodes_of(db, owners)
+    for owner, episode in changes.episode_by_owner.items():
+        changes.episodes.add(episode)
+        if owner.owner_kind == OwnerKind.EXECUTION and owner.owner_id in rows.executions:
+            changes.with_changed_execution.add(episode)
+    changes.episodes |= changes.with_changed_execution
+    changes.shrunk_episodes = await update_summaries(db, changes.episodes)
+    return changes
 
 
-def _results(messages: Collection[Message], profiles: Profiles) -> Iterator[tuple[object, ...]]:
-    for message in messages:
-        if message.file_worker:
-            reader = profiles.in_force(message.live)
-            for rule, step in zip(reader.profile.file, reader.file_steps, strict=True):
-                if (rule.message, step.id) == (message.msg_type, message.file_rule):
-                    named = (rule.job, rule.started, rule.ended)
-                    job, started, ended = (name and look_up(message.fields, name) for name in named)
-                    yield message.position, as_name(job), parse_time(started), parse_time(ended)
-                    break
+async def _save_links(db: Connection, links: list[TaskLink]) -> set[str]:
+    """Returns the tasks that have a new or earlier link."""
+    earliest = {
+        link.key: link for link in sorted(links, key=lambda link: (link.at, link.position), reverse=True)
+    }
+    tasks = set(await _SAVE_LINKS.column(db, batch=earliest.values()))
+    await _ADD_UNREAD_TASKS.run(db, batch=[TaskEpisode(task, None, None) for task in tasks])
+    return tasks
 
 
-def _claims(
-    messages: Collection[Message], records: Collection[Reported], profiles: Profiles
-) -> Iterator[Claim]:
-    naming = [profiles.in_force(live).profile.tasks.named_by for live in (False, True)]
-    for message in messages:
-        place = naming[message.live].get(message.msg_type or "")
-        if place and (task := as_name(look_up(message.fields, place))):
-            address = (message.execution_id or "", message.namespace or "", message.run_id or "")
-            yield Claim(task, Way.NAMED, *address, message.sent_at, message.position)
-    for record, event in records:
-        if isinstance(record, TaskSubmitted):
-            execution, namespace, run, task = (
-                as_name(name) or ""
-                for name in (record.execution_id, record.namespace, record.run_id, record.task_id)
-            )
-            told = (record.timestamp, event.position, record.task_name, as_name(record.site))
-            yield Claim(task, Way.SUBMITTED, execution, namespace, run, *told)
+async def _assign_executions(
+    db: Connection, keys: set[str], changed: RangeChanges, changes: LinkChanges
+) -> None:
+    rows = await _EXECUTIONS.rows(db, keys=keys, executions=changed.executions)
+    ranges = await load_ranges(db, (Names(row["execution_id"], None) for row in rows))
+    moved = []
+    for row in rows:
+        episode = ranges.episode_of(row["execution_id"], None, None, row["started_at"])
+        if episode != row["episode_id"]:
+            moved.append(_ExecutionEpisode(row["execution_key"], episode))
+            changes.with_changed_execution.update(filter(None, (row["episode_id"], episode)))
+    await _MOVE_EXECUTIONS.run(db, batch=moved)
+    changes.moved_executions = [each.execution_key for each in moved]
+
+
+async def _assign_tasks(db: Connection, tasks: set[str], changed: RangeChanges, changes: LinkChanges) -> None:
+    links: dict[TaskEpisode, list[TaskLink]] = defaultdict(list)
+    rows = await _TASKS_WITH_LINKS.rows(db, tasks=tasks, executions=changed.executions, runs=changed.runs)
+    for row in map(dict, rows):
+        stored = TaskEpisode(row["task_id"], row.pop("episode_id"), row.pop("link_method"))
+        links[stored].append(TaskLink(**row))
+    ranges = await load_ranges(db, (Names(row["execution_id"], row["run_id"]) for row in rows))
+    moved = []
+    for stored, own in links.items():
+        if (decided := episode_of_task(stored.task_id, own, ranges)) != stored:
+            moved.append(decided)
+            changes.episodes.update(filter(None, (stored.episode_id, decided.episode_id)))
+    await _MOVE_TASKS.run(db, batch=moved)
+
+
+async def _episodes_of(db: Connection, owners: Collection[Owner]) -> dict[Owner, str]:
+    rows = await _EPISODES_OF_OWNERS.rows(
+        db,
+        executions=[owner.owner_id for owner in owners if owner.owner_kind == OwnerKind.EXECUTION],
+        tasks=[owner.owner_id for owner in owners if owner.owner_kind == OwnerKind.TASK],
+    )
+    return {Owner(row["owner_kind"], row["owner_id"]): row["episode_id"] for row in rows}

@@ -1,222 +1,167 @@
-"""Projects row events: of each row, the version read last is stored as what it tells."""
+"""Saves the monitor's and PanDA's rows. Of each row, the version that was read last counts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import orjson
+from sqlalchemy import func
 
-from episoded.capture.databases import rows
-from episoded.capture.parsing.names import as_name
+from episoded.capture.databases.rows import digest_of
 from episoded.capture.parsing.payloads import Unreadable
-from episoded.episodes.decoding import monitor_rows as monitor
-from episoded.episodes.decoding import panda_rows as panda
-from episoded.episodes.decoding.fields import Reader
+from episoded.episodes import tables
+from episoded.episodes.agents.session import AgentSession
+from episoded.episodes.agents.sessions import SessionChange, save_monitor_sessions
 from episoded.episodes.decoding.messages import Decoded, Message
-from episoded.episodes.decoding.monitor_rows import Execution, FileRow, Life, LogLine
-from episoded.episodes.decoding.panda_rows import Claim, Job, Task, Way
-from episoded.episodes.lifecycle.ranges import Mark
+from episoded.episodes.decoding.monitor_rows import Execution, FileRow, LogLine
+from episoded.episodes.decoding.panda_rows import Job, Task
+from episoded.episodes.decoding.row_versions import RowVersion, add_copy, read_row_version
+from episoded.episodes.external.summaries import extend_periods
+from episoded.episodes.lifecycle.mentions import Origin
+from episoded.episodes.lifecycle.ranges import Mention, MentionKind
 from episoded.episodes.profiles import Profiles
-from episoded.schemas.records import RECORDS
-from episoded.store.database import Connection, columns
-from episoded.store.events import Event
+from episoded.store.database import Connection
+from episoded.store.events import Event, Kind
+from episoded.store.sql.derived import copy, delete_by, replace, select_by, upsert
+from episoded.store.sql.statements import Statement
 
-_ADMIT = """
-with admitted as (
-    insert into mirrored as m
-    select * from unnest($1::bytea[], $2::bytea[], $3::timestamptz[], $4::bigint[], $5::text[])
-    on conflict (key) do update
-    set digest = excluded.digest, read_at = excluded.read_at, position = excluded.position, owner = excluded.owner
-    where (excluded.read_at, excluded.digest) > (m.read_at, m.digest)
-    returning key
+_STORED_VERSIONS = select_by(tables.external_rows.c.key)
+_SAVE_VERSIONS = upsert(tables.external_rows)
+_DELETE_EXECUTIONS = delete_by(tables.executions.c.execution_key)
+_SAVE_OUTCOMES = upsert(tables.execution_outcomes, merge={"read_at": func.least})
+_SAVE_FILES = upsert(tables.file_rows)
+_SAVE_LOG_LINES = upsert(tables.log_lines)
+_SAVE_TASKS = upsert(tables.tasks, Task._fields)
+# An execution's row may since have gained its run, or had its time zone corrected.
+_DELETE_MENTIONS = Statement(
+    """
+    delete from execution_mentions m using :batch
+    where (m.execution_id, m.kind, m.occurrence) = (batch.execution_id, batch.kind, batch.occurrence)
+    """,
+    [tables.execution_mentions.c[name] for name in ("execution_id", "kind", "occurrence")],
 )
-select key, not exists (select from mirrored m where m.key = a.key) from admitted a
-"""
-_EXTEND = """
-insert into extents as e
-select * from unnest($1::text[], $2::timestamptz[], $3::timestamptz[], $4::timestamptz[], $5::boolean[])
-on conflict (owner) do update
-set first_at = least(e.first_at, excluded.first_at), last_at = greatest(e.last_at, excluded.last_at),
-    heard_at = greatest(e.heard_at, excluded.heard_at),
-    live = case when (excluded.heard_at, excluded.live) > (e.heard_at, e.live) then excluded.live else e.live end
-"""
-_TABLES: dict[type, str] = {
-    Execution: "executions",
-    FileRow: "file_rows",
-    LogLine: "log_lines",
-    Task: "tasks",
-}
-_REPLACE_JOBS = "delete from jobs where job_id = any($1::text[])"
-# It returns how far back each life's change may matter.
-_SAVE_LIVES = f"""
-with told as (select * from jsonb_populate_recordset(null::lives, $1)), saved as (
-    insert into lives (witness, {", ".join(Life._fields)}) select 'monitor', {", ".join(Life._fields)} from told
-    on conflict (agent, namespace, witness, born_at) do update
-    set ({", ".join(Life._fields)}) = ({", ".join(f"excluded.{name}" for name in Life._fields)})
+_EPISODES_OF_LOG_LINES = Statement(
+    """
+    select distinct e.episode_id
+    from (select agent, min(logged_at) as first_at, max(logged_at) as last_at from :batch group by 1) logged
+    join episode_sessions using (agent) join episodes e using (episode_id)
+    where logged.last_at >= e.first_at and logged.first_at <= e.last_at + e.silence_limit
+    """,
+    [tables.log_lines.c.agent, tables.log_lines.c.logged_at],
 )
-select t.namespace, case when l.agent is null then t.born_at
-                         else least(l.last_seen_at, t.last_seen_at) - interval '10 minutes' end
-from told t
-left join lives l on (l.agent, l.namespace, l.witness, l.born_at) = (t.agent, t.namespace, 'monitor', t.born_at)
-"""
-# The row's run may have become known since, or its zone.
-_FORGET_MARKS = """
-delete from marks m using unnest($1::text[], $2::bigint[]) as n (execution_id, start)
-where (m.execution_id, m.start) = (n.execution_id, n.start)
-"""
 
 
-class _Told(NamedTuple):
-    row: rows.Row
-    event: Event
-    fact: Any
-    owner: str = ""
-    times: Sequence[datetime | None] = ()
-    claims: Sequence[Claim] = ()
-    marks: Sequence[Mark] = ()
+class _ExternalRow(NamedTuple):
+    key: bytes
+    digest: bytes
+    read_at: datetime
+    position: int
+    owner_kind: str | None
+    owner_id: str | None
+
+    def is_later_than(self, other: "_ExternalRow") -> bool:
+        return (self.read_at, self.digest) > (other.read_at, other.digest)
+
+
+class _Outcome(NamedTuple):
+    execution_key: str
+    outcome: str
+    read_at: datetime
 
 
 @dataclass
-class Mirrored:
-    """What a batch's rows leave for the rest of the projection."""
-
-    marks: dict[Mark, bool] = field(default_factory=dict)
-    claims: list[Claim] = field(default_factory=list)
-    owners: set[str] = field(default_factory=set)
+class RowChanges:
+    versions: list[RowVersion] = field(default_factory=list)
+    """Every row event of the batch that could be read, whether or not it is the latest version."""
+    mentions: dict[Mention, Origin] = field(default_factory=dict)
     executions: set[str] = field(default_factory=set)
-    new_files: list[int] = field(default_factory=list)
-    lives_since: list[tuple[str, datetime]] = field(default_factory=list)
+    """The keys of the executions whose own row changed."""
+    new_files: dict[bytes, int] = field(default_factory=dict)
+    """The keys of new file rows, each with the position of its first version."""
+    sessions: list[SessionChange] = field(default_factory=list)
+    episodes_with_new_logs: set[str] = field(default_factory=set)
 
 
-async def mirror(db: Connection, events: list[Event], profiles: Profiles, decoded: Decoded) -> Mirrored:
-    """Adds the monitor's copies of messages, and the rejects, to `decoded`."""
-    result, versions = Mirrored(), list[_Told]()
+async def save_rows(db: Connection, events: list[Event], profiles: Profiles, decoded: Decoded) -> RowChanges:
+    """Adds the monitor's copies of messages, and the rows that cannot be read, to `decoded`."""
+    changes = RowChanges()
     for event in events:
-        try:
-            versions.append(_read(rows.from_event(event), event, profiles.in_force(event.live)))
-        except Unreadable as error:
-            decoded.reject(event, str(error))
-    if not versions:
-        return result
-    facts: dict[type, list[Any]] = defaultdict(list)
-    for told, first, is_new in await _admit(db, versions):
-        facts[type(told.fact)].append(told.fact)
-        result.marks |= dict.fromkeys(told.marks, told.event.live)
-        if is_new and isinstance(told.fact, FileRow):
-            result.new_files.append(told.fact.id)
-        elif is_new and isinstance(told.fact, Message):
-            _add_copy(first, profiles.in_force(first.event.live), decoded)
-    decoded.messages.sort(key=lambda message: message.position)
-    result.claims = [claim for told in versions for claim in told.claims]
-    result.executions = {execution.execution for execution in facts[Execution]}
-    result.owners = await _extend(db, versions)
-    if starts := {(mark.execution_id, mark.start) for mark in result.marks if mark.start}:
-        await db.execute(_FORGET_MARKS, *columns(starts))
-    for kind, table in _TABLES.items():
-        await _upsert(db, table, facts[kind])
-    if jobs := {job.job_id: job for job in facts[Job]}:
-        await db.execute(_REPLACE_JOBS, list(jobs))
-        await db.copy_records_to_table("jobs", records=jobs.values(), columns=Job._fields)
-    if lives := {life[:3]: life for life in facts[Life]}:
-        told_lives = [life._asdict() | {"heartbeat": str(life.heartbeat)} for life in lives.values()]
-        result.lives_since = [(row[0], row[1]) for row in await db.fetch(_SAVE_LIVES, told_lives)]
-    return result
-
-
-def _read(row: rows.Row, event: Event, reader: Reader) -> _Told:
-    match row.table:
-        case rows.JOBS:
-            job = panda.read_job(row, reader)
-            return _Told(
-                row, event, job, f"task {job.task_id}", (job.created_at, job.started_at, job.ended_at)
-            )
-        case rows.TASKS:
-            task = panda.read_task(row)
-            claims = list(panda.claims_by_name(row, task, reader.profile, event.position))
-            marks = [Mark(c.execution_id, c.namespace, "", 0, c.at) for c in claims if c.way == Way.CAMPAIGN]
-            times = (task.created_at, task.started_at, task.ended_at)
-            return _Told(row, event, task, f"task {task.task_id}", times, claims, marks)
-        case rows.STF_FILES | rows.TF_FILES | rows.SLICES:
-            file, tasks = monitor.read_file(row, reader)
-            named = as_name(row.context.get("execution_id")) or ""
-            claims = [
-                Claim(task, Way.NAMED, named, "", "", file.created_at, event.position) for task in tasks
-            ]
-            return _Told(row, event, file, file.execution, (file.created_at, file.ended_at), claims)
-        case rows.EXECUTIONS:
-            execution, marks = monitor.read_execution(row, event.live)
-            times = (execution.started_at, execution.ended_at, None)
-            return _Told(row, event, execution, execution.execution, times, (), marks)
-        case rows.AGENTS:
-            life = monitor.read_agent(row, reader, event.live)
-            return _Told(row, event, life, f"agent {life.agent}")
-        case rows.LOGS:
-            return _Told(row, event, monitor.read_log_line(row, event.position))
-        case rows.MESSAGES:
-            return _Told(row, event, monitor.read_copy(row, event, reader))
-    raise Unreadable(f"a row of {as_name(row.table)}, a table that this version does not read")
-
-
-def _add_copy(told: _Told, reader: Reader, decoded: Decoded) -> None:
-    message: Message = told.fact
-    if message.fields.get("msg_type") not in list(RECORDS):
-        decoded.messages.append(message)
-        return
-    record = monitor.as_delivered(told.row, told.event)._replace(body=orjson.dumps(message.fields))
-    try:
-        decoded.add(record, reader)
-    except Unreadable as error:
-        decoded.reject(record, str(error))
-
-
-async def _admit(db: Connection, versions: list[_Told]) -> list[tuple[_Told, _Told, bool]]:
-    """For each row with a later version: that version, the batch's first, and whether the row is new to us."""
-    latest: dict[bytes, tuple[datetime, bytes, _Told]] = {}
-    first: dict[bytes, _Told] = {}
-    keys = {told.event.position: told.row.identity() for told in versions}
-    await db.copy_records_to_table("row_versions", records=keys.items())
-    for told in versions:
-        key, version = keys[told.event.position], (told.event.received_at, rows.digest_of(told.event.body))
-        first.setdefault(key, told)
-        if key not in latest or version > latest[key][:2]:
-            latest[key] = (*version, told)
-    offered = (
-        (key, digest, at, told.event.position, told.owner) for key, (at, digest, told) in latest.items()
-    )
-    admitted = {row[0]: row[1] for row in await db.fetch(_ADMIT, *columns(offered))}
-    return [(latest[key][2], first[key], admitted[key]) for key in latest if key in admitted]
-
-
-async def _extend(db: Connection, versions: list[_Told]) -> set[str]:
-    """A live row is heard when it is read, and a row of the past at its own time."""
-    times: dict[str, list[datetime]] = defaultdict(list)
-    heard: dict[str, tuple[datetime, bool]] = {}
-    for told in versions:
-        if own := [time for time in told.times if time]:
-            when = (told.event.received_at, True) if told.event.live else (max(own), False)
-            heard[told.owner] = max(when, heard.get(told.owner, when))
-            # An execution's own times can be corrected, so they are read from its table.
-            if not isinstance(told.fact, Execution):
-                times[told.owner] += own
-    if heard:
-        spans = (
-            (owner, min(times[owner], default=None), max(times[owner], default=None), *when)
-            for owner, when in heard.items()
+        if event.kind == Kind.ROW:
+            try:
+                changes.versions.append(read_row_version(event, profiles.in_force(event.live)))
+            except Unreadable as error:
+                decoded.reject(event, str(error))
+    if not changes.versions:
+        return changes
+    latest: dict[type, list[Any]] = defaultdict(list)
+    for version, first in await _save_versions(db, changes.versions):
+        latest[type(version.content)].append(version.content)
+        changes.mentions |= dict.fromkeys(
+            version.mentions, Origin(version.event.position, version.event.live)
         )
-        await db.execute(_EXTEND, *columns(spans))
-    return set(heard)
+        if first and isinstance(first.content, FileRow):
+            changes.new_files[first.content.key] = first.event.position
+        elif first and isinstance(first.content, Message):
+            add_copy(first, profiles.in_force(first.event.live), decoded)
+    decoded.messages.sort(key=lambda message: message.position)
 
-
-async def _upsert(db: Connection, table: str, facts: list[Any]) -> None:
-    if not facts:
-        return
-    key, *rest = facts[0]._fields
-    listed = ", ".join(rest)
-    await db.execute(
-        f"insert into {table} ({key}, {listed}) "
-        f"select {key}, {listed} from jsonb_populate_recordset(null::{table}, $1) "
-        f"on conflict ({key}) do update set ({listed}) = ({', '.join(f'excluded.{name}' for name in rest)})",
-        list({fact[0]: fact._asdict() for fact in facts}.values()),
+    await extend_periods(db, changes.versions)
+    await _DELETE_MENTIONS.run(
+        db, batch=[each for each in changes.mentions if each.kind == MentionKind.MONITOR]
     )
+    changes.executions = await _save_executions(db, latest[Execution])
+    await _SAVE_OUTCOMES.run(db, batch=_outcomes(changes.versions))
+    await _SAVE_FILES.run(db, batch=latest[FileRow])
+    await _SAVE_LOG_LINES.run(db, batch=latest[LogLine])
+    await _SAVE_TASKS.run(db, batch={task.task_id: task for task in latest[Task]}.values())
+    await replace(db, tables.jobs, {job.job_id: job for job in latest[Job]}.values())
+    changes.sessions = await save_monitor_sessions(db, latest[AgentSession])
+    changes.episodes_with_new_logs = set(await _EPISODES_OF_LOG_LINES.column(db, batch=latest[LogLine]))
+    return changes
+
+
+async def _save_versions(
+    db: Connection, versions: list[RowVersion]
+) -> list[tuple[RowVersion, RowVersion | None]]:
+    """For each row that has a later version than the stored one: that version, and for a new row, its first."""
+    read = [(_as_external_row(version), version) for version in versions]
+    stored = await _STORED_VERSIONS.objects(db, _ExternalRow, values=[row.key for row, _ in read])
+    best = {row.key: row for row in stored}
+    first: dict[bytes, RowVersion] = {}
+    latest: dict[bytes, RowVersion] = {}
+    for row, version in read:
+        if row.key not in best:
+            first[row.key] = version
+        if row.key not in best or row.is_later_than(best[row.key]):
+            best[row.key], latest[row.key] = row, version
+    await copy(db, tables.row_versions, [row for row, _ in read])
+    await _SAVE_VERSIONS.run(db, batch=[best[key] for key in latest])
+    return [(version, first.get(key)) for key, version in latest.items()]
+
+
+def _as_external_row(version: RowVersion) -> _ExternalRow:
+    event = version.event
+    owner_kind, owner_id = version.owner or (None, None)
+    return _ExternalRow(
+        version.row.identity(), digest_of(event.body), event.received_at, event.position, owner_kind, owner_id
+    )
+
+
+async def _save_executions(db: Connection, executions: list[Execution]) -> set[str]:
+    """Each keeps the episode that it had. Returns their keys."""
+    by_key = {each.execution_key: each for each in executions}
+    if by_key:
+        for old in await _DELETE_EXECUTIONS.objects(db, Execution, values=list(by_key)):
+            by_key[old.execution_key] = by_key[old.execution_key]._replace(episode_id=old.episode_id)
+        await copy(db, tables.executions, by_key.values())
+    return set(by_key)
+
+
+def _outcomes(versions: list[RowVersion]) -> list[_Outcome]:
+    """Each with the first time at which it was read."""
+    seen = [
+        _Outcome(each.content.execution_key, each.content.outcome, each.event.received_at)
+        for each in versions
+        if isinstance(each.content, Execution) and each.content.outcome
+    ]
+    return list({(each.execution_key, each.outcome): each for each in sorted(seen, reverse=True)}.values())

@@ -1,145 +1,156 @@
-"""Puts messages in their episodes, and moves stored ones when a run or a restart becomes known."""
+"""Keeps the episode ranges, assigns messages by them, and moves stored messages when a range changes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
 
+from sqlalchemy import and_, literal_column, or_
+
+from episoded.episodes import tables
 from episoded.episodes.decoding.messages import Message
-from episoded.episodes.lifecycle.ranges import Mark, Tenure, Tenures, execution_tenures, run_tenures
+from episoded.episodes.lifecycle.mentions import EpisodeNames, Origin, name_episodes
+from episoded.episodes.lifecycle.ranges import (
+    EpisodeRange,
+    EpisodeRanges,
+    Mention,
+    MentionKind,
+    execution_ranges,
+    run_ranges,
+)
 from episoded.episodes.profiles import Profiles
-from episoded.store.database import Connection, columns
+from episoded.store.database import Connection
+from episoded.store.sql.derived import copy, take_new, update, upsert
+from episoded.store.sql.statements import Statement
 
-_SAVE_MARKS = """
-insert into marks select * from unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::timestamptz[])
-on conflict (execution_id, namespace, run_id, start) do update set at = excluded.at
-where excluded.at < marks.at or (marks.start > 0 and excluded.at <> marks.at)
-returning execution_id
-"""
-_RUNS_OF = "select distinct run_id from marks where execution_id = any($1::text[]) and run_id <> ''"
-_MARKS_AROUND = """
-select * from marks
-where execution_id = any($1::text[] || array(select execution_id from marks where run_id = any($2::text[])))
-"""
-_NAMED = "execution_id = any($1::text[]) or (execution_id = '' and run_id = any($2::text[]))"
-_SAVE_TENURES = """
-insert into tenures select * from unnest($1::text[], $2::text[], $3::text[], $4::timestamptz[], $5::text[])
-"""
-_SAVE_EPISODES = """
-with gone as (
-    delete from episodes where execution_id = any($2::text[]) and episode_id <> all($1::text[])
-), saved as (
-    insert into episodes (episode_id, execution_id, profile, workflow, namespace, run_id)
-    select * from unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[])
-    on conflict (episode_id) do update set namespace = excluded.namespace, run_id = excluded.run_id
+_MOVED_AT_ONCE = 5_000
+# A first mention can only become earlier. A start message's time changes when a better delivery of it arrives.
+_SAVE_MENTIONS = upsert(
+    tables.execution_mentions,
+    where=lambda stored, new: or_(
+        new.at < stored.at, and_(stored.kind == literal_column(f"'{MentionKind.START}'"), new.at != stored.at)
+    ),
+    returning=["execution_id"],
 )
-select exists (select from executions where execution_id = any($2::text[]))
-    or exists (select from claims where execution_id = any($2::text[]) or run_id = any($7::text[]))
-"""
-_MOVE = """
-with candidates as materialized (
-    select position, episode_id as was, episode_of(execution_id, namespace, run_id, sent_at) as becomes
-    from messages where episode_id = any($1::text[]) or (episode_id is null and run_id = any($2::text[]))
+_RUNS_OF = Statement(
+    "select distinct run_id from execution_mentions where execution_id = any(:executions) and run_id <> ''"
 )
-update messages m set episode_id = becomes from candidates c
-where m.position = c.position and was is distinct from becomes
-returning m.position, was
-"""
+_RELATED_MENTIONS = Statement("""
+select * from execution_mentions where execution_id = any(
+    cast(:executions as text[]) || array(select execution_id from execution_mentions where run_id = any(:runs)))
+""")
+_OF_NAMES = "execution_id = any(:executions) or (execution_id = '' and run_id = any(:runs))"
+_LOAD_RANGES = Statement(f"select * from episode_ranges where {_OF_NAMES}")
+_DELETE_RANGES = Statement(f"delete from episode_ranges where {_OF_NAMES} returning *")
+_DELETE_OTHER_EPISODES = Statement(
+    "delete from episodes where execution_id = any(:executions) and episode_id <> all(:kept)"
+)
+_SAVE_EPISODES = upsert(
+    tables.episodes, EpisodeNames._fields, merge={"namespace": take_new, "run_id": take_new}
+)
+_MAY_MOVE = Statement("""
+select position, episode_id, execution_id, namespace, run_id, sent_at from messages
+where (episode_id = any(:episodes) or (episode_id is null and run_id = any(:runs))) and sent_at >= :since
+""")
+_MOVE = update(tables.messages, ["episode_id"])
+
+
+@dataclass(slots=True)
+class _StoredMessage:
+    position: int
+    episode_id: str | None
+    execution_id: str | None
+    namespace: str | None
+    run_id: str | None
+    sent_at: datetime
 
 
 @dataclass
-class Placed:
-    moved: list[int] = field(default_factory=list)
-    """Stored messages that changed their episode."""
-    left: set[str] = field(default_factory=set)
-    """The episodes that they left."""
-    named: set[str] = field(default_factory=set)
-    """Episodes that were made or described anew."""
+class RangeChanges:
     executions: set[str] = field(default_factory=set)
-    """The execution ids whose meaning may have changed, if any stored row or task depends on it."""
+    """The execution ids that have a new or changed mention."""
+    known_executions: set[str] = field(default_factory=set)
+    """Those of them that had an episode before."""
     runs: set[str] = field(default_factory=set)
+    """The runs that they name."""
+    episodes: set[str] = field(default_factory=set)
+    """Their episodes, each of which was made or named again."""
+    moved_messages: set[int] = field(default_factory=set)
+    """Stored messages that changed their episode."""
+    shrunk_episodes: set[str] = field(default_factory=set)
+    """The episodes that those messages left."""
 
 
-def split_starts(messages: list[Message], profiles: Profiles) -> tuple[list[Message], list[Message]]:
-    """The messages that start an execution, and the others."""
-    types = [set(profiles.in_force(live).profile.episodes.starts) for live in (False, True)]
-    split: tuple[list[Message], list[Message]] = [], []
-    for message in messages:
-        split[not (message.msg_type in types[message.live] and message.execution_id)].append(message)
-    return split
+class Names(NamedTuple):
+    """The names by which something is assigned to an episode."""
+
+    execution_id: str | None
+    run_id: str | None
 
 
-def marks_of(starts: Collection[Message], others: Collection[Message]) -> dict[Mark, bool]:
-    """Each mark, and whether it came from a live source."""
-    first = {(*_names(message), message.position): message for message in starts}
-    for message in (*starts, *others):
-        if message.execution_id:
-            key = (*_names(message), 0)
-            if message.sent_at < first.setdefault(key, message).sent_at:
-                first[key] = message
-    return {Mark(*key, message.sent_at): message.live for key, message in first.items()}
+async def load_ranges(db: Connection, named: Iterable[Names | Message | _StoredMessage]) -> EpisodeRanges:
+    """The ranges that are needed to assign these."""
+    executions, runs = set(), set()
+    for each in named:
+        if each.execution_id:
+            executions.add(each.execution_id)
+        elif each.run_id:
+            runs.add(each.run_id)
+    if not executions and not runs:
+        return EpisodeRanges(())
+    return EpisodeRanges(await _LOAD_RANGES.objects(db, EpisodeRange, executions=executions, runs=runs))
 
 
-def _names(message: Message) -> tuple[str, str, str]:
-    return message.execution_id or "", message.namespace or "", message.run_id or ""
+async def assign(db: Connection, messages: Collection[Message] | Collection[_StoredMessage]) -> None:
+    """Sets each message's `episode_id`."""
+    episode_of = (await load_ranges(db, messages)).episode_of
+    for each in messages:
+        each.episode_id = episode_of(each.execution_id, each.namespace, each.run_id, each.sent_at)
 
 
-async def note_marks(db: Connection, marks: dict[Mark, bool], profiles: Profiles) -> Placed:
-    earliest = {mark[:4]: mark for mark in sorted(marks, reverse=True)}.values()
-    changed = {row[0] for row in await db.fetch(_SAVE_MARKS, *columns(earliest))} if marks else set()
+async def update_ranges(db: Connection, mentions: dict[Mention, Origin], profiles: Profiles) -> RangeChanges:
+    """Saves the mentions, and works out again the ranges and episodes of every execution that they change."""
+    earliest = {mention.key: mention for mention in sorted(mentions, reverse=True)}
+    changed = set(await _SAVE_MENTIONS.column(db, batch=earliest.values()))
     if not changed:
-        return Placed()
-    runs = {row[0] for row in await db.fetch(_RUNS_OF, changed)}
-    around = [Mark(*row) for row in await db.fetch(_MARKS_AROUND, changed, runs)]
-    by_execution = execution_tenures(around)
-    executions = Tenures(by_execution)
-    tenures = [tenure for tenure in by_execution if tenure.execution_id in changed]
-    live = {mark.execution_id: is_live for mark, is_live in reversed(marks.items())}
-    described = _describe(tenures, around, executions, live, profiles)
-    relied_on = await db.fetchval(_SAVE_EPISODES, *columns(described), runs)
-    named = {tenure.episode_id for tenure in tenures}
+        return RangeChanges()
+    runs = set(await _RUNS_OF.column(db, executions=changed))
+    related = await _RELATED_MENTIONS.objects(db, Mention, executions=changed, runs=runs)
+    before = set(await _DELETE_RANGES.objects(db, EpisodeRange, executions=changed, runs=runs))
 
-    tenures += run_tenures(around, runs, executions)
-    before = {
-        Tenure(*row)
-        for row in await db.fetch(f"delete from tenures where {_NAMED} returning *", changed, runs)
+    of_related = execution_ranges(related)
+    executions = EpisodeRanges(of_related)
+    of_changed = [each for each in of_related if each.execution_id in changed]
+    after = {*of_changed, *run_ranges(related, runs, executions)}
+    readers = {
+        each.execution_id: profiles.in_force(origin.live) for each, origin in reversed(mentions.items())
     }
-    await db.execute(_SAVE_TENURES, *columns(tenures))
-    altered = {tenure[:3] for tenure in before.symmetric_difference(tenures)}
-    shaken = {tenure.episode_id for tenure in before if tenure[:3] in altered}
-    moved = await db.fetch(_MOVE, shaken, runs) if altered else []
-    placed = Placed([row[0] for row in moved], {row[1] for row in moved if row[1]}, named)
-    if relied_on:
-        placed.executions, placed.runs = changed, runs
-    return placed
+    episodes = name_episodes(of_changed, related, executions, readers)
 
-
-def _describe(
-    tenures: list[Tenure], marks: list[Mark], executions: Tenures, live: dict[str, bool], profiles: Profiles
-) -> list[tuple[object, ...]]:
-    """Rows of `episodes`. Each takes the first namespace and the first run that were named in it."""
-    namespaces: dict[str | None, str] = {}
-    runs: dict[str | None, str] = {}
-    for mark in sorted(marks, key=lambda mark: (mark.at, mark)):
-        episode = executions.episode_of(mark.execution_id, None, None, mark.at)
-        namespaces[episode] = namespaces.get(episode) or mark.namespace
-        runs[episode] = runs.get(episode) or mark.run_id
-    rows: dict[str, tuple[object, ...]] = {}
-    for execution, _, _, _, episode in tenures:
-        reader = profiles.in_force(live[execution])
-        named = (namespaces.get(episode) or None, runs.get(episode) or None)
-        campaign = reader.profile.campaign_of(execution)
-        workflow = campaign.workflow if campaign else reader.workflow(execution)
-        rows[episode] = (episode, execution, reader.position, workflow, *named)
-    return list(rows.values())
-
-
-async def place(db: Connection, messages: Collection[Message]) -> None:
-    if not messages:
-        return
-    executions = {message.execution_id for message in messages} - {None}
-    runs = {message.run_id for message in messages if not message.execution_id} - {None}
-    rows = await db.fetch(f"select * from tenures where {_NAMED}", executions, runs)
-    episode_of = Tenures(Tenure(*row) for row in rows).episode_of
-    for message in messages:
-        message.episode_id = episode_of(
-            message.execution_id, message.namespace, message.run_id, message.sent_at
+    await copy(db, tables.episode_ranges, after)
+    known = {each.execution_id for each in before} - {""}
+    changes = RangeChanges(changed, known, runs, {each.episode_id for each in episodes})
+    if known:
+        await _DELETE_OTHER_EPISODES.run(db, executions=known, kept=changes.episodes)
+    await _SAVE_EPISODES.run(db, batch=episodes)
+    if altered := before ^ after:
+        names = {each.name for each in altered}
+        sources = {each.episode_id for each in before if each.name in names}
+        # The first range of a new execution reaches back for ever, but no stored message can name that execution.
+        since = min(
+            (each.since for each in altered if each.run_id or each.execution_id in known), default=None
         )
+        if since:
+            await _move_messages(db, changes, sources, since)
+    return changes
+
+
+async def _move_messages(db: Connection, changes: RangeChanges, sources: set[str], since: datetime) -> None:
+    cursor = await _MAY_MOVE.cursor(db, episodes=sources, runs=changes.runs, since=since)
+    while page := [_StoredMessage(**row) for row in await cursor.fetch(_MOVED_AT_ONCE)]:
+        was_in = {each.position: each.episode_id for each in page}
+        await assign(db, page)
+        moved = [each for each in page if each.episode_id != was_in[each.position]]
+        await _MOVE.run(db, batch=moved)
+        changes.moved_messages.update(each.position for each in moved)
+        changes.shrunk_episodes.update(filter(None, (was_in[each.position] for each in moved)))

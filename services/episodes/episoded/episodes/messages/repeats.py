@@ -1,15 +1,23 @@
-"""Which known message a sighting is of. Equal bodies through one channel are twins, `id` and `id~2`. Pure."""
+"""Decides whether a delivery is a new message or a known one. Pure.
+
+Equal bodies that come through one channel are *repeats*: separate messages, called `id`, `id~2` and so on.
+Equal bodies that come through different channels are deliveries of one message.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from episoded.episodes.decoding.messages import Message, Witness
+from episoded.episodes.decoding.messages import Message, Witness, id_ref
+
+# Two live sources race by milliseconds all day, which is no reason to rewrite a message.
+_CLEARLY_EARLIER = timedelta(seconds=1)
 
 
 @dataclass(slots=True)
-class Known:
-    """A stored message, with its best sighting so far."""
+class KnownMessage:
+    """A stored message, with its best delivery so far."""
 
     message_id: str
     position: int
@@ -18,49 +26,113 @@ class Known:
     received_at: datetime
     digest: bytes | None
     channels: list[str]
-    """Those that have delivered it, the first one first."""
+    """The channels that have delivered it, in order."""
 
 
 @dataclass
-class Twins:
+class Repeats:
     """The messages that have one content."""
 
     first_id: str
     total: int = 0
-    seen: Counter[str] = field(default_factory=Counter)
+    delivered: Counter[str] = field(default_factory=Counter)
     """How many of them each channel has delivered."""
-    recent: list[Known] = field(default_factory=list)
-    """In order: at least all that a sighting at hand may be of."""
-    _passed: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    candidates: list[KnownMessage] = field(default_factory=list)
+    """In order. It holds at least every message that a delivery in this batch may be of."""
+    _ruled_out: Counter[tuple[str, str | None]] = field(default_factory=Counter)
 
-    def numbered(self, number: int) -> str:
+    def id_of(self, number: int) -> str:
         return self.first_id if number == 1 else f"{self.first_id}~{number}"
 
-    def match(self, sighting: Message) -> Known | None:
-        """The first that its channel has not delivered yet.
+    def match(self, delivery: Message) -> KnownMessage | None:
+        """The first message that the delivery's channel has not delivered yet.
 
-        It must lie in the sighting's episode: a body with no stamp recurs exactly when ids are reused.
+        It must lie in the delivery's episode, because a body with no time stamp recurs when ids are reused.
         """
-        # Each update of a receipt may repeat the body, so a receiver's copy is never a twin.
-        repeatable = sighting.witness == Witness.RECEIVER
-        cursor = (sighting.channel, sighting.episode_id)
-        while self._passed[cursor] < len(self.recent):
-            twin = self.recent[self._passed[cursor]]
-            apart = twin.episode_id and sighting.episode_id and twin.episode_id != sighting.episode_id
-            if not apart and (repeatable or sighting.channel not in twin.channels):
-                return twin
-            self._passed[cursor] += 1
+        if delivery.own_ids and self.candidates:
+            return self.candidates[0]
+        # Each update of a receipt may enclose the body again, so a receiver's copy is never a repeat.
+        may_recur = delivery.witness == Witness.RECEIVER
+        search = (delivery.channel, delivery.episode_id)
+        while self._ruled_out[search] < len(self.candidates):
+            known = self.candidates[self._ruled_out[search]]
+            apart = known.episode_id and delivery.episode_id and known.episode_id != delivery.episode_id
+            if not apart and (may_recur or delivery.channel not in known.channels):
+                return known
+            self._ruled_out[search] += 1
         return None
 
-    def add(self, sighting: Message) -> Known:
+    def add(self, delivery: Message) -> KnownMessage:
         self.total += 1
-        own_id = self.numbered(self.total)
-        self.recent.append(
-            Known(own_id, sighting.position, sighting.episode_id, 0, sighting.received_at, None, [])
+        known = KnownMessage(
+            self.id_of(self.total), delivery.position, delivery.episode_id, 0, delivery.received_at, None, []
         )
-        return self.recent[-1]
+        self.candidates.append(known)
+        return known
 
-    def note(self, twin: Known, channel: str) -> None:
-        if channel not in twin.channels:
-            twin.channels.append(channel)
-            self.seen[channel] += 1
+    def count_delivery(self, known: KnownMessage, channel: str) -> None:
+        if channel not in known.channels:
+            known.channels.append(channel)
+            self.delivered[channel] += 1
+
+
+class LaterDelivery(NamedTuple):
+    """A row of `deliveries`."""
+
+    message: int
+    position: int
+    channel: str
+    changes_message: bool
+    """It is a better delivery than the earlier ones, or has other bytes by which receipts may name the message."""
+
+
+class Alias(NamedTuple):
+    ref: bytes
+    message: int
+
+
+@dataclass
+class Identified:
+    """What a batch's deliveries turned out to be."""
+
+    messages: dict[int, Message] = field(default_factory=dict)
+    """By position: new messages, and stored ones that now have a better delivery."""
+    rewritten: set[int] = field(default_factory=set)
+    """The stored ones among them."""
+    later_deliveries: list[LaterDelivery] = field(default_factory=list)
+    aliases: set[Alias] = field(default_factory=set)
+
+    def add(self, delivery: Message, repeats: Repeats | None) -> None:
+        """`repeats` is None for a content that is neither stored nor twice in the batch."""
+        if repeats is None or self._is_best_delivery(delivery, repeats):
+            self.messages[delivery.position] = delivery
+            self.aliases.update(Alias(id_ref(own_id), delivery.position) for own_id in delivery.own_ids)
+
+    def _is_best_delivery(self, delivery: Message, repeats: Repeats) -> bool:
+        """If it is, it takes on the id, position and channel of its message."""
+        earlier = repeats.match(delivery)
+        known = earlier or repeats.add(delivery)
+        repeats.count_delivery(known, delivery.channel)
+        if earlier:
+            is_better = (delivery.witness, delivery.received_at + _CLEARLY_EARLIER) < (
+                earlier.witness,
+                earlier.received_at,
+            )
+            changes_message = is_better or delivery.digest not in (None, earlier.digest)
+            self.later_deliveries.append(
+                LaterDelivery(earlier.position, delivery.position, delivery.channel, changes_message)
+            )
+            if delivery.digest != earlier.digest:
+                self.aliases.update(
+                    Alias(ref, earlier.position) for ref in (delivery.digest, earlier.digest) if ref
+                )
+            if not is_better:
+                return False
+            if earlier.position not in self.messages:
+                self.rewritten.add(earlier.position)
+            delivery.payload = delivery.fields
+        delivery.message_id, delivery.position = known.message_id, known.position
+        delivery.channel = known.channels[0]
+        known.digest = delivery.digest = delivery.digest or known.digest
+        known.witness, known.received_at = delivery.witness, delivery.received_at
+        return True

@@ -1,29 +1,28 @@
 """Keeps the projections up with the log for as long as the daemon runs."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import structlog
 
 from episoded.schemas.errors import InputError
-from episoded.store.database import UNAVAILABLE, Connection, Pool
+from episoded.store.database import UNAVAILABLE, Connection, Pool, is_lock_held
 from episoded.store.listening import keep_listening
-from episoded.store.projector.projector import Checkpoint, Projector
+from episoded.store.projector.checkpoints import Checkpoints
+from episoded.store.projector.projector import Projector
 
 logger = structlog.get_logger()
 _POLL_SECONDS = 2.0
 _PING_SECONDS = 10
-_FOLLOWED = """
-select exists (select from pg_locks where locktype = 'advisory' and objid = 3 and objsubid = 2
-               and classid = hashtext('episoded')::oid
-               and database = (select oid from pg_database where datname = current_database()))
-"""
+# Under steady traffic the trailing projections take in many pages at once, and leave the processor to the others.
+_TRAILING_PAUSE_SECONDS = 0.25
+_LOCK_NUMBER = 3
 
 
 async def is_followed(pool: Pool) -> bool:
     """Whether a daemon is projecting."""
-    return bool(await pool.fetchval(_FOLLOWED))
+    return await is_lock_held(pool, _LOCK_NUMBER)
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
@@ -34,49 +33,84 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
 
 
 class Follower:
-    """Wakes on a notification, and on a timer in case none comes. It stops by being cancelled."""
+    """Three loops that do not wait for each other: the log projections, the trailing ones, and any rebuild."""
 
-    def __init__(self, projector: Projector, url: str, stepped: Callable[[Checkpoint], None]) -> None:
+    def __init__(self, projector: Projector, url: str, stepped: Callable[[Checkpoints], None]) -> None:
         self._projector, self._url, self._stepped = projector, url, stepped
-        self._appended = asyncio.Event()
-        self.fault: str | None = None
+        self._appended, self._projected, self._outdated = (asyncio.Event() for _ in range(3))
+        self._is_outdated = False
+        self._faults: dict[str, str] = {}
+
+    @property
+    def fault(self) -> str | None:
+        """The error of a loop whose last try failed."""
+        return next(iter(self._faults.values()), None)
 
     async def run(self) -> None:
-        listening = asyncio.create_task(
-            keep_listening(self._url, "episoded listener", _PING_SECONDS, self._attend)
-        )
+        """Until cancelled. Raises InputError once a newer episoded has projected the database."""
+        loops = [
+            keep_listening(self._url, "episoded listener", _PING_SECONDS, self._listen),
+            # The timer serves when notifications do not arrive.
+            self._repeat("project", self._project, self._appended, _POLL_SECONDS),
+            self._repeat("run the trailing projections", self._trail, self._projected, None),
+            self._repeat("rebuild", self._rebuild, self._outdated, None),
+        ]
+        tasks = [asyncio.create_task(loop) for loop in loops]
         try:
-            while True:
-                self._appended.clear()
-                if not await self._step():
-                    await wait_for(self._appended, _POLL_SECONDS)
+            await asyncio.gather(*tasks)
         finally:
-            listening.cancel()
+            for task in tasks:
+                task.cancel()
 
-    async def _step(self) -> bool:
-        """Returns whether more is waiting."""
-        try:
-            checkpoint = await self._projector.step()
-        except InputError:
-            raise
-        except Exception as error:
-            # Whatever it was, capture must go on: the log keeps everything until the projector is mended.
-            fault = f"{type(error).__name__}: {error}"
-            if fault != self.fault:
-                logger.error(
-                    "cannot project; retrying", cause=fault, exc_info=not isinstance(error, UNAVAILABLE)
-                )
-            self.fault = fault
-            await asyncio.sleep(0.5)
+    async def _project(self) -> bool:
+        checkpoints = await self._projector.step()
+        self._stepped(checkpoints)
+        self._is_outdated = self._projector.needs_rebuild(checkpoints)
+        if self._is_outdated:
+            self._outdated.set()
+        if self._projector.is_trailing_behind(checkpoints):
+            self._projected.set()
+        return checkpoints.position < checkpoints.head and await self._projector.can_project(checkpoints)
+
+    async def _trail(self) -> bool:
+        if await self._projector.step_trailing():
             return True
-        if self.fault:
-            logger.info("projecting again")
-        self.fault = None
-        self._stepped(checkpoint)
-        return checkpoint.position < checkpoint.head
+        await asyncio.sleep(_TRAILING_PAUSE_SECONDS)
+        return False
 
-    async def _attend(self, connection: Connection) -> None:
+    async def _rebuild(self) -> bool:
+        if self._is_outdated:
+            await self._projector.rebuild(only_if_needed=True)
+            self._appended.set()
+        return False
+
+    async def _repeat(
+        self, name: str, step: Callable[[], Awaitable[bool]], wake: asyncio.Event, poll_seconds: float | None
+    ) -> None:
+        """`step` returns whether more work is waiting."""
+        while True:
+            wake.clear()
+            try:
+                more = await step()
+            except InputError:
+                raise
+            except Exception as error:
+                # Whatever it was, capture must go on: the log keeps everything until the fault is fixed.
+                fault = f"{type(error).__name__}: {error}"
+                if fault != self._faults.get(name):
+                    logger.error(
+                        f"cannot {name}; retrying", cause=fault, exc_info=not isinstance(error, UNAVAILABLE)
+                    )
+                self._faults[name] = fault
+                await asyncio.sleep(0.5)
+                continue
+            if self._faults.pop(name, None) and not self._faults:
+                logger.info("projecting again")
+            if not more:
+                await wait_for(wake, poll_seconds)
+
+    async def _listen(self, connection: Connection) -> None:
         await connection.add_listener("episoded_log", lambda *_: self._appended.set())
-        await connection.execute("select pg_advisory_lock_shared(hashtext('episoded'), 3)")
+        await connection.execute(f"select pg_advisory_lock_shared(hashtext('episoded'), {_LOCK_NUMBER})")
         while await connection.fetchval("select true"):
             await asyncio.sleep(_PING_SECONDS)

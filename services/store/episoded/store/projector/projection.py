@@ -1,44 +1,39 @@
 """What the projector asks of the parts that interpret the log."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Protocol, TypeVar, cast, runtime_checkable
+from importlib.resources.abc import Traversable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from sqlalchemy import MetaData
 
 from episoded.store.database import Connection
-from episoded.store.events import Event, Kind
-
-T = TypeVar("T")
-# Time passes and profiles change only at the end of a batch, so a rebuild meets them in the same state.
-_LAST_IN_BATCH = frozenset({Kind.WATERMARK, Kind.SETTLE, Kind.SOURCES, Kind.PROFILE})
-
-
-@dataclass
-class Batch:
-    events: list[Event]
-    replaying: bool = False
-    """True during a rebuild, which must tell nobody anything."""
-    _results: dict[type, Any] = field(default_factory=dict)
-
-    def leave(self, result: object) -> None:
-        """For the projections that run after this one."""
-        self._results[type(result)] = result
-
-    def take(self, kind: type[T]) -> T:
-        return cast(T, self._results[kind])
+from episoded.store.events import Event
+from episoded.store.projector.batches import Batch
 
 
 class Projection(Protocol):
-    """A function of the log. It reads no clock, and keeps its state in the tables of `episoded_state`."""
+    """Tables that are a function of the log. A projection reads no clock, and names its tables with no schema."""
 
+    name: str
     version: int
-    """Raise it when the same log would give other rows: stores then rebuild themselves."""
+    """Raise it when its tables or views change, or the same log would give other rows. Stores then rebuild."""
+    tables: MetaData
+    views: Traversable
+    """A folder with `private.sql`, which runs once the tables exist, and public views in `public/*.sql`."""
+
+
+class LogProjection(Projection, Protocol):
+    """Reads the log. All projections of this kind take each batch in turn, in one transaction."""
 
     async def start_over(self, db: Connection) -> None:
-        """Called on empty tables, before a replay."""
+        """Called on empty tables, before the first batch."""
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
-        """Returns the next instant for which it needs a watermark."""
+        """Returns the next instant for which it needs a watermark.
+
+        The batch may be rolled back and given again in pieces, so all state must be in the tables.
+        """
 
 
 @runtime_checkable
@@ -47,9 +42,28 @@ class Prepares(Protocol):
         """May do pure work on the batches that are likely to come next. It must yield every few milliseconds."""
 
 
-def cut_into_batches(events: list[Event], replaying: bool) -> Iterator[Batch]:
-    start = 0
-    for end, event in enumerate(events, start=1):
-        if event.kind in _LAST_IN_BATCH or end == len(events):
-            yield Batch(events[start:end], replaying)
-            start = end
+class Step(NamedTuple):
+    due_at: datetime | None
+    """The next instant for which the projection needs a watermark."""
+    unfinished: bool
+
+
+class TrailingProjection(Projection, Protocol):
+    """Reads what the log projections wrote, in transactions of its own, so that it cannot delay an alert."""
+
+    async def advance(self, db: Connection, after: int) -> Step:
+        """Takes in what the events past that position changed, and does a bounded share of its work.
+
+        It sees one snapshot of the database, and is called again while it is `unfinished`.
+        """
+
+
+class Projections(NamedTuple):
+    of_the_log: Sequence[LogProjection]
+    trailing: Sequence[TrailingProjection]
+    status_views: Traversable
+    """A script for the views that read the projections' tables, but belong to none of them."""
+
+    @property
+    def all(self) -> list[Projection]:
+        return [*self.of_the_log, *self.trailing]

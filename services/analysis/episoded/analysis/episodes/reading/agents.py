@@ -9,13 +9,14 @@ from asyncpg import Record
 from episoded.analysis.episodes import queries
 from episoded.analysis.episodes.reading.rows import Summaries, fetch_for, fields_of
 from episoded.analysis.episodes.summary import AgentElsewhere, AgentSession, LoggedError, LogLine, Summary
+from episoded.consumption.rules.run_faults import LossCause
 from episoded.store.database import Connection
 
 
 async def read_sessions(db: Connection, summaries: Summaries) -> None:
     active = {
         (row["episode_id"], row["agent"]): AgentSession(**fields_of(row))
-        for row in await db.fetch(queries.ACTORS, list(summaries))
+        for row in await db.fetch(queries.ACTIVE_AGENTS, list(summaries))
     }
     reported: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for row in await db.fetch(queries.AGENT_SESSIONS, list(summaries)):
@@ -30,8 +31,8 @@ async def read_sessions(db: Connection, summaries: Summaries) -> None:
     with_lost_agents = [(episode,) for episode, summary in summaries.items() if summary.has_lost_agents]
     for row in await fetch_for(db, queries.LOST_AGENTS, with_lost_agents):
         session = _session_at(by_agent[row["episode_id"], row["agent"]], row["lost_at"])
-        if session.exit_evidence != "announced" or row["lost_how"] != "stopped sending heartbeats":
-            session.lost_at, session.lost_how = row["lost_at"], row["lost_how"]
+        if session.exit_evidence != "announced" or row["cause"] != LossCause.SILENCE:
+            session.lost_at, session.lost_how = row["lost_at"], row["description"]
 
     faulty = [(episode,) for episode, summary in summaries.items() if summary.has_faults]
     for row in await fetch_for(db, queries.NEWEST_CONSUMED, faulty):

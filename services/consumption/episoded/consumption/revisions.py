@@ -1,0 +1,85 @@
+"""Finds the events of a merged batch that may have taken back a fault. Pure.
+
+`episodes/revisions.py` finds those that revise messages, episodes and sessions. These revise evidence.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from episoded.consumption.alerts.run_faults import RunFaultChanges
+from episoded.consumption.rules.alerts import Alert
+from episoded.consumption.rules.evidence import is_from_consumer
+from episoded.consumption.rules.run_faults import loss_signs
+from episoded.consumption.verdicts.participants import ParticipantChange
+from episoded.consumption.verdicts.storage import MatchedObligation, VerdictChanges
+from episoded.episodes.agents.reports import agent_of
+from episoded.episodes.agents.session import SessionWitness
+from episoded.episodes.changes import Changes
+from episoded.episodes.revisions import Timeline
+
+
+def find_revisions(
+    timeline: Timeline,
+    batch: Changes,
+    participants: Mapping[str, ParticipantChange],
+    verdicts: VerdictChanges,
+    runs: RunFaultChanges,
+    alerts_of_new_members: Iterable[Alert],
+) -> Iterator[int | None]:
+    """The alerts are those, from before the batch, of the episodes whose members changed."""
+    if (
+        verdicts.withdrawn_faults
+        or runs.any_withdrawn
+        or any(not each.resolved_at for each in alerts_of_new_members)
+    ):
+        yield None
+    yield from (position for position in verdicts.drop_reports if position >= batch.first_position)
+    yield from _late_evidence(timeline, verdicts.matched, batch.rows.new_files)
+    yield from _late_participants(timeline, batch, participants, verdicts)
+    yield from _excuses_for_lost_agents(batch, runs)
+
+
+def _late_evidence(
+    timeline: Timeline, matched: Iterable[MatchedObligation], file_positions: Mapping[bytes, int]
+) -> Iterator[int]:
+    """The first evidence of an obligation, where a watermark before it had passed the deadline, or its own time."""
+    for obligation, receipts, follow_up in matched:
+        positions = [each.position for each in receipts if is_from_consumer(each, obligation)]
+        if follow_up:
+            positions.append(follow_up.message or file_positions.get(follow_up.file or b"", 0))
+        if obligation.progress_at and timeline.contains(position := min(positions)):
+            horizon = timeline.horizon_before(position)
+            if horizon >= obligation.earliest_deadline or horizon > obligation.progress_at:
+                yield position
+
+
+def _late_participants(
+    timeline: Timeline,
+    batch: Changes,
+    participants: Mapping[str, ParticipantChange],
+    verdicts: VerdictChanges,
+) -> Iterator[None]:
+    """An agent that records nothing makes `unconsumed` verdicts `unknown`. A declared kind changes obligations."""
+    for before, after in participants.values():
+        if before.kinds and before.declared != after.declared:
+            yield None
+    for message in batch.new_messages:
+        episode = message.episode_id or ""
+        unknown_at = verdicts.first_unknown_at.get(episode)
+        if unknown_at and episode in participants and timeline.horizon_before(message.position) >= unknown_at:
+            yield None
+
+
+def _excuses_for_lost_agents(batch: Changes, runs: RunFaultChanges) -> Iterator[int]:
+    """A loss stops counting if the run turns out to have ended first, or if the agent was only busy."""
+    suspects = {
+        episode: [each.session for each in sessions if any(loss_signs(each.session))]
+        for episode, sessions in runs.ended_sessions.items()
+    }
+    busy = {each.agent for own in suspects.values() for each in own if each.witness == SessionWitness.MONITOR}
+    for message in batch.new_messages:
+        if message.episode_id and suspects.get(message.episode_id):
+            rules = batch.totals.before[message.episode_id].reader.profile.episodes
+            if message.msg_type in (*rules.ends, *rules.pauses, *rules.resumes) or message.sender in busy:
+                yield message.position
+    if busy:
+        yield from (event.position for record, event in batch.records if agent_of(record)[0] in busy)

@@ -1,0 +1,71 @@
+"""When an alert opens, grows and resolves."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class AlertKind(StrEnum):
+    UNCONSUMED = "unconsumed"
+    UNEXPECTED = "unexpected"
+    FAILED = "failed"
+    AGENT_LOST = "agent_lost"
+    RUN_STALLED = "run_stalled"
+    RUN_FAILED = "run_failed"
+
+
+class Alert(NamedTuple):
+    """A row of `alerts`."""
+
+    alert_id: str
+    episode_id: str
+    namespace: str | None
+    kind: str
+    msg_type: str | None
+    consumer: str | None
+    message_count: int
+    fault_count: int
+    live: bool
+    raised_at: datetime
+    resolved_at: datetime | None = None
+    renewed_position: int = 0
+
+
+class Notice(NamedTuple):
+    """A row of `notices`."""
+
+    position: int
+    alert_id: str
+    change: str
+
+
+class AlertChanges(NamedTuple):
+    alerts: list[Alert]
+    notices: list[Notice]
+    """Only for live alerts: an import wakes nobody."""
+
+
+def update_alerts(
+    stored: Iterable[Alert], counted: Iterable[Alert], at: datetime, position: int
+) -> AlertChanges:
+    """For some episodes at a watermark: `counted` has one alert for each group of faults that exists now."""
+    before = {alert.alert_id: alert for alert in stored}
+    changes = AlertChanges([], [])
+    for alert in counted:
+        old = before.pop(alert.alert_id, None)
+        if old:
+            # An acknowledgement covers a number of messages. Agents are not counted that way, so one more ends it.
+            lost_another_agent = alert.message_count == 0 and alert.fault_count > old.fault_count
+            renewed = old.resolved_at is not None or lost_another_agent
+            alert = alert._replace(renewed_position=position if renewed else old.renewed_position)
+        if alert != old:
+            changes.alerts.append(alert)
+        if alert.live and (old is None or old.resolved_at):
+            changes.notices.append(Notice(position, alert.alert_id, "opened"))
+    for old in before.values():
+        if old.resolved_at is None:
+            changes.alerts.append(old._replace(resolved_at=max(at, old.raised_at)))
+            if old.live:
+                changes.notices.append(Notice(position, old.alert_id, "resolved"))
+    return changes

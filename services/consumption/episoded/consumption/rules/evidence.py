@@ -1,0 +1,92 @@
+"""What counts as evidence that a message was consumed."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from episoded.consumption.rules.obligations import EvidenceKind, Obligation
+from episoded.schemas.profile import ANY
+
+
+class Receipt(NamedTuple):
+    agent: str
+    kind: str
+    """Of the agent."""
+    outcome: str
+    first_received_at: datetime
+    received_at: datetime
+    """Of the record that gave the outcome."""
+    error: str | None = None
+    position: int = 0
+    """Of its last record."""
+
+
+class FollowUp(NamedTuple):
+    """Either a message or a file row."""
+
+    received_at: datetime
+    message: int | None = None
+    file: bytes | None = None
+
+
+class Evidence(NamedTuple):
+    """The fields of an obligation that have the same names."""
+
+    evidence: str | None = None
+    evidence_at: datetime | None = None
+    progress_at: datetime | None = None
+    follow_up_message: int | None = None
+    follow_up_file: bytes | None = None
+    failed_by: str | None = None
+    error: str | None = None
+
+    @classmethod
+    def of(cls, obligation: Obligation) -> "Evidence":
+        return cls._make(getattr(obligation, name) for name in cls._fields)
+
+    def put_in(self, obligation: Obligation) -> None:
+        for name, value in zip(self._fields, self, strict=True):
+            setattr(obligation, name, value)
+
+
+NO_EVIDENCE = Evidence()
+
+
+def is_from_consumer(receipt: Receipt, obligation: Obligation) -> bool:
+    """Where anyone may consume a message, its own sender does not count."""
+    return receipt.kind == obligation.consumer or (
+        obligation.consumer == ANY and receipt.agent != obligation.sender
+    )
+
+
+def match_evidence(
+    obligation: Obligation, receipts: Iterable[Receipt], follow_up: FollowUp | None
+) -> Evidence:
+    """The earliest success counts. A failure counts only while there is no success.
+
+    Where a follow-up is declared, a receipt must say `handled`: that the message was received is not enough.
+    """
+    successes, failures = [], []
+    for receipt in receipts:
+        if not is_from_consumer(receipt, obligation):
+            continue
+        if receipt.outcome == "failed":
+            failures.append((receipt.received_at, receipt.agent, receipt.error or "no error text"))
+        elif obligation.follow_up_type is None:
+            successes.append(receipt.first_received_at)
+        elif receipt.outcome == "handled":
+            successes.append(receipt.received_at)
+    kind, at = (EvidenceKind.RECEIPT, min(successes)) if successes else (None, None)
+    if follow_up:
+        if at is None or follow_up.received_at <= at:
+            kind, at = (
+                EvidenceKind.FILE_ROW if follow_up.file else EvidenceKind.FOLLOW_UP,
+                follow_up.received_at,
+            )
+        return Evidence(kind, at, at, follow_up.message, follow_up.file)
+    if at:
+        return Evidence(kind, at, at)
+    if failures:
+        failed_at, agent, error = min(failures)
+        return Evidence(progress_at=failed_at, failed_by=agent, error=error)
+    return NO_EVIDENCE

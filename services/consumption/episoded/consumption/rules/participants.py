@@ -1,0 +1,48 @@
+"""Who takes part in an episode, as far as verdicts depend on it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from episoded.schemas.profile import ANY
+
+
+class Member(NamedTuple):
+    agent: str
+    kind: str
+    declared_kind: str | None
+    records: bool
+
+
+@dataclass
+class Participants:
+    """A row of `participant_kinds`."""
+
+    episode_id: str = ""
+    silent: dict[str, list[str]] = field(default_factory=dict)
+    """For each kind that takes part, up to two agents that record nothing: one may be a message's own sender."""
+    declared: dict[str, str] = field(default_factory=dict)
+    """The kinds that agents gave themselves."""
+
+    @classmethod
+    def of(cls, episode_id: str, members: Iterable[Member]) -> "Participants":
+        participants = cls(episode_id)
+        for member in sorted(members, key=lambda member: member.agent):
+            silent = participants.silent.setdefault(member.kind, [])
+            if not member.records and len(silent) < 2:
+                silent.append(member.agent)
+            if member.declared_kind:
+                participants.declared[member.agent] = member.declared_kind
+        return participants
+
+    @property
+    def kinds(self) -> set[str]:
+        return set(self.silent)
+
+    def include(self, consumer: str) -> bool:
+        return consumer == ANY or consumer in self.silent
+
+    def silent_agent(self, consumer: str, sender: str | None) -> str | None:
+        """An agent that may have consumed the sender's message without our knowing."""
+        kinds = sorted(self.silent) if consumer == ANY else [consumer]
+        return next((agent for kind in kinds for agent in self.silent.get(kind, ()) if agent != sender), None)

@@ -1,0 +1,149 @@
+"""The verdict on an obligation. Never accuse without evidence, and never reassure without it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from episoded.capture.databases.rows import MONITOR
+from episoded.capture.parsing.times import BEGINNING
+from episoded.consumption.rules.obligations import Obligation, Verdict, WaitingFor
+from episoded.consumption.rules.participants import Participants
+from episoded.episodes.gaps.coverage import Gap, hiding
+from episoded.schemas.profile import ANY
+
+
+class Decision(NamedTuple):
+    """The fields of an obligation that have the same names."""
+
+    verdict: Verdict
+    waiting_for: WaitingFor | None = None
+    deadline: datetime | None = None
+    reason: str | None = None
+
+    def put_in(self, obligation: Obligation) -> None:
+        obligation.verdict, obligation.waiting_for = self.verdict, self.waiting_for
+        obligation.deadline, obligation.reason = self.deadline, self.reason
+
+
+class Drop(NamedTuple):
+    """A period in which an agent had to drop records."""
+
+    agent: str
+    kind: str
+    started_at: datetime
+    ended_at: datetime
+
+
+class MonitorCoverage(NamedTuple):
+    """How much of the monitor's evidence on an obligation we have."""
+
+    message_is_a_copy: bool = False
+    """We know the message only from the monitor, so its follow-up may be known only there too."""
+    unread: Sequence[str] | None = None
+    """The kinds of file whose table could not be read. None if the episode's execution was never read."""
+    file_kind: str | None = None
+    """The kind of file row that would be evidence."""
+    polled: bool = False
+    """False after a backfill, which has read all that there will be."""
+    read_through: datetime = BEGINNING
+
+
+@dataclass
+class Coverage:
+    """How far we were able to see whether an obligation was met."""
+
+    deadline: datetime
+    """Stretched by the consumer's backlog."""
+    horizon: datetime
+    gaps: Sequence[Gap] = ()
+    drops: Sequence[Drop] = ()
+    participants: Participants = field(default_factory=Participants)
+    recording_kinds: frozenset[str] = frozenset()
+    """The kinds of agent known to send records in its namespace. Needed only for a message in no episode."""
+    monitor: MonitorCoverage = field(default_factory=MonitorCoverage)
+
+
+_CONSUMED = Decision(Verdict.CONSUMED)
+_PENDING = Decision(Verdict.PENDING, WaitingFor.DEADLINE)
+# Evidence that came after the earliest deadline may have waited in a backlog. It counts as timely until a
+# watermark has worked out the real deadline.
+_CONSUMED_SO_FAR = Decision(Verdict.CONSUMED, WaitingFor.DEADLINE)
+
+
+def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision:
+    """From its evidence. The `coverage` is given once a watermark has passed its earliest deadline."""
+    if obligation.evidence_at:
+        if obligation.evidence_at <= obligation.earliest_deadline:
+            return _CONSUMED
+        if coverage is None:
+            return _CONSUMED_SO_FAR
+        in_time = obligation.evidence_at <= coverage.deadline
+        return Decision(Verdict.CONSUMED if in_time else Verdict.LATE, deadline=coverage.deadline)
+    if obligation.failed_by:
+        return Decision(Verdict.FAILED, reason=f"{obligation.failed_by} failed: {obligation.error}")
+    if coverage is None or coverage.deadline > coverage.horizon:
+        return _PENDING
+
+    needs_file_row = bool(obligation.match_key and not obligation.follow_up_type)
+    needs_monitor = needs_file_row or coverage.monitor.message_is_a_copy
+    doubt = _doubt_on_the_bus(obligation, coverage) or (
+        _doubt_in_the_monitor(coverage) if needs_monitor else None
+    )
+    if doubt:
+        return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=doubt)
+    if needs_monitor and _monitor_is_behind(coverage):
+        return Decision(Verdict.PENDING, WaitingFor.MONITOR, coverage.deadline)
+    reason = _nothing_was_seen(obligation, coverage.deadline)
+    if needs_file_row:
+        reason = f"no matching file row and {reason}"
+    return Decision(Verdict.UNCONSUMED, deadline=coverage.deadline, reason=reason)
+
+
+def _doubt_on_the_bus(obligation: Obligation, coverage: Coverage) -> str | None:
+    """Why evidence on the bus may have gone unseen, or never have been sent."""
+    start, end, consumer = obligation.received_at, coverage.deadline, obligation.consumer
+    needs_receipt = obligation.follow_up_type is None
+    for gap in hiding(coverage.gaps, start, end, live=obligation.live, records_too=needs_receipt):
+        return f"the {gap.source} source was blind before the deadline: {gap.reason}"
+    for drop in coverage.drops:
+        kind = coverage.participants.declared.get(drop.agent, drop.kind)
+        if drop.started_at <= end and drop.ended_at >= start and consumer in (ANY, kind):
+            return f"{drop.agent} had to drop records at that time"
+    if obligation.match_key:
+        return None
+    no_follow_up = (
+        "no follow-up is declared" if needs_receipt else "it lacks a field that ties a follow-up to it"
+    )
+    if silent := coverage.participants.silent_agent(consumer, obligation.sender):
+        return f"{silent} records nothing, and {no_follow_up}"
+    anyone_records = (
+        bool(coverage.recording_kinds) if consumer == ANY else consumer in coverage.recording_kinds
+    )
+    if not obligation.episode_id and not anyone_records:
+        return f"it is in no episode, no such consumer is known to record, and {no_follow_up}"
+    return None
+
+
+def _doubt_in_the_monitor(coverage: Coverage) -> str | None:
+    monitor = coverage.monitor
+    if monitor.unread is None:
+        return "only the monitor's rows could tell, and none of this episode were read"
+    if monitor.file_kind in monitor.unread:
+        return f"the monitor's table of {monitor.file_kind} files could not be read"
+    if _monitor_is_behind(coverage):
+        for gap in coverage.gaps:
+            if gap.source == MONITOR and gap.ended_at is None:
+                return f"the monitor source is blind: {gap.reason}"
+    return None
+
+
+def _monitor_is_behind(coverage: Coverage) -> bool:
+    return coverage.monitor.polled and coverage.monitor.read_through < coverage.deadline
+
+
+def _nothing_was_seen(obligation: Obligation, deadline: datetime) -> str:
+    who = "anyone" if obligation.consumer == ANY else obligation.consumer
+    follow_up = obligation.follow_up_type
+    sought = f"no matching {follow_up} and no receipt of handling" if follow_up else "no receipt"
+    return f"{sought} was seen from {who} in {(deadline - obligation.received_at).total_seconds():.4g} s"

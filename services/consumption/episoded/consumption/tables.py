@@ -1,0 +1,236 @@
+"""The tables of the `consumption` projection, and those of the notifier.
+
+Here '' stands for a missing episode or namespace, so that equality and indexes work.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Identity,
+    Integer,
+    Interval,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from episoded.store.sql.declaring import Timestamp, index, key, optional, required
+from episoded.store.tables import DURABLE
+
+TABLES = MetaData()
+OUTPUT = frozenset({
+    "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
+})  # fmt: skip
+"""The tables and private views that the parts above may read."""
+
+participant_kinds = Table(
+    "participant_kinds",
+    TABLES,
+    key("episode_id", Text),
+    required("silent", JSONB, "For each kind that takes part, up to two agents that record nothing."),
+    required("declared", JSONB, "The kinds that agents gave themselves, by agent."),
+    comment="Who took part in each episode when its obligations were last made.",
+)
+
+obligations = Table(
+    "obligations",
+    TABLES,
+    key("message", BigInteger),
+    required("received_at", Timestamp),
+    required("within", Interval),
+    key("expectation", SmallInteger, "Its place among the profile's [[expect]] entries."),
+    required("live", Boolean),
+    required("episode_id", Text),
+    required("namespace", Text),
+    optional("msg_type", Text),
+    optional("sender", Text),
+    required("consumer", Text),
+    optional("follow_up_type", Text),
+    optional("match_key", LargeBinary, "A hash of the fields that a follow-up must have."),
+    optional("not_before", Timestamp, "Where no fields tie a follow-up to it: the earliest time of one."),
+    optional("evidence", Text, "receipt, follow_up or file_row: what first showed that it was consumed."),
+    optional("evidence_at", Timestamp),
+    optional("progress_at", Timestamp, "When the consumer was done with it, or failed on it."),
+    optional("follow_up_message", BigInteger, "Its first follow-up, where that is a message."),
+    optional("follow_up_file", LargeBinary, "Its first follow-up, where that is a file row."),
+    optional("failed_by", Text, "The agent that failed on it first, unless some agent succeeded."),
+    optional("error", Text),
+    required("verdict", Text),
+    optional("waiting_for", Text, "deadline or monitor: what may still change the verdict."),
+    optional("deadline", Timestamp, "Only where the verdict depended on it."),
+    optional("reason", Text, "Null for `consumed`, `late` and `pending`, for which the view words it."),
+    index("obligations_by_match_key", "match_key", "episode_id", where="match_key is not null"),
+    index("obligations_by_progress", "namespace", "consumer", "progress_at", where="progress_at is not null"),
+    index(
+        "obligations_in_queues",
+        *("namespace", "consumer", "within", "live", "received_at"),
+        where="waiting_for = 'deadline'",
+    ),
+    index("obligations_waiting_for_monitor", "deadline", where="waiting_for = 'monitor'"),
+    index("obligations_by_deadline", "deadline", where="deadline is not null"),
+    index(
+        "obligations_not_met", "episode_id", "verdict", where="verdict in ('unconsumed', 'failed', 'unknown')"
+    ),
+    index("obligations_met_slowly", "episode_id", where="evidence_at - received_at > within"),
+    comment="One message and one expectation that applies to it, with the evidence and the verdict.",
+)
+
+follow_ups = Table(
+    "follow_ups",
+    TABLES,
+    required("received_at", Timestamp),
+    optional("message", BigInteger, "Null for a file row."),
+    optional("file", LargeBinary, "The key of the file row; null for a message."),
+    required("match_key", LargeBinary),
+    required("episode_id", Text),
+    optional("namespace", Text),
+    optional("consumer", Text, "The kind of agent whose progress it shows, if any."),
+    index("follow_ups_by_message", "message", where="message is not null"),
+    index("follow_ups_by_file", "file", where="file is not null"),
+    index("follow_ups_by_time", "received_at", where="consumer is not null"),
+    index("follow_ups_by_match_key", "match_key", "episode_id", "received_at"),
+    comment="Messages and file rows that would serve as a follow-up, whether or not the original is known yet.",
+)
+
+deadline_queues = Table(
+    "deadline_queues",
+    TABLES,
+    key("namespace", Text),
+    key("consumer", Text),
+    key("within", Interval),
+    key("live", Boolean),
+    required("due_at", Timestamp, "No deadline in the queue is earlier."),
+    comment="Groups of obligations that wait for their deadlines, which fall in the order of their messages.",
+)
+
+unexpected_consumptions = Table(
+    "unexpected_consumptions",
+    TABLES,
+    key("message", BigInteger),
+    key("consumer", Text),
+    required("episode_id", Text),
+    required("namespace", Text),
+    optional("msg_type", Text),
+    required("agent", Text),
+    required("received_at", Timestamp),
+    required("live", Boolean),
+    index("unexpected_consumptions_by_episode", "episode_id"),
+    comment="An agent acted on a message, although no expectation allows its kind to.",
+)
+
+run_faults = Table(
+    "run_faults",
+    TABLES,
+    required("episode_id", Text),
+    optional("namespace", Text),
+    required("kind", Text, "agent_lost, run_stalled or run_failed."),
+    required("at", Timestamp),
+    required("live", Boolean),
+    optional("consumer", Text, "The kind of the agent that was lost."),
+    optional("agent", Text),
+    optional("cause", Text, "How it was lost: a `LossCause`."),
+    optional("description", Text, "The same, in words."),
+    index("run_faults_by_episode", "episode_id"),
+    comment="Faults of a run or of one of its agents, rather than of a message.",
+)
+
+dirty_episodes = Table(
+    "dirty_episodes",
+    TABLES,
+    key("episode_id", Text),
+    comment="Episodes whose faults have changed, so that their alerts must be counted at the next watermark.",
+)
+
+alerts = Table(
+    "alerts",
+    TABLES,
+    key("alert_id", Text),
+    required("episode_id", Text),
+    optional("namespace", Text),
+    required("kind", Text),
+    optional("msg_type", Text),
+    optional("consumer", Text),
+    required("message_count", BigInteger),
+    required("fault_count", BigInteger, "The messages or agents at fault."),
+    required("live", Boolean),
+    required("raised_at", Timestamp),
+    optional("resolved_at", Timestamp),
+    required(
+        "renewed_position", BigInteger, "Where it last reopened or lost another agent. Earlier acks lapse."
+    ),
+    index("alerts_by_episode", "episode_id"),
+    comment="The faults of one episode, kind, message type and consumer.",
+)
+
+acks = Table(
+    "acks",
+    TABLES,
+    key("position", BigInteger),
+    required("alert_id", Text),
+    required("at", Timestamp),
+    required("who", Text),
+    required("why", Text),
+    required("message_count", BigInteger, "It holds until more messages than this are at fault."),
+    index("acks_by_alert", "alert_id"),
+    comment="Operators' acknowledgements of alerts.",
+)
+
+mutes = Table(
+    "mutes",
+    TABLES,
+    key("position", BigInteger),
+    optional("namespace", Text),
+    optional("kind", Text),
+    required("at", Timestamp),
+    required("until", Timestamp),
+    required("who", Text),
+    required("why", Text),
+    comment="Operators' mutes. For each namespace and kind, the latest counts.",
+)
+
+episode_changes = Table(
+    "episode_changes",
+    TABLES,
+    key("episode_id", Text),
+    required("position", BigInteger),
+    index("episode_changes_by_position", "position"),
+    comment="The last batch that changed anything about each episode. Trailing projections follow this.",
+)
+
+# What has been sent cannot be worked out from the log, so a rebuild leaves these two alone.
+
+notices = Table(
+    "notices",
+    DURABLE,
+    key("position", BigInteger),
+    key("alert_id", Text),
+    required("change", Text),
+    required("noted_at", Timestamp, default="now()"),
+    optional("routed_at", Timestamp),
+    index("notices_position_idx", "position", where="routed_at is null"),
+    comment="Each opening and resolving of a live alert, with the position of its watermark.",
+)
+
+outbox = Table(
+    "outbox",
+    DURABLE,
+    Column("id", BigInteger, Identity(always=True), primary_key=True),
+    required("destination", Text, "A hash of the URL, which holds secrets."),
+    required("route", Text),
+    required("alert_id", Text),
+    required("change", Text),
+    required("facts", JSONB),
+    required("held", Boolean, "By a mute."),
+    required("queued_at", Timestamp, default="now()"),
+    required("due_at", Timestamp, "The next try; during one, the end of its lease.", default="now()"),
+    required("attempts", Integer, default="0"),
+    optional("error", Text),
+    optional("sent_at", Timestamp),
+    index("outbox_alert_id_destination_id_idx", "alert_id", "destination", "id"),
+    index("outbox_destination_id_idx", "destination", "id", where="sent_at is null"),
+    comment="What each destination has been sent about an alert, and what it is still to be sent.",
+)

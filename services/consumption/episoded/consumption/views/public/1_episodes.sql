@@ -1,0 +1,66 @@
+-- These two views are declared in this part because `open_alerts` and `caused_by` read its tables.
+
+create or replace view episoded.episodes as
+select e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.first_at as started_at,
+       case when e.status not in ('running', 'draining', 'stale') then e.last_at end as ended_at,
+       x.parameters, e.message_count,
+       (select count(*) from alerts a where a.episode_id = e.episode_id and a.resolved_at is null) as open_alerts,
+       e.last_at as last_activity_at, e.end_at as end_announced_at, e.live,
+       x.status as reported_status, x.ended_at as reported_end_at, x.run_state, x.executed_by
+from episodes e
+left join lateral (
+    select * from executions x where x.episode_id = e.episode_id order by x.started_at desc limit 1
+) x on true;
+call episoded_log.describe('episodes', 'One row for each execution of a workflow.', '{
+    "episode_id": "The execution id; id~2 where the id was used again.",
+    "workflow": "The name of the workflow.",
+    "namespace": "The namespace that it ran in.",
+    "run_id": "The run that it owns.",
+    "status": "running, draining, completed, failed, terminated or stale.",
+    "started_at": "The first thing known of it.",
+    "ended_at": "The last thing known of it, once it has ended; null while it runs, drains or is stale.",
+    "parameters": "Its configuration, where the monitor has it.",
+    "message_count": "Its rows in messages.",
+    "open_alerts": "Its open alerts, acknowledged or not.",
+    "last_activity_at": "The last thing known of it so far.",
+    "end_announced_at": "When its end was first announced.",
+    "live": "Whether its latest message came from a live source rather than an import.",
+    "reported_status": "The execution''s status in the monitor; null where that was not read.",
+    "reported_end_at": "The execution''s end in the monitor. Agents and jobs may go on after it.",
+    "run_state": "The run''s phase, state and substate in the monitor.",
+    "executed_by": "Who started it, as the monitor has it."
+}');
+
+create or replace view episoded.messages as
+select m.message_id, m.episode_id, m.namespace, m.run_id, m.msg_type, m.sender,
+       m.destination, m.sent_at, m.fields as payload,
+       coalesce(
+           (select c.message_id from sends s join message_refs r on r.ref = s.cause_ref
+            join messages c on c.position = r.message
+            where s.digest = m.digest
+            order by c.namespace is distinct from m.namespace, abs(extract(epoch from m.sent_at - c.sent_at)) limit 1),
+           (select c.message_id from follow_ups a
+            join obligations o on (o.match_key, o.episode_id) = (a.match_key, a.episode_id)
+            join messages c on c.position = o.message
+            where a.message = m.position and o.message <> a.message and a.received_at >= coalesce(o.not_before, '-infinity')
+            order by c.sent_at > m.sent_at, abs(extract(epoch from m.sent_at - c.sent_at)), c.message_id limit 1)
+       ) as caused_by,
+       m.position, m.received_at, m.execution_id, m.file_name as filename, encode(m.digest, 'hex') as sha256
+from message_payloads m;
+call episoded_log.describe('messages', 'One row for each message, however many sources saw it.', '{
+    "message_id": "Its own id, unique within its namespace; else a hash of its content, with ~2 for a repeat.",
+    "episode_id": "Null while nothing places it.",
+    "namespace": "As it gives it.",
+    "run_id": "As it gives it.",
+    "msg_type": "As it gives it.",
+    "sender": "As it gives it.",
+    "destination": "The topic or queue.",
+    "sent_at": "The sender''s stamp; the broker''s time where that is missing or more than five minutes off.",
+    "payload": "The body. What jsonb cannot hold is repaired; events keeps the bytes.",
+    "caused_by": "The message that it answers, as recorded or as a follow-up.",
+    "position": "Of the event that first brought it. Unique, and the quickest key for joins.",
+    "received_at": "When capture took it. Deadlines run on this.",
+    "execution_id": "As it gives it; often null.",
+    "filename": "The file that it is about.",
+    "sha256": "Of the body''s bytes."
+}');

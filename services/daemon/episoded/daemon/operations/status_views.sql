@@ -1,0 +1,39 @@
+-- The views of `episoded_status` that read the projections' tables. Every rebuild points them at its own.
+
+create or replace view episoded_status.sources as
+select source,
+       case when s.state = 'stopped' or fresh then s.state else 'silent' end as state,
+       case when fresh then s.detail else '' end as detail, case when fresh then s.lag end as lag, s.seen_at,
+       coalesce(fresh and s.incomplete, false) as incomplete
+from episoded_log.source_status s
+full join (select source from source_clocks where awaited and source <> 'past') configured using (source)
+cross join lateral (select s.seen_at > now() - interval '35 seconds') recent (fresh)
+where configured.source is not null or (fresh and s.state <> 'stopped');
+comment on view episoded_status.sources is 'Each live source: connected, down, stopped, or silent (no word from its process).';
+
+create or replace view episoded_status.projector as
+select c.position, head.position as head, greatest(0, head.position - c.position) as lag,
+       coalesce((select greatest(0, extract(epoch from now() - min(received_at)))
+                 from (select source, received_at from episoded_log.events e
+                       where e.position > (select max(position) from checkpoints)
+                       order by e.position limit 1000) waiting
+                 where source not in ('import', 'backfill')), 0)::float8 as lag_seconds,
+       c.due_at, greatest(0, extract(epoch from now() - c.due_at))::float8 as overdue_seconds
+from (select max(position) as position, min(due_at) as due_at from checkpoints) c,
+     (select coalesce(max(position), 0) from episoded_log.events) head (position);
+comment on view episoded_status.projector is 'How far the views are behind the log, and how long a deadline has waited to be judged.';
+
+create or replace view episoded_status.storage as
+select size.bytes,
+       (greatest(0, size.bytes - earlier.bytes) * 86400 / extract(epoch from now() - earlier.at))::float8 as bytes_a_day,
+       earlier.at as measured_since,
+       -- Counting millions of rejects at every scrape would cost more than an exact number is worth.
+       case when few.rejects < 100000 then few.rejects
+            else (select greatest(reltuples::bigint, 100000) from pg_class where oid = 'rejects'::regclass) end as rejects
+from pg_database_size(current_database()) size (bytes)
+cross join (select count(*) from (select from rejects limit 100000) first) few (rejects)
+left join lateral (
+    select * from episoded_log.sizes where at < now() - interval '1 minute'
+    order by abs(extract(epoch from now() - interval '1 day' - at)) limit 1
+) earlier on true;
+comment on view episoded_status.storage is 'The size of the database, its growth over about a day, and its rejects.';

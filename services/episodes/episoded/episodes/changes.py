@@ -1,0 +1,56 @@
+"""What one batch changed: the `episodes` projection's result, for the projections that follow it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from episoded.episodes.agents.overlaps import OverlapChanges
+from episoded.episodes.agents.sessions import SessionChange
+from episoded.episodes.clock import Clock
+from episoded.episodes.decoding.messages import Message, Reported
+from episoded.episodes.external.linking import LinkChanges
+from episoded.episodes.external.rows import RowChanges
+from episoded.episodes.gaps.coverage import Gap
+from episoded.episodes.lifecycle.assignment import RangeChanges
+from episoded.episodes.lifecycle.mentions import Origin
+from episoded.episodes.lifecycle.ranges import Mention
+from episoded.episodes.lifecycle.totals import TotalChanges
+from episoded.episodes.messages.receipts import ReceiptChanges
+from episoded.episodes.messages.repeats import Identified
+from episoded.episodes.profiles import Profiles
+
+
+@dataclass(kw_only=True)
+class Changes:
+    first_position: int
+    clock_before: Clock
+    clock: Clock
+    profiles: Profiles
+    records: list[Reported]
+    gaps: list[Gap]
+    rows: RowChanges
+    mentions: dict[Mention, Origin]
+    ranges: RangeChanges
+    identified: Identified
+    links: LinkChanges
+    receipts: ReceiptChanges
+    totals: TotalChanges
+    sessions: list[SessionChange]
+    overlaps: OverlapChanges
+    episodes: set[str]
+    """Every episode whose totals, status or agents may have changed, even one that no longer exists."""
+    episodes_nearby: set[str]
+    """Episodes that did not change, but beside which something did: a log line, or another namespace's agent."""
+
+    @cached_property
+    def new_messages(self) -> list[Message]:
+        return [each for each in self.identified.messages.values() if each.position >= self.first_position]
+
+    @property
+    def changed_messages(self) -> set[int]:
+        """Messages of earlier batches whose episode or times changed."""
+        return self.identified.rewritten | self.ranges.moved_messages
+
+    @property
+    def with_changed_members(self) -> set[str]:
+        """Episodes in which an agent came, went, or turned out to record."""
+        return self.totals.with_new_agents | self.overlaps.gained | self.overlaps.lost

@@ -1,0 +1,1 @@
+"""Periods in which a source was blind."""

@@ -1,0 +1,1 @@
+"""Declaring tables with SQLAlchemy Core, and running statements on asyncpg."""
