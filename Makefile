@@ -20,11 +20,12 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start the program hundreds of times, and it should not be compiled for each.
 unexport VIRTUAL_ENV PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint lint-js bench chaos setup
+.PHONY: help demo test test-unit lint lint-js bench chaos setup
 
 help:
 	@echo "make demo    run the daemon on the embedded database, with a workflow flowing into it"
 	@echo "make test    run the tests; the summary names each one that was skipped, and why"
+	@echo "make test-unit  run the tests that need no server, in a few seconds"
 	@echo "make lint    ruff, mypy, import-linter, the duplication scan; then lint-js, which is tsc and Biome"
 	@echo "make bench   run the benchmarks, or those named in BENCH="
 	@echo "make chaos   run the slow tests, then the fault injector"
@@ -36,6 +37,9 @@ demo: | $(filter .tools/uv,$(UV))
 
 test: setup
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+
+test-unit: setup
+	$(BIN)/pytest tests/unit $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

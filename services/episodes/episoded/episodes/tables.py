@@ -8,6 +8,7 @@ from sqlalchemy import (
     ARRAY,
     BigInteger,
     Boolean,
+    Index,
     Integer,
     Interval,
     LargeBinary,
@@ -111,7 +112,8 @@ messages = Table(
     optional("file_parent", Text),
     optional("file_worker", Text),
     optional("payload", JSONB, "Null where the event's body is the payload, which saves a second copy."),
-    index("messages_by_id", text("message_id text_pattern_ops")),  # compares bytes, whatever the locale
+    # This operator class compares bytes, whatever the locale.
+    Index("messages_by_id", "message_id", postgresql_ops={"message_id": "text_pattern_ops"}),
     index("messages_by_digest", "digest"),
     index("messages_by_episode", "episode_id", "sent_at"),
     index("messages_in_no_episode", "run_id", where="episode_id is null"),
