@@ -2,8 +2,9 @@
 
 import json
 import re
+import tomllib
 from datetime import timedelta
-from importlib.resources import as_file, files
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -278,8 +279,7 @@ def load_profile(name: str) -> Profile:
 def _built_in(name: str) -> dict[str, Any] | None:
     for resource in (files("episoded.schemas") / "profiles").iterdir():
         if resource.name == f"{name}.toml":
-            with as_file(resource) as path:
-                return read_toml(path)
+            return tomllib.loads(resource.read_text(encoding="utf-8"))
     return None
 
 

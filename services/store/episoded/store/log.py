@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
 from episoded.store.sql.derived import names
+from episoded.store.sql.statements import as_objects
 from episoded.store.tables import events as _events
 
 _GIVEN = [column.name for column in _events.c if not column.identity]
@@ -36,7 +37,7 @@ async def append(db: Connection | Pool, events: Sequence[Event]) -> int:
 
 
 async def read(db: Connection | Pool, after: int, through: int, page_size: int = BATCH_EVENTS) -> list[Event]:
-    return [Event(**row) for row in await db.fetch(_READ, after, through, page_size, BATCH_BYTES)]
+    return as_objects(Event, await db.fetch(_READ, after, through, page_size, BATCH_BYTES))
 
 
 async def head(db: Connection | Pool) -> int:

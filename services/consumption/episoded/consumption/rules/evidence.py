@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from episoded.consumption.rules.obligations import EvidenceKind, Obligation
@@ -42,14 +43,17 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, obligation: Obligation) -> "Evidence":
-        return cls._make(getattr(obligation, name) for name in cls._fields)
+        return cls._make(_evidence_fields(obligation))
 
     def put_in(self, obligation: Obligation) -> None:
-        for name, value in zip(self._fields, self, strict=True):
-            setattr(obligation, name, value)
+        obligation.evidence, obligation.evidence_at = self.evidence, self.evidence_at
+        obligation.progress_at = self.progress_at
+        obligation.follow_up_message, obligation.follow_up_file = self.follow_up_message, self.follow_up_file
+        obligation.failed_by, obligation.error = self.failed_by, self.error
 
 
 NO_EVIDENCE = Evidence()
+_evidence_fields = attrgetter(*Evidence._fields)
 
 
 def is_from_consumer(receipt: Receipt, obligation: Obligation) -> bool:

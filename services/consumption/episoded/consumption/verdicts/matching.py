@@ -92,9 +92,9 @@ async def match_obligations(
         return receipts.get(each.message, ()), first.get((each.message, each.expectation))
 
     for each in matched.new:
-        if (evidence := match_evidence(each, *evidence_for(each))) is not NO_EVIDENCE:
-            _update(each, evidence)
-            changes.note_matched(each, *evidence_for(each))
+        found = evidence_for(each)
+        if (evidence := match_evidence(each, *found)) is not NO_EVIDENCE:
+            changes.note_matched(_update(each, evidence), *found)
     old, updated = [], []
     for each in stored:
         if (evidence := match_evidence(each, *evidence_for(each))) != Evidence.of(each):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from operator import attrgetter
+from itertools import starmap
+from operator import attrgetter, itemgetter
 from typing import Any, TypeVar, cast
 
 from asyncpg import Record
@@ -24,6 +25,15 @@ def unnest(columns: Sequence[Column[Any]]) -> str:
     return f"unnest({', '.join(arrays)}) as batch ({', '.join(each.name for each in columns)})"
 
 
+def as_objects(make: Callable[..., T], rows: Sequence[Record]) -> list[T]:
+    """Passes each row's columns to `make` by name."""
+    # Keyword arguments take four times as long. So where the columns are a class's fields, they are put in order.
+    fields = getattr(make, "__match_args__", ())
+    if rows and len(fields) > 1 and set(fields) == set(rows[0].keys()):
+        return list(starmap(make, map(itemgetter(*fields), rows)))
+    return [make(**row) for row in rows]
+
+
 class Statement:
     """A Core statement, or SQL text with `:name` parameters.
 
@@ -39,8 +49,7 @@ class Statement:
         return [] if arguments is None else await db.fetch(self.sql, *arguments)
 
     async def objects(self, db: Connection | Pool, make: Callable[..., T], /, **values: Any) -> list[T]:
-        """Each row's columns are passed to `make` by name."""
-        return [make(**row) for row in await self.rows(db, **values)]
+        return as_objects(make, await self.rows(db, **values))
 
     async def column(self, db: Connection | Pool, **values: Any) -> list[Any]:
         """For a statement that returns one column."""
