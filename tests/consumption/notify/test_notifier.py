@@ -1,87 +1,17 @@
 """The notifier, over a real database and real webhooks, with the workflow's time under the test's control."""
 
-import asyncio
-import itertools
 import re
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from episoded.consumption.alerts.operator_actions import Ack, Mute, as_event
 from episoded.consumption.notify import notifier, outbox
 from episoded.consumption.notify.destinations import destinations
 from episoded.consumption.notify.routes import Route
 from episoded.schemas.errors import InputError
+from tests.support.desk import AGENT
 from tests.support.recordings import recording
-from tests.support.story import message, profile_with, receipt, record, watermark
+from tests.support.story import gap, message, record, watermark
 from tests.support.waiting import until
-
-PROFILE = profile_with("""
-[[expect]]
-message = "stf_gen"
-consumer = "data"
-within = "10s"
-required = true
-""")
-AGENT = "data-agent-me-2"
-BUSY = """
-select exists (select from episoded_log.notices where routed_at is null)
-    or exists (select from episoded_log.outbox where sent_at is null and not held)
-"""
-
-
-class Desk:
-    def __init__(self, story):
-        self.story, self.pool = story, story.pool
-        self.stop, self.tasks = asyncio.Event(), []
-        self.clock = itertools.count(0, 20)
-
-    def start(self, *routes):
-        running = notifier.Notifier(
-            self.pool, [Route(**route) for route in routes], "https://example.org/flight/"
-        )
-        self.tasks.append(asyncio.create_task(running.run(self.stop)))
-
-    async def lose(self, namespace="alpha", filename="a.stf", error=None):
-        now = next(self.clock)
-        about = {"namespace": namespace, "execution_id": f"flow-{namespace}-1"}
-        lost = message(now + 1, "stf_gen", filename=filename, **about)
-        started = record(now, "agent_started", AGENT, namespace=namespace, hostname="daq7", pid=4242)
-        failed = [receipt(now + 2, lost, AGENT, "failed", error=error)] if error else []
-        await self.story.tell(started, lost, *failed, watermark(now + 15))
-        return lost
-
-    async def find(self, lost):
-        now = next(self.clock)
-        await self.story.tell(receipt(now, lost, AGENT), watermark(now + 1))
-
-    async def mute(self, seconds, namespace="alpha", kind=None):
-        now = datetime.now(UTC)
-        mute = Mute(namespace=namespace, kind=kind, until=now + timedelta(seconds=seconds), who="me", why="")
-        await self.story.tell(as_event(mute, now))
-
-    async def idle(self):
-        """Until a whole round has found nothing to send."""
-
-        async def nothing_to_do():
-            return not await self.pool.fetchval(BUSY)
-
-        await until(nothing_to_do)
-        async with self.pool.acquire() as db, db.transaction():
-            await db.execute("select pg_advisory_xact_lock(hashtext('episoded notices'), 0)")
-        await outbox.sort_mail(self.pool, [])
-        await until(nothing_to_do)
-
-
-@pytest.fixture
-async def desk(story, monkeypatch):
-    monkeypatch.setattr(notifier, "_POLL_SECONDS", 0.03)
-    monkeypatch.setattr(outbox, "LONGEST_PAUSE_SECONDS", 0.05)
-    desk = Desk(await story.begin(PROFILE))
-    yield desk
-    for task in desk.tasks:
-        task.cancel()
-    await asyncio.gather(*desk.tasks, return_exceptions=True)
 
 
 async def test_a_notice_is_enough_to_act_on(desk, hook):
@@ -252,10 +182,7 @@ async def test_an_alert_acknowledged_during_a_mute_is_told_only_if_it_grows(desk
     await desk.mute(3600)
     await desk.lose()
     await desk.idle()
-    (alert_id,) = await desk.story.column("select alert_id from alerts")
-    await desk.story.tell(
-        as_event(Ack(alert_id=alert_id, who="me", why="", message_count=1), datetime.now(UTC))
-    )
+    await desk.acknowledge()
     await desk.mute(0)
     await desk.idle()
     assert hook.tries == []
@@ -282,3 +209,28 @@ def test_a_url_that_cannot_work_is_refused_without_being_shown(url):
     with pytest.raises(InputError, match=r"notify\[0\].url") as refusal:
         destinations([Route(url=url)])
     assert "sesame" not in str(refusal.value)
+
+
+async def test_grounds_that_fell_away_are_not_called_resolved_even_if_the_alert_has_opened_again(desk, hook):
+    await desk.lose()
+    await desk.story.tell(gap(2, 3), watermark(16))
+    await desk.lose(filename="b.stf")
+    desk.start({"url": hook.url()})
+    await desk.idle()
+    assert [(notice["title"].split(":")[0], notice["type"]) for notice in hook.taken] == [
+        ("Alert", "failure"), ("Withdrawn", "warning"), ("Alert", "failure"),
+    ]  # fmt: skip
+    assert re.search("Why: the message was given the verdict unknown.*blind", hook.taken[1]["message"])
+
+
+@pytest.mark.parametrize(("kept", "heading"), [(True, "Resolved"), (False, "Closed")])
+async def test_notices_that_the_released_program_queued_are_sent_once(desk, hook, kept, heading):
+    await desk.find(await desk.lose())
+    await outbox.route_notices(desk.pool, destinations([Route(url=hook.url())]))
+    added = ["resolution", "resolution_reason", "fault_count", "earlier_size", "status", "integrity"]
+    await desk.pool.execute("update episoded_log.outbox set facts = facts - $1::text[]", added)
+    if not kept:
+        await desk.pool.execute("delete from alerts")
+    desk.start({"url": hook.url()})
+    await desk.idle()
+    assert hook.changes == ["Alert", heading]

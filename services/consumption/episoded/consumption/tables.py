@@ -162,8 +162,35 @@ alerts = Table(
     required(
         "renewed_position", BigInteger, "Where it last reopened or lost another agent. Earlier acks lapse."
     ),
+    optional("resolution", Text, "done or withdrawn; null while it is open."),
+    optional("resolution_reason", Text),
     index("alerts_by_episode", "episode_id"),
     comment="The faults of one episode, kind, message type and consumer.",
+)
+
+alerted_messages = Table(
+    "alerted_messages",
+    TABLES,
+    key("alert_id", Text),
+    key("message", BigInteger),
+    comment="Every message that an open alert has counted since it opened, even one that is no longer at fault.",
+)
+
+alerted_agents = Table(
+    "alerted_agents",
+    TABLES,
+    key("alert_id", Text),
+    key("agent", Text),
+    required("lost_at", Timestamp),
+    optional("cause", Text),
+    comment="Every agent that an open alert has counted as lost since it opened.",
+)
+
+closed_episodes = Table(
+    "closed_episodes",
+    TABLES,
+    key("episode_id", Text),
+    comment="Episodes that have once been settled with all their verdicts in. None gets a summary after that.",
 )
 
 acks = Table(
@@ -201,7 +228,7 @@ episode_changes = Table(
     comment="The last batch that changed anything about each episode. Trailing projections follow this.",
 )
 
-# What has been sent cannot be worked out from the log, so a rebuild leaves these two alone.
+# What has been sent cannot be worked out from the log, so a rebuild leaves these alone.
 
 notices = Table(
     "notices",
@@ -211,8 +238,41 @@ notices = Table(
     required("change", Text),
     required("noted_at", Timestamp, default="now()"),
     optional("routed_at", Timestamp),
+    optional(
+        "resolution",
+        Text,
+        "As in `alerts` at that time, because the alert may open again before this is routed.",
+    ),
+    optional("resolution_reason", Text),
     index("notices_position_idx", "position", where="routed_at is null"),
     comment="Each opening and resolving of a live alert, with the position of its watermark.",
+)
+
+grown_alerts = Table(
+    "grown_alerts",
+    DURABLE,
+    key("position", BigInteger),
+    key("alert_id", Text),
+    comment="Each watermark at which an open live alert grew. The notifier deletes the rows that it has read.",
+)
+
+summaries = Table(
+    "summaries",
+    DURABLE,
+    key("episode_id", Text),
+    key("started_at", Timestamp, "After an archive, the id may be used again."),
+    required("noted_at", Timestamp, default="now()"),
+    optional("routed_at", Timestamp),
+    index("summaries_to_route", "noted_at", where="routed_at is null"),
+    comment="Each live episode that has closed, whether or not a route asks for its summary.",
+)
+
+summary_destinations = Table(
+    "summary_destinations",
+    DURABLE,
+    key("destination", Text),
+    required("since", Timestamp, default="now()"),
+    comment="When each destination first asked for summaries. It gets none of episodes that were over by then.",
 )
 
 outbox = Table(
@@ -221,10 +281,10 @@ outbox = Table(
     Column("id", BigInteger, Identity(always=True), primary_key=True),
     required("destination", Text, "A hash of the URL, which holds secrets."),
     required("route", Text),
-    required("alert_id", Text),
-    required("change", Text),
+    required("alert_id", Text, "For a summary, `episode` and the episode's id."),
+    required("change", Text, "opened, grew, resolved or summary."),
     required("facts", JSONB),
-    required("held", Boolean, "By a mute."),
+    required("held", Boolean, "By a mute; a notice of growth, also until its turn comes."),
     required("queued_at", Timestamp, default="now()"),
     required("due_at", Timestamp, "The next try; during one, the end of its lease.", default="now()"),
     required("attempts", Integer, default="0"),

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from episoded.consumption import tables
-from episoded.consumption.rules.alerts import Alert, Notice, update_alerts
+from episoded.consumption.alerts.resolutions import remember_faults, take_resolutions
+from episoded.consumption.rules.alerts import Alert, Notice, resolving, update_alerts
 from episoded.store.database import Connection
 from episoded.store.events import Event
 from episoded.store.sql.derived import insert_new, select_by, upsert
@@ -29,6 +30,7 @@ group by episode_id, case when episode_id = '' then namespace end, kind, msg_typ
 _STORED = select_by(tables.alerts.c.episode_id)
 _SAVE = upsert(tables.alerts)
 _SAVE_NOTICES = insert_new(tables.notices, Notice._fields)
+_SAVE_GROWTH = insert_new(tables.grown_alerts)
 
 
 async def mark_dirty(db: Connection, episodes: Collection[str]) -> None:
@@ -49,9 +51,12 @@ async def recount_alerts(db: Connection, watermark: Event, importing: bool, noti
     episodes = set(await _TAKE_READY.column(db, importing=importing))
     if episodes:
         counted = await _COUNT_FAULTS.objects(db, Alert, episodes=episodes)
-        changes = update_alerts(
-            await load_alerts(db, episodes), counted, watermark.received_at, watermark.position
-        )
+        stored = await load_alerts(db, episodes)
+        resolutions = await take_resolutions(db, resolving(stored, counted))
+        changes = update_alerts(stored, counted, resolutions, watermark.received_at, watermark.position)
+        await remember_faults(db, counted)
         await _SAVE.run(db, batch=changes.alerts)
-        await _SAVE_NOTICES.run(db, batch=changes.notices if notify else ())
+        if notify:
+            await _SAVE_NOTICES.run(db, batch=changes.notices)
+            await _SAVE_GROWTH.run(db, batch=changes.grown)
     return episodes

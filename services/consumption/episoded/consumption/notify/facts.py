@@ -9,7 +9,8 @@ from episoded.store.database import Connection
 _MOST_FILES = 10
 _MOST_AGENTS = 5
 _ALERT = """
-select a.*, e.workflow, e.run_id from episoded.alerts a left join episodes e using (episode_id) where alert_id = $1
+select a.*, e.workflow, e.run_id, (select fault_count from alerts where alert_id = $1)
+from episoded.alerts a left join episodes e using (episode_id) where alert_id = $1
 """
 _AT_FAULT = f"""
 select f.message, coalesce(m.file_name, m.message_id) as name, m.file_name is not null as is_file
@@ -75,6 +76,11 @@ class Facts(BaseModel):
     msg_type: str | None = None
     consumer: str | None = None
     message_count: int = 0
+    fault_count: int = 1
+    earlier_size: int | None = None
+    """In a notice of growth: the size in the destination's previous notice."""
+    resolution: str | None = None
+    resolution_reason: str | None = None
     muted: bool = False
     acknowledged_by: str | None = None
     reason: str | None = None
@@ -82,6 +88,11 @@ class Facts(BaseModel):
     messages: list[str] = []
     """The ids of those at fault that are not about a file."""
     agents: list[Agent] = []
+
+    @property
+    def size(self) -> int:
+        """The messages at fault, or else the agents."""
+        return self.message_count or self.fault_count
 
 
 async def load_facts(db: Connection, alert_id: str) -> Facts | None:

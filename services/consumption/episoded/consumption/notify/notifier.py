@@ -96,7 +96,7 @@ class Notifier:
         title, body = wording.compose(
             notification.facts, notification.change, self._public_url, destination.quote
         )
-        outcome = destination.send(title, body, "failure" if notification.change == "opened" else "success")
+        outcome = destination.send(title, body, wording.tone(notification.facts, notification.change))
         while not (await asyncio.wait([outcome], timeout=_RENEW_SECONDS))[0]:
             with suppress(*REFUSALS):
                 async with at_most(_RENEW_SECONDS):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from episoded.consumption.notify import growth
 from episoded.consumption.notify.destinations import Destination
 from episoded.consumption.notify.facts import Facts, load_facts
 from episoded.store.database import Connection, Pool
@@ -14,6 +15,7 @@ _PAGE = 50
 
 _ANY_WORK = """
 select exists (select from episoded_log.notices where routed_at is null)
+    or exists (select from episoded_log.grown_alerts)
     or exists (select from episoded_log.outbox where sent_at is null)
 """
 _TRY_LOCK = "select pg_try_advisory_xact_lock(hashtext('episoded notices'), 0)"
@@ -21,12 +23,12 @@ _TAKE_NOTICES = f"""
 with taken as (
     update episoded_log.notices set routed_at = now() where (position, alert_id) in (
         select position, alert_id from episoded_log.notices where routed_at is null order by 1, 2 limit {_PAGE})
-    returning position, alert_id, change
-) select alert_id, change from taken order by position, alert_id
+    returning *
+) select * from taken order by position, alert_id
 """
 _LATEST = """
 select distinct on (destination) destination, id, change, held from episoded_log.outbox
-where alert_id = $1 order by destination, id desc
+where alert_id = $1 and change <> 'grew' order by destination, id desc
 """
 _QUEUE = """
 insert into episoded_log.outbox (destination, route, alert_id, change, facts, held) values ($1, $2, $3, $4, $5, $6)
@@ -40,7 +42,7 @@ where a.alert_id = o.alert_id and a.muted and o.sent_at is null and not o.held a
 _UNMUTED = f"""
 select o.id, o.alert_id from episoded_log.outbox o join episoded.alerts a using (alert_id)
 where o.sent_at is null and o.held and not a.muted
-  and (o.change = 'resolved' or (a.state = 'open' and a.acknowledged_at is null))
+  and (o.change = 'resolved' or (o.change = 'opened' and a.state = 'open' and a.acknowledged_at is null))
 order by o.id limit {_PAGE}
 """
 _RELEASE = "update episoded_log.outbox set held = false, queued_at = now(), facts = $2 where id = $1"
@@ -53,10 +55,11 @@ where sent_at is null and case
 returning route, alert_id, held
 """
 _SAME_ALERT = "from episoded_log.outbox e where (e.alert_id, e.destination) = (o.alert_id, o.destination)"
-# A destination that was never sent an alert's opening is not sent its resolution.
-_DROP_LONE_RESOLUTIONS = f"""
-delete from episoded_log.outbox o where sent_at is null and change = 'resolved'
-and (select e.change {_SAME_ALERT} and e.id < o.id order by e.id desc limit 1) is distinct from 'opened'
+# A destination that was never sent an alert's opening is not sent its growth or its resolution.
+_DROP_WITHOUT_OPENING = f"""
+delete from episoded_log.outbox o where sent_at is null and change in ('grew', 'resolved')
+and (select e.change {_SAME_ALERT} and e.id < o.id and e.change <> 'grew' order by e.id desc limit 1)
+    is distinct from 'opened'
 """
 _SENDABLE = f"""
 from episoded_log.outbox o where sent_at is null and not held and due_at <= now()
@@ -67,6 +70,8 @@ update episoded_log.outbox set attempts = attempts + 1, due_at = now() + interva
 where id = (select id {_SENDABLE} and destination = $1 order by due_at, id limit 1 for update skip locked)
 returning id, attempts, change, facts
 """
+# For notices that a store of format 0001 queued, which do not say how their alert was resolved.
+_RESOLUTION = "select summary, resolution, resolution_reason from episoded.alerts where alert_id = $1"
 _POSTPONE = """
 update episoded_log.outbox set due_at = now() + make_interval(secs => $3), error = coalesce($4, error)
 where (id, attempts) = ($1, $2)
@@ -100,17 +105,24 @@ async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Rout
     async with pool.acquire() as db, db.transaction():
         if await db.fetchval(_TRY_LOCK):
             await db.execute(_HOLD)
+            await growth.hold_new(db)
             for row in await db.fetch(_TAKE_NOTICES):
                 if facts := await load_facts(db, row["alert_id"]):
+                    if row["resolution"] or row["change"] == "opened":
+                        facts.resolution, facts.resolution_reason = (
+                            row["resolution"],
+                            row["resolution_reason"],
+                        )
                     await _queue(db, destinations, row["change"], facts)
                     done.changes.append((row["change"], facts))
             for row in await db.fetch(_UNMUTED):
                 if facts := await load_facts(db, row["alert_id"]):
                     await db.execute(_RELEASE, row["id"], facts.model_dump(mode="json"))
+            await growth.release_due(db)
             expired = await db.fetch(_EXPIRE, [each.key for each in destinations])
             done.abandoned.extend((row["route"], row["alert_id"]) for row in expired if not row["held"])
             if expired:
-                await db.execute(_DROP_LONE_RESOLUTIONS)
+                await db.execute(_DROP_WITHOUT_OPENING)
         done.due.update(
             row["destination"] for row in await db.fetch(f"select distinct destination {_SENDABLE}")
         )
@@ -118,6 +130,8 @@ async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Rout
 
 
 async def _queue(db: Connection, destinations: Sequence[Destination], change: str, facts: Facts) -> None:
+    if change == "resolved":
+        await growth.cancel(db, facts.alert_id)
     latest = {row["destination"]: row for row in await db.fetch(_LATEST, facts.alert_id)}
     for each in destinations:
         last = latest.get(each.key)
@@ -125,6 +139,8 @@ async def _queue(db: Connection, destinations: Sequence[Destination], change: st
             # A change that is undone during a mute is not sent at all.
             if last["change"] != change:
                 await db.execute(_CANCEL, last["id"])
+                # The destination still has the earlier opening, whose count may be lower.
+                await growth.hold(db, [facts.alert_id] if change == "opened" else [])
             continue
         was_opened = last is not None and last["change"] == "opened"
         if each.accepts(facts.namespace, facts.kind) if change == "opened" else was_opened:
@@ -135,11 +151,12 @@ async def _queue(db: Connection, destinations: Sequence[Destination], change: st
 async def claim(pool: Pool, destination: Destination) -> Notification | None:
     """No other process takes the notification while its lease is renewed."""
     row = await pool.fetchrow(_CLAIM, destination.key)
-    return (
-        None
-        if row is None
-        else Notification(row["id"], row["attempts"], row["change"], Facts(**row["facts"]))
-    )
+    if row is None:
+        return None
+    stored = row["facts"]
+    if row["change"] == "resolved" and not stored.get("resolution"):
+        stored |= dict(await pool.fetchrow(_RESOLUTION, stored["alert_id"]) or {})
+    return Notification(row["id"], row["attempts"], row["change"], Facts(**stored))
 
 
 async def renew(pool: Pool, notification: Notification) -> None:

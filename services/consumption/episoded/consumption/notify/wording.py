@@ -6,9 +6,16 @@ from datetime import UTC, datetime
 from urllib.parse import quote as percent_encode
 
 from episoded.consumption.notify.facts import Agent, Facts
+from episoded.consumption.rules.resolutions import Outcome
 
 Quote = Callable[[str], str]
 _LONGEST = 300
+_OPEN_HEADINGS = {"opened": "Alert", "grew": "Growing"}
+_RESOLVED_HEADINGS: dict[str | None, str] = {
+    Outcome.DONE: "Resolved",
+    Outcome.WITHDRAWN: "Withdrawn",
+    None: "Closed",
+}
 # White space, control characters, and those that turn the direction of text.
 _BREAKS = re.compile("[\\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
@@ -36,20 +43,32 @@ def link(facts: Facts, public_url: str | None) -> str | None:
     return f"{public_url.rstrip('/')}/{page}"
 
 
+def tone(facts: Facts, change: str) -> str:
+    """Apprise's type of notice, which a chat shows as a colour. Only work that was done is green."""
+    if change in _OPEN_HEADINGS:
+        return "failure"
+    return "success" if facts.resolution == Outcome.DONE else "warning"
+
+
 def compose(facts: Facts, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
     """The title and the body. What to do comes before the lists, which a service may cut short."""
     where = facts.episode_id or facts.namespace
-    title = f"{'Alert' if change == 'opened' else 'Resolved'}: {quote(facts.summary)}"
+    title = f"{_OPEN_HEADINGS.get(change) or _RESOLVED_HEADINGS[facts.resolution]}: {quote(facts.summary)}"
     lines = [_place(facts, quote)]
+    if change == "grew":
+        counted = "messages at fault" if facts.message_count else "agents"
+        lines.append(f"Grew from {facts.earlier_size:,} to {facts.size:,} {counted}")
+    elif change == "resolved" and facts.resolution_reason:
+        lines.append(f"Why: {quote(facts.resolution_reason)}")
     if address := link(facts, public_url):
         lines.append(f"Link: {address}")
     lines.append(f"Alert {facts.alert_id} ({facts.kind}), raised {_moment(facts.raised_at)}")
-    if change == "opened":
+    if change in _OPEN_HEADINGS:
         lines.append(f"Acknowledge: episoded ack {facts.alert_id} --why REASON")
         lines += _evidence(facts, quote)
     else:
         if facts.resolved_at:
-            lines.append(f"Resolved {_moment(facts.resolved_at)}")
+            lines.append(f"{_RESOLVED_HEADINGS[facts.resolution]} {_moment(facts.resolved_at)}")
         if facts.acknowledged_by:
             lines.append(f"Acknowledged by {quote(facts.acknowledged_by)}")
     return f"{title} in {quote(where)}" if where else title, "\n".join(lines)

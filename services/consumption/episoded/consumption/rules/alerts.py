@@ -1,6 +1,6 @@
 """When an alert opens, grows and resolves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -30,6 +30,8 @@ class Alert(NamedTuple):
     raised_at: datetime
     resolved_at: datetime | None = None
     renewed_position: int = 0
+    resolution: str | None = None
+    resolution_reason: str | None = None
 
 
 class Notice(NamedTuple):
@@ -38,20 +40,43 @@ class Notice(NamedTuple):
     position: int
     alert_id: str
     change: str
+    resolution: str | None = None
+    resolution_reason: str | None = None
+
+
+class Growth(NamedTuple):
+    """A row of `grown_alerts`."""
+
+    position: int
+    alert_id: str
 
 
 class AlertChanges(NamedTuple):
     alerts: list[Alert]
     notices: list[Notice]
     """Only for live alerts: an import wakes nobody."""
+    grown: list[Growth]
+
+
+def resolving(stored: Iterable[Alert], counted: Iterable[Alert]) -> list[Alert]:
+    """The open alerts that have no fault left."""
+    still_open = {alert.alert_id for alert in counted}
+    return [alert for alert in stored if alert.resolved_at is None and alert.alert_id not in still_open]
 
 
 def update_alerts(
-    stored: Iterable[Alert], counted: Iterable[Alert], at: datetime, position: int
+    stored: Iterable[Alert],
+    counted: Iterable[Alert],
+    resolutions: Mapping[str, tuple[str, str]],
+    at: datetime,
+    position: int,
 ) -> AlertChanges:
-    """For some episodes at a watermark: `counted` has one alert for each group of faults that exists now."""
+    """For some episodes at a watermark: `counted` has one alert for each group of faults that exists now.
+
+    `resolutions` has the outcome and the reason for each alert that is `resolving`.
+    """
     before = {alert.alert_id: alert for alert in stored}
-    changes = AlertChanges([], [])
+    changes = AlertChanges([], [], [])
     for alert in counted:
         old = before.pop(alert.alert_id, None)
         if old:
@@ -63,9 +88,14 @@ def update_alerts(
             changes.alerts.append(alert)
         if alert.live and (old is None or old.resolved_at):
             changes.notices.append(Notice(position, alert.alert_id, "opened"))
+        elif alert.live and old and (alert.message_count > old.message_count or lost_another_agent):
+            changes.grown.append(Growth(position, alert.alert_id))
     for old in before.values():
         if old.resolved_at is None:
-            changes.alerts.append(old._replace(resolved_at=max(at, old.raised_at)))
+            outcome, reason = resolutions[old.alert_id]
+            changes.alerts.append(
+                old._replace(resolved_at=max(at, old.raised_at), resolution=outcome, resolution_reason=reason)
+            )
             if old.live:
-                changes.notices.append(Notice(position, old.alert_id, "resolved"))
+                changes.notices.append(Notice(position, old.alert_id, "resolved", outcome, reason))
     return changes

@@ -23,12 +23,13 @@ select a.alert_id, nullif(a.episode_id, '') as episode_id, a.namespace, a.kind, 
            when 'run_failed' then 'the run failed'
            when 'agent_lost' then coalesce(
                (select string_agg(distinct f.agent || ' ' || f.description, '; ') from run_faults f
-                where (f.episode_id, f.kind, f.consumer) = (a.episode_id, a.kind, a.consumer)), a.consumer || ' was lost')
+                where (f.episode_id, f.kind, f.consumer) = (a.episode_id, a.kind, a.consumer)),
+               format('an agent of kind %s seemed to be lost', a.consumer))
            else format('%s %s %s %s', a.message_count, coalesce(a.msg_type, 'untyped'),
                        case a.kind when 'unconsumed' then 'unconsumed by' when 'failed' then 'failed in'
                                    else 'acted on unexpectedly by' end,
                        case a.consumer when '*' then 'anyone' else a.consumer end)
-       end as summary, a.live
+       end as summary, a.live, a.resolution, a.resolution_reason
 from alerts a
 left join lateral (
     select * from acks k where k.alert_id = a.alert_id and k.message_count >= a.message_count and k.position > a.renewed_position
@@ -47,8 +48,10 @@ call episoded_log.describe('alerts', 'The faults of one episode, kind, message t
     "acknowledged_at": "Null again if more messages fall at fault, another agent is lost, or it opens anew.",
     "acknowledged_by": "Who acknowledged it.",
     "acknowledged_reason": "Why.",
-    "resolved_at": "When late evidence cleared it.",
+    "resolved_at": "When it stopped being open.",
     "muted": "Whether a mute covers it now.",
     "summary": "The alert in a few words.",
-    "live": "Whether it came from a live source. Only those notify."
+    "live": "Whether it came from a live source. Only those notify.",
+    "resolution": "done if the work was done after all; withdrawn if its grounds fell away. Null while it is open.",
+    "resolution_reason": "What had become of its messages, agents or run when it was resolved."
 }');
