@@ -62,7 +62,7 @@ async def test_equal_bodies_are_two_through_one_source_and_one_through_two(story
 
 
 async def test_a_message_with_its_own_id_is_one_within_its_namespace(story):
-    sent = [message(0, "note", message_id="m1"), message(1, "note", message_id="m1")]
+    sent = [message(0, "note", message_id="m1"), message(0, "note", message_id="m1")]
     await story.tell(*sent, message(2, "note", message_id="m1", namespace="beta"))
     assert await story.rows("select message_id, namespace from messages order by 2") == [
         ("m1", "alpha"),

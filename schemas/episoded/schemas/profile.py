@@ -1,9 +1,10 @@
 """A profile: all that the engine knows of one system's messages."""
 
+import glob
 import json
-import re
 import tomllib
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -116,8 +117,9 @@ class Campaign(Strict):
         return self
 
     def holds(self, task_name: str | None, campaign: str | None) -> bool:
-        pattern = ".*".join(map(re.escape, (self.task_name or "*").split("*")))
-        return self.campaign in (None, campaign) and bool(re.fullmatch(pattern, task_name or "", re.DOTALL))
+        # fnmatch is linear in the number of stars. Its other wildcards are escaped.
+        pattern = "*".join(map(glob.escape, (self.task_name or "*").split("*")))
+        return self.campaign in (None, campaign) and fnmatchcase(task_name or "", pattern)
 
 
 class FileRule(Strict):

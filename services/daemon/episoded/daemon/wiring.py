@@ -18,6 +18,7 @@ from episoded.daemon.settings import Settings, load_settings
 from episoded.daemon.terminal.logs import configure_logs
 from episoded.episodes.projection import EpisodeProjection
 from episoded.schemas.errors import InputError
+from episoded.schemas.patterns import PatternTooSlow
 from episoded.store.database import UNAVAILABLE, Pool, open_pool
 from episoded.store.embedded.launcher import default_data_dir, embedded_postgres
 from episoded.store.migration import migrate
@@ -83,6 +84,8 @@ def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None 
                 return await work(store)
         except BrokenPipeError:
             raise
+        except PatternTooSlow as error:
+            raise InputError(str(error)) from error
         except asyncpg.InsufficientPrivilegeError as error:
             raise InputError(
                 f"{error}; this role may only read, so connect as the database's owner"

@@ -99,6 +99,7 @@ messages = Table(
     required("witness", SmallInteger, "How direct its best delivery was: a `Witness`."),
     required("live", Boolean),
     required("message_id", Text),
+    optional("content_id", Text, "The hash of its content. Null where `message_id` is made of that hash."),
     optional("digest", LargeBinary, "The SHA-256 of its bytes."),
     required("channel", Text, "The way by which its first delivery came."),
     optional("episode_id", Text),
@@ -114,6 +115,7 @@ messages = Table(
     optional("payload", JSONB, "Null where the event's body is the payload, which saves a second copy."),
     # This operator class compares bytes, whatever the locale.
     Index("messages_by_id", "message_id", postgresql_ops={"message_id": "text_pattern_ops"}),
+    index("messages_by_own_id", "message_id", "content_id", where="content_id is not null"),
     index("messages_by_digest", "digest"),
     index("messages_by_episode", "episode_id", "sent_at"),
     index("messages_in_no_episode", "run_id", where="episode_id is null"),
@@ -189,7 +191,7 @@ execution_mentions = Table(
     key("kind", Text, "first, start or monitor: a `MentionKind`."),
     key("occurrence", BigInteger, "Tells apart several starts of one execution id."),
     required("at", Timestamp),
-    index("execution_mentions_by_run", "run_id"),
+    index("execution_mentions_by_run", "run_id", "namespace", "at"),
     comment="When each execution id was first named with each run, and each time that it started.",
 )
 
@@ -201,6 +203,7 @@ episode_ranges = Table(
     key("namespace", Text),
     key("since", Timestamp),
     required("episode_id", Text, "Empty where the run could mean either of two episodes."),
+    index("episode_ranges_by_time", "run_id", "since", where="execution_id = ''"),
     comment="From `since` on, an execution id, or else a namespace and run, means this episode.",
 )
 

@@ -27,6 +27,8 @@ from episoded.store.log import BATCH_BYTES, BATCH_EVENTS
 
 POLL_MILLISECONDS = 500
 STALLED_SECONDS = 90
+# A timestamp of type 1 is the broker's own. Any other is whatever the producer chose.
+_CLOCKS = {1: ',"log_append_time":true'}
 _closing: set[asyncio.Task[None]] = set()
 
 
@@ -40,7 +42,8 @@ def as_events(records: list[ConsumerRecord], received_at: datetime) -> list[Even
         key = delivery_key("kafka", topic, partition, offset, stamp, body=body)
         headers = encode_headers(record.headers) if record.headers else "{}"
         record_key = "null" if record.key is None else orjson.dumps(encode_value(record.key)).decode()
-        origin = f'{{"partition":{partition},"offset":{offset},"key":{record_key}}}'
+        clock = _CLOCKS.get(record.timestamp_type, "")
+        origin = f'{{"partition":{partition},"offset":{offset},"key":{record_key}{clock}}}'
         events.append(Event("kafka", Kind.MESSAGE, key, received_at, body, topic, headers, broker_at, origin))
     return events
 

@@ -1,10 +1,10 @@
 """Ids and names, taken from the fields of a payload."""
 
 import hashlib
-import re
 from typing import Any
 
 from episoded.capture.parsing.payloads import Payload
+from episoded.schemas.patterns import search
 
 LONGEST_NAME = 255  # bytes; a PostgreSQL index entry holds 2,704, and some indexes have five names
 
@@ -35,7 +35,10 @@ def look_up(payload: Payload, field: str) -> Any:
 
 
 def cut_down(text: str | None, pattern: str | None) -> str | None:
+    """Raises PatternTooSlow."""
     if text is None or pattern is None:
         return text
-    found = re.search(pattern, text)
-    return found and (("".join(found.groups("")) if found.re.groups else found[0]) or None)
+    found = search(pattern, text)
+    if found is None:
+        return None
+    return ("".join(found.groups("")) if found.re.groups else found[0]) or None

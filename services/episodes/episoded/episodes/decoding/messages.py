@@ -14,7 +14,8 @@ from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.capture.parsing.times import parse_time
 from episoded.episodes.decoding import cloudevents
-from episoded.episodes.decoding.fields import CLOCK_TOLERANCE, FieldReader
+from episoded.episodes.decoding.fields import FieldReader
+from episoded.episodes.decoding.send_times import time_sent, transport_time
 from episoded.episodes.gaps.coverage import Gap
 from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
@@ -40,6 +41,7 @@ class Message:
     witness: int
     live: bool
     message_id: str
+    content_id: str | None  # the hash of its content, where `message_id` is its own id and not that hash
     digest: bytes | None
     channel: str  # equal bodies through one channel are repeats; through two, one message
     episode_id: str | None
@@ -56,6 +58,7 @@ class Message:
     payload: Payload | None  # None where the event's body serves
     fields: Payload
     own_ids: tuple[str, ...] = ()
+    headers: str | None = None
 
 
 class Reported(NamedTuple):
@@ -111,7 +114,7 @@ def _read_enclosed(
         payload, _ = parse(body)
     except Unreadable as error:
         raise Unreadable(f"inside a {record.msg_type}, which is kept: {error}") from None
-    delivered = event._replace(broker_at=record.timestamp, destination=record.destination)
+    delivered = event._replace(broker_at=record.timestamp, destination=record.destination, headers=None)
     message = read_message(payload, delivered, reader)
     message.digest, message.payload = sha256(body).digest(), payload
     if isinstance(record, MessageSent):
@@ -129,23 +132,20 @@ def read_message(
     fields = cloud | payload if cloud else payload
     msg_type, sender, own_id = reader.msg_type(fields), reader.sender(fields), reader.message_id(payload)
     own_ids: tuple[str, ...] = (own_id,) if own_id else ()
-    broker_at = event.broker_at
-    sent_at = reader.stamp(fields, broker_at or event.received_at)
+    stamp = reader.stamp(fields, transport_time(event))
+    content_id = sha256(orjson.dumps(payload, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
     if cloud:
         msg_type, sender = msg_type or as_name(cloud["type"]), sender or as_name(cloud["source"])
-        sent_at = sent_at or parse_time(cloud.get("time"))
+        stamp = stamp or parse_time(cloud.get("time"))
         own_ids += tuple(filter(None, map(as_name, (f"{cloud['source']}#{cloud['id']}", cloud["id"]))))
-    if sent_at is None or _is_implausible(sent_at, event):
-        sent_at = broker_at or event.received_at
     return Message(
         event.position,
-        sent_at,
+        time_sent(stamp, event),
         event.received_at,
         Witness.BUS,
         event.live,
-        own_ids[0]
-        if own_ids
-        else sha256(orjson.dumps(payload, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32],
+        own_ids[0] if own_ids else content_id,
+        content_id if own_ids else None,
         None,
         event.source,
         None,
@@ -159,14 +159,8 @@ def read_message(
         None,
         payload,
         own_ids,
+        event.headers,
     )
-
-
-def _is_implausible(stamp: datetime, event: Event) -> bool:
-    if event.broker_at:
-        return abs(stamp - event.broker_at) > CLOCK_TOLERANCE
-    # A stamp in the past may belong to a replay. One in the future is wrong: nothing arrives before it is sent.
-    return event.live and stamp - event.received_at > CLOCK_TOLERANCE
 
 
 def id_ref(own_id: str) -> bytes:

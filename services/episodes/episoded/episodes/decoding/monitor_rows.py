@@ -207,7 +207,10 @@ def read_copy(row: Row, event: Event, reader: FieldReader) -> Message:
     payload = row.require(row.object("message_content") or None, "message_content")
     message = read_message(payload, as_delivered(row, event), reader)
     message.witness, message.channel, message.payload = Witness.COPY, MONITOR, payload
-    if not message.own_ids:
-        # Where a credential was taken out of the copy, its context has the hash of the body as it was sent.
-        message.message_id = as_name(row.context.get("content_id")) or message.message_id
+    # Where a credential was taken out of the copy, its context has the hash of the body as it was sent.
+    if as_sent := as_name(row.context.get("content_id")):
+        if message.own_ids:
+            message.content_id = as_sent
+        else:
+            message.message_id = as_sent
     return message

@@ -1,5 +1,6 @@
 """Keeps the episode ranges, assigns messages by them, and moves stored messages when a range changes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,9 +19,10 @@ from episoded.episodes.lifecycle.ranges import (
     execution_ranges,
     run_ranges,
 )
+from episoded.episodes.lifecycle.related import RUN_SINCE, RunSince, load_related
 from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
-from episoded.store.sql.derived import copy, take_new, update, upsert
+from episoded.store.sql.derived import copy, delete_by, take_new, update, upsert
 from episoded.store.sql.statements import Statement
 
 _MOVED_AT_ONCE = 5_000
@@ -32,16 +34,27 @@ _SAVE_MENTIONS = upsert(
     ),
     returning=["execution_id"],
 )
-_RUNS_OF = Statement(
-    "select distinct run_id from execution_mentions where execution_id = any(:executions) and run_id <> ''"
+_LOAD_RANGES = Statement(
+    "select * from episode_ranges where execution_id = any(:executions) or (execution_id = '' and run_id = any(:runs))"
 )
-_RELATED_MENTIONS = Statement("""
-select * from execution_mentions where execution_id = any(
-    cast(:executions as text[]) || array(select execution_id from execution_mentions where run_id = any(:runs)))
-""")
-_OF_NAMES = "execution_id = any(:executions) or (execution_id = '' and run_id = any(:runs))"
-_LOAD_RANGES = Statement(f"select * from episode_ranges where {_OF_NAMES}")
-_DELETE_RANGES = Statement(f"delete from episode_ranges where {_OF_NAMES} returning *")
+_OF_RUN = "r.execution_id = '' and (r.run_id, r.namespace) = (batch.run_id, batch.namespace)"
+_RUN_RANGES_IN_FORCE = Statement(
+    f"""
+    select found.* from :batch cross join lateral (
+        (select * from episode_ranges r where {_OF_RUN} and r.since <= batch.first_at order by r.since desc limit 1)
+        union all
+        select * from episode_ranges r where {_OF_RUN} and r.since > batch.first_at and r.since <= batch.last_at) found
+    """,
+    [*tables.episode_ranges.c["run_id", "namespace"], *tables.episodes.c["first_at", "last_at"]],
+)
+_DELETE_EXECUTION_RANGES = delete_by(tables.episode_ranges.c.execution_id)
+_DELETE_RUN_RANGES = Statement(
+    """
+    delete from episode_ranges r using :batch
+    where r.execution_id = '' and r.run_id = batch.run_id and r.since >= batch.since returning r.*
+    """,
+    RUN_SINCE,
+)
 _DELETE_OTHER_EPISODES = Statement(
     "delete from episodes where execution_id = any(:executions) and episode_id <> all(:kept)"
 )
@@ -88,7 +101,14 @@ class Names(NamedTuple):
     run_id: str | None
 
 
-async def load_ranges(db: Connection, named: Iterable[Names | Message | _StoredMessage]) -> EpisodeRanges:
+class _RunPeriod(NamedTuple):
+    run_id: str
+    namespace: str
+    first_at: datetime
+    last_at: datetime
+
+
+async def load_ranges(db: Connection, named: Iterable[Names]) -> EpisodeRanges:
     """The ranges that are needed to assign these."""
     executions, runs = set(), set()
     for each in named:
@@ -103,7 +123,15 @@ async def load_ranges(db: Connection, named: Iterable[Names | Message | _StoredM
 
 async def assign(db: Connection, messages: Collection[Message] | Collection[_StoredMessage]) -> None:
     """Sets each message's `episode_id`."""
-    episode_of = (await load_ranges(db, messages)).episode_of
+    sent: dict[tuple[str, str], list[datetime]] = defaultdict(list)
+    for each in messages:
+        if each.run_id and not each.execution_id:
+            sent[each.run_id, each.namespace or ""].append(each.sent_at)
+    periods = [_RunPeriod(*name, min(times), max(times)) for name, times in sent.items()]
+    ranges = await _RUN_RANGES_IN_FORCE.objects(db, EpisodeRange, batch=periods)
+    if executions := {each.execution_id for each in messages if each.execution_id}:
+        ranges += await _LOAD_RANGES.objects(db, EpisodeRange, executions=executions, runs=())
+    episode_of = EpisodeRanges(ranges).episode_of
     for each in messages:
         each.episode_id = episode_of(each.execution_id, each.namespace, each.run_id, each.sent_at)
 
@@ -114,14 +142,19 @@ async def update_ranges(db: Connection, mentions: dict[Mention, Origin], profile
     changed = set(await _SAVE_MENTIONS.column(db, batch=earliest.values()))
     if not changed:
         return RangeChanges()
-    runs = set(await _RUNS_OF.column(db, executions=changed))
-    related = await _RELATED_MENTIONS.objects(db, Mention, executions=changed, runs=runs)
-    before = set(await _DELETE_RANGES.objects(db, EpisodeRange, executions=changed, runs=runs))
+    related, runs = await load_related(db, changed)
+    before = set(await _DELETE_EXECUTION_RANGES.objects(db, EpisodeRange, values=changed))
+    before.update(
+        await _DELETE_RUN_RANGES.objects(db, EpisodeRange, batch=[RunSince(*item) for item in runs.items()])
+    )
 
     of_related = execution_ranges(related)
     executions = EpisodeRanges(of_related)
     of_changed = [each for each in of_related if each.execution_id in changed]
-    after = {*of_changed, *run_ranges(related, runs, executions)}
+    after = {
+        *of_changed,
+        *(each for each in run_ranges(related, runs, executions) if each.since >= runs[each.run_id]),
+    }
     readers = {
         each.execution_id: profiles.in_force(origin.live) for each, origin in reversed(mentions.items())
     }
@@ -129,13 +162,15 @@ async def update_ranges(db: Connection, mentions: dict[Mention, Origin], profile
 
     await copy(db, tables.episode_ranges, after)
     known = {each.execution_id for each in before} - {""}
-    changes = RangeChanges(changed, known, runs, {each.episode_id for each in episodes})
+    changes = RangeChanges(changed, known, set(runs), {each.episode_id for each in episodes})
     if known:
         await _DELETE_OTHER_EPISODES.run(db, executions=known, kept=changes.episodes)
     await _SAVE_EPISODES.run(db, batch=episodes)
     if altered := before ^ after:
         names = {each.name for each in altered}
         sources = {each.episode_id for each in before if each.name in names}
+        # A range from before the first change has been cut short, and it belongs to one of these.
+        sources.update(each.episode_id for each in of_related if each.execution_id not in changed)
         # The first range of a new execution reaches back for ever, but no stored message can name that execution.
         since = min(
             (each.since for each in altered if each.run_id or each.execution_id in known), default=None

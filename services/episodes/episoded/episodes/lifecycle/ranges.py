@@ -1,10 +1,12 @@
 """Which episode an execution id, or a run, means at each time. Pure, and independent of the order of arrival."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from episoded.capture.parsing.times import BEGINNING
@@ -16,6 +18,7 @@ _EARLIEST_RUN_MESSAGE = timedelta(hours=1)
 # A monitor that is reset gives run numbers out again. Mentions this close together are taken for one use.
 _SAME_USE = timedelta(days=1)
 _CLOCK_SKEW = timedelta(minutes=1)
+_SINCE = attrgetter("since")
 
 
 class MentionKind(StrEnum):
@@ -63,7 +66,10 @@ class EpisodeRanges:
         for each in sorted(ranges):
             self._starts[each.name].append(each.since)
             self._episodes[each.name].append(each.episode_id)
-            self._by_run[each.run_id].append(each)
+            if each.run_id and each.episode_id:
+                self._by_run[each.run_id].append(each)
+        for own in self._by_run.values():
+            own.sort(key=attrgetter("since", "episode_id"))
 
     def episode_of(
         self, execution_id: str | None, namespace: str | None, run_id: str | None, at: datetime
@@ -75,10 +81,9 @@ class EpisodeRanges:
 
     def latest_episode_of_run(self, run_id: str, at: datetime) -> str | None:
         """For PanDA, which knows no namespaces: the episode that last took this run number, in any of them."""
-        taken = [
-            each for each in self._by_run.get(run_id, ()) if run_id and each.episode_id and each.since <= at
-        ]
-        return min(taken, key=lambda each: (at - each.since, each.episode_id)).episode_id if taken else None
+        taken = self._by_run.get(run_id, [])
+        index = bisect_right(taken, at, key=_SINCE)
+        return taken[bisect_left(taken, taken[index - 1].since, key=_SINCE)].episode_id if index else None
 
 
 def execution_ranges(mentions: Iterable[Mention]) -> list[EpisodeRange]:
@@ -103,9 +108,12 @@ def _starts(mentions: list[Mention]) -> list[datetime]:
     announced = sorted({each.at for each in mentions if each.kind == MentionKind.START})
     starts = set()
     for at in sorted({each.at for each in mentions if each.kind == MentionKind.MONITOR}):
-        near = [other for other in announced if at - _CLOCK_SKEW <= other <= at + _LONGEST_LEAD_IN]
+        near = announced[
+            bisect_left(announced, at - _CLOCK_SKEW) : bisect_right(announced, at + _LONGEST_LEAD_IN)
+        ]
         same = min(near, key=lambda other: abs(other - at), default=at)
-        announced = [other for other in announced if other != same]
+        if near:
+            del announced[bisect_left(announced, same)]
         starts.add(min(at, same))
     return sorted(starts.union(announced))
 
@@ -117,11 +125,11 @@ def run_ranges(
     ranges = []
     for run, uses in _uses_of_runs(mentions, runs, executions).items():
         owners: dict[str, dict[datetime, str]] = defaultdict(dict)
+        shared = _shared_with_other_namespaces([mention for mention, _ in uses if mention.namespace])
         for mention, episode in uses:
             owners[mention.namespace][mention.at] = episode
             if mention.namespace:
-                namespaces = {other.namespace for other, _ in uses if abs(other.at - mention.at) < _SAME_USE}
-                owners[""].setdefault(mention.at, "" if namespaces - {"", mention.namespace} else episode)
+                owners[""].setdefault(mention.at, "" if mention in shared else episode)
         for namespace, owned in owners.items():
             previous = None
             for at, episode in sorted(owned.items()):
@@ -132,6 +140,19 @@ def run_ranges(
     return ranges
 
 
+def _shared_with_other_namespaces(mentions: Sequence[Mention]) -> set[Mention]:
+    """Of one run's mentions, given in order of time: those near which another namespace uses the run."""
+    shared = set()
+    for ordered in (mentions, mentions[::-1]):
+        nearest_other = None
+        for previous, mention in pairwise(ordered):
+            if previous.namespace != mention.namespace:
+                nearest_other = previous
+            if nearest_other and abs(nearest_other.at - mention.at) < _SAME_USE:
+                shared.add(mention)
+    return shared
+
+
 def _uses_of_runs(
     mentions: Iterable[Mention], runs: Collection[str], executions: EpisodeRanges
 ) -> dict[str, list[tuple[Mention, str]]]:
@@ -139,25 +160,56 @@ def _uses_of_runs(
 
     An agent that serves two executions may name one's id with the other's run. Such a mention is left out.
     """
-    first_runs: dict[str, str] = {}
-    by_run = defaultdict(list)
-    for mention in sorted(mentions, key=lambda mention: (mention.at, mention)):
-        if mention.run_id and (
-            episode := executions.episode_of(mention.execution_id, None, None, mention.at)
-        ):
-            first_runs.setdefault(episode, mention.run_id)
-            if mention.run_id in runs:
-                by_run[mention.run_id].append((mention, episode))
-    uses = {}
-    for run, mentioned in by_run.items():
-        by_owners = [mention for mention, episode in mentioned if first_runs[episode] == run]
-        uses[run] = [
-            (mention, episode)
-            for mention, episode in mentioned
-            if first_runs[episode] == run
-            or not any(
-                own.namespace == mention.namespace and abs(own.at - mention.at) < _SAME_USE
-                for own in by_owners
+    placed = _with_episodes(mentions, executions)
+    first_runs = _first_runs(placed)
+    owned_at: dict[tuple[str, str], list[datetime]] = defaultdict(list)
+    for mention, episode in placed:
+        if first_runs[episode] == mention.run_id:
+            owned_at[mention.run_id, mention.namespace].append(mention.at)
+    uses = defaultdict(list)
+    for mention, episode in placed:
+        if mention.run_id in runs:
+            times = owned_at[mention.run_id, mention.namespace]
+            has_owner = bisect_right(times, mention.at - _SAME_USE) < bisect_left(
+                times, mention.at + _SAME_USE
             )
-        ]
+            if first_runs[episode] == mention.run_id or not has_owner:
+                uses[mention.run_id].append((mention, episode))
     return uses
+
+
+def runs_settled_before(
+    since: Mapping[str, datetime],
+    latest_before: Collection[Mention],
+    changed: Collection[Mention],
+    related: Collection[Mention],
+) -> set[str]:
+    """The runs whose ranges before `since` stay as they are, and whose later ones need only `latest_before` of them.
+
+    `latest_before` has each run's last mentions before `since` in each namespace. A changed mention bears on
+    those up to a day before it, but only if its namespace did not own the run already in that day.
+    """
+    if not latest_before:
+        return set()
+    executions = EpisodeRanges(execution_ranges(related))
+    first_runs = _first_runs(_with_episodes(related, executions))
+    settled, owned_lately = set(since), set()
+    for mention, episode in _with_episodes(latest_before, executions):
+        if first_runs[episode] != mention.run_id:
+            settled.discard(mention.run_id)
+        elif since[mention.run_id] - mention.at < _SAME_USE:
+            owned_lately.add((mention.run_id, mention.namespace))
+    return settled - {each.run_id for each in changed if (each.run_id, each.namespace) not in owned_lately}
+
+
+def _with_episodes(mentions: Iterable[Mention], executions: EpisodeRanges) -> list[tuple[Mention, str]]:
+    """Those that name a run, in order of time."""
+    return [
+        (mention, episode)
+        for mention in sorted(mentions, key=lambda mention: (mention.at, mention))
+        if mention.run_id and (episode := executions.episode_of(mention.execution_id, None, None, mention.at))
+    ]
+
+
+def _first_runs(placed: Sequence[tuple[Mention, str]]) -> dict[str, str]:
+    return {episode: mention.run_id for mention, episode in reversed(placed)}

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from episoded.episodes import tables
 from episoded.episodes.decoding.messages import Message
-from episoded.episodes.messages.repeats import Identified, KnownMessage, Repeats
+from episoded.episodes.messages.repeats import DeclaredType, Identified, KnownMessage, Repeats
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, insert_new, select_by, upsert
 from episoded.store.sql.statements import Statement
@@ -15,18 +15,23 @@ from episoded.store.sql.statements import Statement
 _SPARE_CANDIDATES = 100
 _ALL_CHANNELS = ""
 
-_KNOWN = Statement("""
-select namespace, message_id, position, episode_id, witness, received_at, digest,
+_KNOWN = """
+select namespace, message_id, content_id, position, episode_id, witness, received_at, digest, msg_type,
+       (select e.headers from episoded_log.events e where e.position = m.position and m.channel = e.source) as headers,
        channel || array(select d.channel from deliveries d where d.message = m.position) as channels
-from messages m where message_id = any(:ids)
-""")
+"""
+_BY_HASH = Statement(f"{_KNOWN} from messages m where message_id = any(:ids) and content_id is null")
+_BY_OWN_ID = Statement(
+    f"{_KNOWN} from :batch join messages m using (message_id, content_id) order by position",
+    [tables.messages.c.message_id, tables.messages.c.content_id],
+)
 _LOAD_COUNTS = select_by(tables.repeat_counts.c.message_id)
 _SAVE_COUNTS = upsert(tables.repeat_counts)
 _SAVE_ALIASES = insert_new(tables.message_aliases)
 _DELETE_MESSAGES = Statement("delete from messages where position = any(:positions) returning episode_id")
 
-_Content = tuple[str, str | None]
-"""A hash of the body and None; or a message's own id and the namespace within which that is unique."""
+_Content = tuple[str, str | None, str | None]
+"""A hash of the body, and None twice; or a message's own id, the hash of its body, and its namespace."""
 
 
 class _RepeatCount(NamedTuple):
@@ -44,8 +49,8 @@ async def identify(db: Connection, deliveries: list[Message], into: Identified) 
         into.add(delivery, by_content.get(_content(delivery)) if by_content else None)
     counts = [
         _RepeatCount(repeats.first_id, channel, count)
-        for repeats in by_content.values()
-        if repeats.total > 1
+        for (_, content_id, _), repeats in by_content.items()
+        if repeats.total > 1 and content_id is None
         for channel, count in [(_ALL_CHANNELS, repeats.total), *repeats.delivered.items()]
     ]
     await _SAVE_COUNTS.run(db, batch=counts)
@@ -63,38 +68,45 @@ async def save_messages(db: Connection, identified: Identified) -> set[str]:
 
 
 def _content(message: Message) -> _Content:
-    return message.message_id, message.namespace if message.own_ids else None
+    return message.message_id, message.content_id, message.namespace if message.content_id else None
 
 
 async def _load_repeats(db: Connection, deliveries: list[Message]) -> dict[_Content, Repeats]:
     """For each content that is stored already, or that the batch holds twice."""
+    with_own_ids = {(each.message_id, each.content_id): each for each in deliveries if each.content_id}
     in_batch = Counter([delivery.message_id for delivery in deliveries])
-    stored = await _load_known(db, list(in_batch))
+    hashed = list(
+        {each.message_id for each in deliveries if not each.content_id} if with_own_ids else in_batch
+    )
+    stored = await _BY_HASH.objects(db, _known, ids=hashed) if hashed else []
+    hashes = [first.message_id for _, first in stored]
+    stored += await _BY_OWN_ID.objects(db, _known, batch=with_own_ids.values())
     if not stored and len(in_batch) == len(deliveries):
         return {}
-    own_ids = {delivery.message_id for delivery in deliveries if delivery.own_ids}
     found = {_content(each): Repeats(each.message_id) for each in deliveries if in_batch[each.message_id] > 1}
-    for namespace, first in stored:
-        content = (first.message_id, namespace if first.message_id in own_ids else None)
-        found[content] = Repeats(first.message_id, 1, Counter(set(first.channels)), [first])
-    hashes = [first.message_id for _, first in stored if first.message_id not in own_ids]
+    for content, known in stored:
+        repeats = found.setdefault(content, Repeats(known.message_id))
+        repeats.total, repeats.delivered = 1, Counter(set(known.channels))
+        repeats.candidates.append(known)
     for count in await _LOAD_COUNTS.objects(db, _RepeatCount, values=hashes):
         if count.channel == _ALL_CHANNELS:
-            found[count.message_id, None].total = count.messages
+            found[count.message_id, None, None].total = count.messages
         else:
-            found[count.message_id, None].delivered[count.channel] = count.messages
+            found[count.message_id, None, None].delivered[count.channel] = count.messages
 
     wanted: dict[str, Repeats] = {}
     for content, channel in {(_content(delivery), delivery.channel) for delivery in deliveries}:
-        if (repeats := found.get(content)) and repeats.total > 1:
-            numbers = range(max(2, repeats.delivered[channel] - _SPARE_CANDIDATES), repeats.total + 1)
-            wanted |= dict.fromkeys(map(repeats.id_of, numbers), repeats)
-    later = [known for _, known in await _load_known(db, list(wanted))] if wanted else []
+        if (same := found.get(content)) and same.total > 1:
+            numbers = range(max(2, same.delivered[channel] - _SPARE_CANDIDATES), same.total + 1)
+            wanted |= dict.fromkeys(map(same.id_of, numbers), same)
+    later = [known for _, known in await _BY_HASH.objects(db, _known, ids=list(wanted))] if wanted else []
     for known in sorted(later, key=attrgetter("position")):
         wanted[known.message_id].candidates.append(known)
     return found
 
 
-async def _load_known(db: Connection, ids: list[str]) -> list[tuple[str | None, KnownMessage]]:
-    """Each with its namespace."""
-    return await _KNOWN.objects(db, lambda namespace, **known: (namespace, KnownMessage(**known)), ids=ids)
+def _known(
+    namespace: str | None, content_id: str | None, msg_type: str | None, headers: str | None, **columns: Any
+) -> tuple[_Content, KnownMessage]:
+    known = KnownMessage(**columns, kind=DeclaredType.of(msg_type, headers))
+    return (known.message_id, content_id, namespace if content_id else None), known

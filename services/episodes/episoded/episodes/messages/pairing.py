@@ -106,8 +106,15 @@ def _in_order(receipts: list[Receipt], repeats: list[Candidate]) -> list[int | N
     paired: list[int | None] = []
     index = 0
     for receipt in receipts:
-        while spare > 0 and repeats[index].received_at < receipt.first_received_at - _LONG_BEFORE:
+        while spare > 0 and _is_passed_over(receipt, repeats[index], repeats[index + 1]):
             index, spare = index + 1, spare - 1
         paired.append(repeats[min(index, len(repeats) - 1)].position)
         index += 1
     return paired
+
+
+def _is_passed_over(receipt: Receipt, message: Candidate, following: Candidate) -> bool:
+    """An id that a producer has given out again means the later message from then on."""
+    if receipt.consumed_id and following.received_at <= receipt.first_received_at:
+        return True
+    return message.received_at < receipt.first_received_at - _LONG_BEFORE

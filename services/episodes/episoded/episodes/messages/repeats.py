@@ -1,7 +1,10 @@
 """Decides whether a delivery is a new message or a known one. Pure.
 
 Equal bodies that come through one channel are *repeats*: separate messages, called `id`, `id~2` and so on.
-Equal bodies that come through different channels are deliveries of one message.
+Equal bodies that come through different channels are deliveries of one message, unless their types differ.
+
+Equal bodies with one id of their own are one message, through any channel. Different bodies never are, because a
+producer may number its messages from 1 at each launch.
 """
 
 from collections import Counter
@@ -10,6 +13,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from episoded.episodes.decoding.messages import Message, Witness, id_ref
+from episoded.episodes.messages.type_headers import type_header
 
 # Two live sources race by milliseconds all day, which is no reason to rewrite a message.
 _CLEARLY_EARLIER = timedelta(seconds=1)
@@ -27,6 +31,21 @@ class KnownMessage:
     digest: bytes | None
     channels: list[str]
     """The channels that have delivered it, in order."""
+    kind: "DeclaredType"
+
+
+class DeclaredType(NamedTuple):
+    """What a delivery says of its type. Its headers may say more than its body."""
+
+    msg_type: str | None
+    header: str | None
+
+    @classmethod
+    def of(cls, msg_type: str | None, headers: str | None) -> "DeclaredType":
+        return cls(msg_type, type_header(headers))
+
+    def contradicts(self, other: "DeclaredType") -> bool:
+        return self != other and any(a and b and a != b for a, b in zip(self, other, strict=True))
 
 
 @dataclass
@@ -39,33 +58,33 @@ class Repeats:
     """How many of them each channel has delivered."""
     candidates: list[KnownMessage] = field(default_factory=list)
     """In order. It holds at least every message that a delivery in this batch may be of."""
-    _ruled_out: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    _ruled_out: Counter[tuple[str, str | None, DeclaredType]] = field(default_factory=Counter)
 
     def id_of(self, number: int) -> str:
         return self.first_id if number == 1 else f"{self.first_id}~{number}"
 
-    def match(self, delivery: Message) -> KnownMessage | None:
+    def match(self, delivery: Message, kind: DeclaredType) -> KnownMessage | None:
         """The first message that the delivery's channel has not delivered yet.
 
         It must lie in the delivery's episode, because a body with no time stamp recurs when ids are reused.
         """
-        if delivery.own_ids and self.candidates:
-            return self.candidates[0]
         # Each update of a receipt may enclose the body again, so a receiver's copy is never a repeat.
-        may_recur = delivery.witness == Witness.RECEIVER
-        search = (delivery.channel, delivery.episode_id)
+        may_recur = delivery.witness == Witness.RECEIVER or bool(delivery.own_ids)
+        search = (delivery.channel, delivery.episode_id, kind)
         while self._ruled_out[search] < len(self.candidates):
             known = self.candidates[self._ruled_out[search]]
             apart = known.episode_id and delivery.episode_id and known.episode_id != delivery.episode_id
+            apart = apart or kind.contradicts(known.kind)
             if not apart and (may_recur or delivery.channel not in known.channels):
                 return known
             self._ruled_out[search] += 1
         return None
 
-    def add(self, delivery: Message) -> KnownMessage:
+    def add(self, delivery: Message, kind: DeclaredType) -> KnownMessage:
         self.total += 1
+        name = self.first_id if delivery.own_ids else self.id_of(self.total)
         known = KnownMessage(
-            self.id_of(self.total), delivery.position, delivery.episode_id, 0, delivery.received_at, None, []
+            name, delivery.position, delivery.episode_id, 0, delivery.received_at, None, [], kind
         )
         self.candidates.append(known)
         return known
@@ -110,8 +129,9 @@ class Identified:
 
     def _is_best_delivery(self, delivery: Message, repeats: Repeats) -> bool:
         """If it is, it takes on the id, position and channel of its message."""
-        earlier = repeats.match(delivery)
-        known = earlier or repeats.add(delivery)
+        kind = DeclaredType.of(delivery.msg_type, delivery.headers)
+        earlier = repeats.match(delivery, kind)
+        known = earlier or repeats.add(delivery, kind)
         repeats.count_delivery(known, delivery.channel)
         if earlier:
             is_better = (delivery.witness, delivery.received_at + _CLEARLY_EARLIER) < (

@@ -19,6 +19,7 @@ from episoded.analysis.findings import RuleBook
 from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.findings.text import counted
 from episoded.schemas.findings import Category, FixSize, Severity
+from episoded.schemas.patterns import search
 
 book: RuleBook[Summary] = RuleBook()
 JOB_RULES = ("site-fails-in-setup", "wall-time-kills", "jobs-failed")
@@ -30,7 +31,7 @@ def failed_without_retry(episode: Summary) -> list[JobGroup]:
 
 
 def timed_out(episode: Summary, group: JobGroup) -> bool:
-    return group.started and bool(re.search(episode.profile.findings.timeout_errors, group.error or ""))
+    return group.started and bool(search(episode.profile.findings.timeout_errors, group.error or ""))
 
 
 def _broken_sites(episode: Summary) -> dict[str | None, list[JobGroup]]:
@@ -39,7 +40,7 @@ def _broken_sites(episode: Summary) -> dict[str | None, list[JobGroup]]:
         for group in episode.jobs
         if group.status == "failed"
         and group.site
-        and (not group.started or re.search(episode.profile.findings.setup_errors, group.error or ""))
+        and (not group.started or search(episode.profile.findings.setup_errors, group.error or ""))
     )
     return {
         site: same
