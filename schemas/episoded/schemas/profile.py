@@ -181,6 +181,32 @@ class Expectation(Strict):
         return self
 
 
+class Total(Strict):
+    """Where a sender announces how many messages it has sent."""
+
+    message: Name
+    field: Name
+
+
+class Count(Strict):
+    """A type of message that its sender numbers, or whose total it announces."""
+
+    message: Name
+    sequence: Selector | None = None
+    """Holds its number. Within an episode, the numbers have no holes."""
+    total: Total | None = None
+    first: Annotated[int, Field(ge=0, lt=10**18)] | None = None
+    """The first number. By default 1, or 0 where a message has that number."""
+    within: Duration = timedelta(seconds=30)
+    """How long a message may arrive after a higher number, or the total, before it is missing."""
+
+    @model_validator(mode="after")
+    def _counts_something(self) -> "Count":
+        if self.sequence is None and self.total is None:
+            raise ValueError("give `sequence`, `total` or both")
+        return self
+
+
 class Findings(Strict):
     """What the rules on episodes need to know. A rule whose entry is missing is not evaluated."""
 
@@ -218,6 +244,8 @@ class Profile(Strict):
     campaign: tuple[Campaign, ...] = ()
     file: tuple[FileRule, ...] = ()
     expect: tuple[Expectation, ...] = ()
+    count: tuple[Count, ...] = ()
+    """Of several entries for one message type, the first applies."""
     findings: Findings = Findings()
 
     @model_validator(mode="after")
@@ -239,7 +267,17 @@ class Profile(Strict):
         named = {*lifecycle.starts, *lifecycle.ends, *lifecycle.pauses, *lifecycle.resumes}
         named |= {rule.message for rule in self.file} | {entry.message for entry in self.expect}
         named |= {entry.followed_by.message for entry in self.expect if entry.followed_by}
+        named |= {each.message for entry in self.count for each in (entry, entry.total) if each}
         return (named | self.tasks.named_by.keys()) - {ANY}
+
+    def roster(self, parameters: dict[str, Any] | None) -> dict[str, tuple[str, ...]]:
+        """Each agent that a run's parameters enable, with the kinds that it may be of."""
+        table = (parameters or {}).get(self.findings.enabled_agents or "")
+        return {
+            name: self.findings.enabled_kinds.get(name, (name,))
+            for name, entry in (sorted(table.items()) if isinstance(table, dict) else ())
+            if isinstance(entry, dict) and entry.get("enabled") is True
+        }
 
     def campaign_of(self, episode_id: str) -> Campaign | None:
         return next((each for each in self.campaign if f"{episode_id}:".startswith(f"{each.name}:")), None)
@@ -290,9 +328,9 @@ def _extend(base: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
     for key, value in written.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):
             merged[key] = base[key] | value
-        elif key in ("expect", "file") and isinstance(value, list):
+        elif key in ("expect", "file", "count") and isinstance(value, list):
             # The file's entries come first, so that an error counts them as their author does.
-            merged[key] = value + base[key]
+            merged[key] = value + base.get(key, [])
     return merged
 
 

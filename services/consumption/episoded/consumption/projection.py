@@ -5,31 +5,31 @@ from datetime import datetime, timedelta
 from importlib.resources import files
 
 from episoded.consumption import tables
+from episoded.consumption.accounts.integrity import update_integrity
+from episoded.consumption.accounts.update import update_accounts
 from episoded.consumption.alerts.operator_actions import save_operator_actions
 from episoded.consumption.alerts.recount import any_dirty, load_alerts, mark_dirty, recount_alerts
-from episoded.consumption.alerts.run_faults import episodes_silent_during, update_run_faults
+from episoded.consumption.alerts.run_faults import update_run_faults
 from episoded.consumption.revisions import find_revisions
-from episoded.consumption.verdicts import reopening
 from episoded.consumption.verdicts.context import EpisodeContexts
-from episoded.consumption.verdicts.follow_ups import update_file_follow_ups
-from episoded.consumption.verdicts.matching import Matched, load_stored_messages, match_obligations
-from episoded.consumption.verdicts.overdue import decide_overdue
+from episoded.consumption.verdicts.interruptions import update_interruptions
 from episoded.consumption.verdicts.participants import (
-    ParticipantChange,
-    messages_affected_by,
     update_participants,
 )
-from episoded.consumption.verdicts.storage import VerdictChanges
+from episoded.consumption.verdicts.update import update_verdicts
 from episoded.episodes.changes import Changes
 from episoded.episodes.clock import Clock
+from episoded.episodes.gaps.storage import episodes_in_gaps, load_gaps_of_episodes
 from episoded.episodes.revisions import Timeline
 from episoded.store.database import Connection
 from episoded.store.events import Kind
 from episoded.store.projector.batches import Batch
 from episoded.store.sql.statements import Statement
 
-_MESSAGES_AT_ONCE = 5_000
-_NEXT_DEADLINE = Statement("select min(due_at) from deadline_queues where live")
+_NEXT_DEADLINE = Statement("""
+select least((select min(due_at) from deadline_queues where live),
+             (select min(deadline) from missing_ranges where waiting_for = 'deadline' and live))
+""")
 _WITH_LOSSES = Statement("""
 select distinct episode_id from obligations where deadline >= :start and received_at <= :end and verdict = 'unconsumed'
 """)
@@ -51,59 +51,38 @@ class ConsumptionProjection:
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         changes, last = batch.result(Changes), batch.events[-1]
         await save_operator_actions(db, batch.events)
-        participants = await update_participants(db, changes.with_changed_members)
-        verdicts = await _update_verdicts(db, batch, participants)
-        runs_to_check = changes.episodes | await episodes_silent_during(db, changes.gaps)
-        runs = await update_run_faults(db, runs_to_check)
+        with_changed_members = changes.with_changed_members | changes.links.with_changed_execution
+        participants = await update_participants(db, with_changed_members, changes.profiles)
+        contexts = EpisodeContexts(changes.profiles)
+        episodes = changes.episodes | await episodes_in_gaps(db, changes.gaps)
+        gaps = await load_gaps_of_episodes(db, episodes)
+
+        accounts = await update_accounts(db, changes, episodes, gaps, contexts)
+        interrupted = await update_interruptions(db, episodes, gaps)
+        verdicts = await update_verdicts(
+            db,
+            batch,
+            contexts,
+            participants,
+            interrupted_messages=interrupted,
+            with_changed_gaps=accounts.with_changed_gaps,
+        )
+        runs = await update_run_faults(db, episodes)
+        await update_integrity(db, (accounts.episodes | verdicts.episodes) - {""}, contexts)
         if batch.is_merged:
             alerts = await load_alerts(db, changes.with_changed_members)
             timeline = Timeline(batch, changes.clock_before)
             batch.revisions.update(find_revisions(timeline, changes, participants, verdicts, runs, alerts))
+            batch.revisions |= accounts.revisions | ({None} if interrupted else set())
 
-        await mark_dirty(db, verdicts.dirty_episodes | runs.dirty_episodes)
-        changed = runs_to_check | verdicts.episodes | changes.episodes_nearby
+        await mark_dirty(db, verdicts.dirty_episodes | runs.dirty_episodes | accounts.dirty_episodes)
+        changed = accounts.episodes | verdicts.episodes | changes.episodes_nearby
         changed |= await _with_losses_while_seen(db, changes)
         if last.kind in (Kind.WATERMARK, Kind.SETTLE):
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             changed |= await recount_alerts(db, last, changes.clock.importing, notify)
         await _note_changes(db, changed - {""}, last.position)
         return await _next_due(db, changes.clock)
-
-
-async def _update_verdicts(
-    db: Connection, batch: Batch, participants: dict[str, ParticipantChange]
-) -> VerdictChanges:
-    changes, verdicts = batch.result(Changes), VerdictChanges(batch.is_merged)
-    contexts = EpisodeContexts(changes.profiles)
-    await contexts.load(db, participants)
-
-    affected = await messages_affected_by(db, participants.values(), contexts, changes.first_position)
-    stored = sorted(changes.changed_messages | affected)
-    # A page at a time, because a kind of agent may join an episode that is already long.
-    for start in range(0, len(stored), _MESSAGES_AT_ONCE):
-        page = await load_stored_messages(db, stored[start : start + _MESSAGES_AT_ONCE])
-        await _reopen_after(db, await match_obligations(db, contexts, verdicts, again=page), verdicts)
-    matched = await match_obligations(
-        db,
-        contexts,
-        verdicts,
-        new=changes.new_messages,
-        with_changed_receipts=changes.receipts.messages,
-        changed_follow_ups=await update_file_follow_ups(db, changes, contexts),
-    )
-    await _reopen_after(db, matched, verdicts)
-
-    await reopening.reopen_episodes(db, list(participants), verdicts)
-    await reopening.reopen_for_unseen_progress(db, changes.receipts.unmatched_at, verdicts)
-    await reopening.reopen_for_gaps(db, changes, verdicts)
-    await reopening.reopen_for_monitor(db, changes, batch.events, verdicts)
-    await decide_overdue(db, changes, contexts, verdicts)
-    return verdicts
-
-
-async def _reopen_after(db: Connection, matched: Matched, verdicts: VerdictChanges) -> None:
-    await reopening.reopen_for_progress(db, matched, verdicts)
-    await reopening.reopen_for_unmatched_follow_ups(db, matched, verdicts)
 
 
 async def _with_losses_while_seen(db: Connection, changes: Changes) -> set[str]:

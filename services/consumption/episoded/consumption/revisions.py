@@ -58,9 +58,12 @@ def _late_participants(
     participants: Mapping[str, ParticipantChange],
     verdicts: VerdictChanges,
 ) -> Iterator[None]:
-    """An agent that records nothing makes `unconsumed` verdicts `unknown`. A declared kind changes obligations."""
+    """An agent that records nothing makes `unconsumed` verdicts `unknown`. A declared kind changes obligations.
+
+    An agent that the roster lacked ends its absence.
+    """
     for before, after in participants.values():
-        if before.kinds and before.declared != after.declared:
+        if (before.kinds and before.declared != after.declared) or any(map(before.lack, after.silent)):
             yield None
     for message in batch.new_messages:
         episode = message.episode_id or ""

@@ -4,6 +4,7 @@ Here '' stands for a missing episode or namespace, so that equality and indexes 
 """
 
 from sqlalchemy import (
+    ARRAY,
     BigInteger,
     Boolean,
     Column,
@@ -24,6 +25,7 @@ from episoded.store.tables import DURABLE
 TABLES = MetaData()
 OUTPUT = frozenset({
     "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
+    "absent_agents", "episode_integrity", "interruptions", "missing_ranges",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 
@@ -33,6 +35,9 @@ participant_kinds = Table(
     key("episode_id", Text),
     required("silent", JSONB, "For each kind that takes part, up to two agents that record nothing."),
     required("declared", JSONB, "The kinds that agents gave themselves, by agent."),
+    required(
+        "roster", JSONB, "For each agent that the run's parameters enable, the kinds that it may be of."
+    ),
     comment="Who took part in each episode when its obligations were last made.",
 )
 
@@ -73,7 +78,10 @@ obligations = Table(
     index("obligations_waiting_for_monitor", "deadline", where="waiting_for = 'monitor'"),
     index("obligations_by_deadline", "deadline", where="deadline is not null"),
     index(
-        "obligations_not_met", "episode_id", "verdict", where="verdict in ('unconsumed', 'failed', 'unknown')"
+        "obligations_not_met",
+        "episode_id",
+        "verdict",
+        where="verdict in ('pending', 'unconsumed', 'failed', 'unknown')",
     ),
     index("obligations_met_slowly", "episode_id", where="evidence_at - received_at > within"),
     comment="One message and one expectation that applies to it, with the evidence and the verdict.",
@@ -136,6 +144,88 @@ run_faults = Table(
     optional("description", Text, "The same, in words."),
     index("run_faults_by_episode", "episode_id"),
     comment="Faults of a run or of one of its agents, rather than of a message.",
+)
+
+interruptions = Table(
+    "interruptions",
+    TABLES,
+    key("message", BigInteger),
+    key("agent", Text),
+    key("episode_id", Text),
+    required("at", Timestamp),
+    required("description", Text),
+    index("interruptions_by_episode", "episode_id"),
+    comment="Messages that an agent began to handle, and had not finished when it exited.",
+)
+
+absent_agents = Table(
+    "absent_agents",
+    TABLES,
+    key("episode_id", Text),
+    key("consumer", Text),
+    required("namespace", Text),
+    required("at", Timestamp),
+    required("live", Boolean),
+    comment="Kinds of agent that a run's parameters enable, and of which none has appeared.",
+)
+
+tallies = Table(
+    "tallies",
+    TABLES,
+    key("episode_id", Text),
+    key("msg_type", Text),
+    required("seen", BigInteger, "Not counting those that were sent again."),
+    required("firsts", ARRAY(BigInteger), "The first number of each run of numbers that has no hole."),
+    required("lasts", ARRAY(BigInteger)),
+    required("earliest_at", ARRAY(Timestamp), "For each run, when any of its messages was first received."),
+    required("last_number_at", ARRAY(Timestamp), "For each run, when its last number was received."),
+    required("unnumbered", Boolean, "Some message has no number."),
+    optional("repeated_number", BigInteger, "The lowest number that different messages share."),
+    optional("lowest_total", BigInteger),
+    optional("highest_total", BigInteger),
+    required("unusable_total", Boolean),
+    optional("total_at", Timestamp),
+    comment="For each [[count]] of the profile: the numbers and totals seen in an episode.",
+)
+
+missing_ranges = Table(
+    "missing_ranges",
+    TABLES,
+    required("episode_id", Text),
+    required("namespace", Text),
+    required("msg_type", Text),
+    required("live", Boolean),
+    optional("first_number", BigInteger, "Null where messages have no numbers."),
+    required("size", BigInteger),
+    required("state", Text, "missing, unknown or pending."),
+    required("deadline", Timestamp),
+    required("reason", Text),
+    optional("waiting_for", Text),
+    index("missing_ranges_by_episode", "episode_id", "state"),
+    index("missing_ranges_waiting", "deadline", where="waiting_for is not null"),
+    comment="The holes in the tallies: one row for each, however long.",
+)
+
+bridged_gaps = Table(
+    "bridged_gaps",
+    TABLES,
+    key("episode_id", Text),
+    key("source", Text),
+    key("started_at", Timestamp),
+    required("held_from", Timestamp, "When the first numbered message within the gap was sent."),
+    comment="Gaps across which an episode's sequence is unbroken: the broker held its messages for us.",
+)
+
+episode_integrity = Table(
+    "episode_integrity",
+    TABLES,
+    key("episode_id", Text),
+    required("integrity", Text),
+    optional("reason", Text, "Why it is unverified."),
+    required(
+        "counts", JSONB, "By counted type: the total that was `announced`, and any `problem` with the count."
+    ),
+    comment="Whether each episode lost anything.",
 )
 
 dirty_episodes = Table(

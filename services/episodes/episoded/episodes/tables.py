@@ -167,6 +167,7 @@ receipts = Table(
     optional("message", BigInteger, "Null while its message has not been seen."),
     index("receipts_by_message", "message", where="message is not null"),
     index("receipts_unmatched", "received_at", where="message is null"),
+    index("receipts_unfinished", "agent", "at", where="outcome = 'received' and finished_at is null"),
     index("receipts_failed", "agent", "at", where="outcome = 'failed'"),
     comment="What agents recorded of the messages that they took.",
 )

@@ -236,13 +236,7 @@ class Summary:
 
     def enabled_agents(self) -> dict[str, tuple[str, ...]]:
         """The agents that the execution's parameters enable, each with the kinds that it may have."""
-        known = self.profile.findings
-        table = (self.parameters or {}).get(known.enabled_agents or "")
-        return {
-            name: known.enabled_kinds.get(name, (name,))
-            for name, entry in (sorted(table.items()) if isinstance(table, dict) else ())
-            if isinstance(entry, dict) and entry.get("enabled") is True
-        }
+        return self.profile.roster(self.parameters)
 
     def missing_kinds(self) -> set[str]:
         """The kinds of agent that were enabled or expected to consume, but did not take part."""

@@ -22,7 +22,8 @@ _TAKE_READY = Statement(f"delete from {_READY} returning episode_id")
 _ANY_READY = Statement(f"select exists (select from {_READY})")
 _COUNT_FAULTS = Statement("""
 select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_id, episode_id,
-       max(nullif(namespace, '')) as namespace, kind, msg_type, consumer, count(distinct message) as message_count,
+       max(nullif(namespace, '')) as namespace, kind, msg_type, consumer,
+       count(distinct message) + cast(sum(unseen_messages) as bigint) as message_count,
        count(*) as fault_count, bool_or(live) as live, min(at) as raised_at
 from faults where episode_id = any(:episodes)
 group by episode_id, case when episode_id = '' then namespace end, kind, msg_type, consumer

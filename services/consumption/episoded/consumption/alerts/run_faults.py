@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 from episoded.consumption import tables
 from episoded.consumption.rules.run_faults import Run, RunFault, SessionInRun, run_faults
 from episoded.episodes.agents.session import AgentSession
 from episoded.episodes.clock import FOREVER
-from episoded.episodes.gaps.coverage import Gap
 from episoded.episodes.gaps.storage import load_gaps
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete_by, select_by
@@ -30,13 +28,6 @@ where o.episode_id = any(:episodes) and (s.exited_at is not null or s.disconnect
 """)
 _STORED = select_by(tables.run_faults.c.episode_id)
 _DELETE = delete_by(tables.run_faults.c.episode_id)
-# The index on `last_at` narrows the search. An episode's silence ends well within this time of its last message.
-_LONGEST_SILENCE = timedelta(days=2)
-_SILENT_SINCE = Statement("""
-select episode_id from episodes
-where last_at > cast(:since as timestamptz) - cast(:longest as interval) and due_at is null
-  and last_received_at + silence_limit >= :since
-""")
 
 
 @dataclass
@@ -45,15 +36,6 @@ class RunFaultChanges:
     any_withdrawn: bool = False
     ended_sessions: dict[str, list[SessionInRun]] = field(default_factory=lambda: defaultdict(list))
     """By episode: the sessions that have exited or are disconnected."""
-
-
-async def episodes_silent_during(db: Connection, gaps: Collection[Gap]) -> set[str]:
-    """The episodes that have settled by a silence, which these gaps may explain."""
-    if not gaps:
-        return set()
-    return set(
-        await _SILENT_SINCE.column(db, since=min(gap.started_at for gap in gaps), longest=_LONGEST_SILENCE)
-    )
 
 
 async def update_run_faults(db: Connection, episodes: Collection[str]) -> RunFaultChanges:

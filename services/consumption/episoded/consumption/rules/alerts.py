@@ -13,6 +13,8 @@ class AlertKind(StrEnum):
     AGENT_LOST = "agent_lost"
     RUN_STALLED = "run_stalled"
     RUN_FAILED = "run_failed"
+    MISSING = "missing"
+    AGENT_ABSENT = "agent_absent"
 
 
 class Alert(NamedTuple):

@@ -5,6 +5,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
+from episoded.capture.parsing.times import REORDERING
 from episoded.consumption.rules.obligations import EvidenceKind, Obligation
 from episoded.schemas.profile import ANY
 
@@ -20,6 +21,8 @@ class Receipt(NamedTuple):
     error: str | None = None
     position: int = 0
     """Of its last record."""
+    interrupted_at: datetime | None = None
+    """When its agent exited without having finished. `error` then says how."""
 
 
 class FollowUp(NamedTuple):
@@ -63,6 +66,15 @@ def is_from_consumer(receipt: Receipt, obligation: Obligation) -> bool:
     )
 
 
+def earliest_follow_up(obligation: Obligation, receipts: Iterable[Receipt]) -> datetime | None:
+    """Follow-ups from an agent that then died at work show only part of the work. Later ones show another try."""
+    own = [receipt for receipt in receipts if is_from_consumer(receipt, obligation)]
+    interrupted_at = max(filter(None, (receipt.interrupted_at for receipt in own)), default=None)
+    if interrupted_at is None or any(receipt.outcome == "handled" for receipt in own):
+        return obligation.not_before
+    return interrupted_at + REORDERING
+
+
 def match_evidence(
     obligation: Obligation, receipts: Iterable[Receipt], follow_up: FollowUp | None
 ) -> Evidence:
@@ -74,8 +86,14 @@ def match_evidence(
     for receipt in receipts:
         if not is_from_consumer(receipt, obligation):
             continue
-        if receipt.outcome == "failed":
-            failures.append((receipt.received_at, receipt.agent, receipt.error or "no error text"))
+        if receipt.outcome == "failed" or receipt.interrupted_at:
+            failures.append(
+                (
+                    receipt.interrupted_at or receipt.received_at,
+                    receipt.agent,
+                    receipt.error or "no error text",
+                )
+            )
         elif obligation.follow_up_type is None:
             successes.append(receipt.first_received_at)
         elif receipt.outcome == "handled":

@@ -12,7 +12,7 @@ from episoded.capture.parsing.times import REORDERING
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.rules.participants import Participants
 from episoded.episodes.decoding.fields import FieldReader, Getter, selector
-from episoded.episodes.decoding.messages import Message
+from episoded.episodes.decoding.messages import Message, is_repeat_id
 from episoded.schemas.profile import ANY, Cut, Expectation
 
 # A file row is written just before its message. The message says more, so the row counts as this much later.
@@ -32,6 +32,11 @@ class StoredMessage(NamedTuple):
     sender: str | None
     destination: str | None
     fields: Payload
+    message_id: str
+
+    @property
+    def is_repeat(self) -> bool:
+        return is_repeat_id(self.message_id)
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ class Expectations:
         for rule in self._rules:
             if rule.expectation.followed_by:
                 self._followed_by.setdefault(rule.expectation.followed_by.message, []).append(rule)
+        self.counts = {count.message: count for count in reversed(reader.profile.count)}
+        self.counted_types = {
+            each.message for count in self.counts.values() for each in (count, count.total) if each
+        }
         self.rules_for = lru_cache(4096)(self._rules_for)
 
     def _rules_for(self, msg_type: str | None, workflow: str | None, destination: str | None) -> list[Rule]:
@@ -158,6 +167,14 @@ class Expectations:
         """The kind of file row that is evidence for the expectation of this number."""
         row = self._rules[expectation].expectation.file_row
         return row.kind if row else None
+
+    def kind_of_file_announced_by(self, msg_type: str) -> str | None:
+        return next((rule.kind for rule in self._reader.profile.file if rule.message == msg_type), None)
+
+    def consumers(self, workflow: str | None) -> set[str]:
+        """The kinds of agent of which something is expected in this workflow."""
+        entries = (rule.expectation for rule in self._rules)
+        return {entry.consumer for entry in entries if not entry.workflows or workflow in entry.workflows}
 
     def types_expected_of(self, kinds: set[str]) -> list[str] | None:
         """The message types that are expected of these kinds; None for all."""

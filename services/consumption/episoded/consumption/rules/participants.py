@@ -1,6 +1,6 @@
 """Who takes part in an episode, as far as verdicts depend on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,10 +23,14 @@ class Participants:
     """For each kind that takes part, up to two agents that record nothing: one may be a message's own sender."""
     declared: dict[str, str] = field(default_factory=dict)
     """The kinds that agents gave themselves."""
+    roster: dict[str, list[str]] = field(default_factory=dict)
+    """For each agent that the run's parameters enable, the kinds that it may be of."""
 
     @classmethod
-    def of(cls, episode_id: str, members: Iterable[Member]) -> "Participants":
-        participants = cls(episode_id)
+    def of(
+        cls, episode_id: str, members: Iterable[Member], roster: Mapping[str, Iterable[str]]
+    ) -> "Participants":
+        participants = cls(episode_id, roster={name: list(kinds) for name, kinds in roster.items()})
         for member in sorted(members, key=lambda member: member.agent):
             silent = participants.silent.setdefault(member.kind, [])
             if not member.records and len(silent) < 2:
@@ -37,10 +41,15 @@ class Participants:
 
     @property
     def kinds(self) -> set[str]:
-        return set(self.silent)
+        """Those that take part, or are meant to."""
+        return set(self.silent).union(*self.roster.values())
 
     def include(self, consumer: str) -> bool:
-        return consumer == ANY or consumer in self.silent
+        return consumer == ANY or consumer in self.silent or self.lack(consumer)
+
+    def lack(self, consumer: str) -> bool:
+        """Whether the run's parameters enable this kind, and no such agent has appeared."""
+        return consumer not in self.silent and any(consumer in kinds for kinds in self.roster.values())
 
     def silent_agent(self, consumer: str, sender: str | None) -> str | None:
         """An agent that may have consumed the sender's message without our knowing."""

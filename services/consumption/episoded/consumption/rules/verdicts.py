@@ -1,11 +1,10 @@
 """The verdict on an obligation. Never accuse without evidence, and never reassure without it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from episoded.capture.databases.rows import MONITOR
 from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation, Verdict, WaitingFor
 from episoded.consumption.rules.participants import Participants
@@ -47,6 +46,16 @@ class MonitorCoverage(NamedTuple):
     polled: bool = False
     """False after a backfill, which has read all that there will be."""
     read_through: datetime = BEGINNING
+    outage: str | None = None
+    """Why it cannot be read now."""
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether its rows of the files in question are read."""
+        return self.unread is not None and self.file_kind is not None and self.file_kind not in self.unread
+
+    def is_behind(self, deadline: datetime) -> bool:
+        return self.polled and self.read_through < deadline
 
 
 @dataclass
@@ -57,6 +66,8 @@ class Coverage:
     """Stretched by the consumer's backlog."""
     horizon: datetime
     gaps: Sequence[Gap] = ()
+    held_from: Mapping[tuple[str, datetime], datetime] = field(default_factory=dict)
+    """By a gap's source and start: from when an unbroken sequence shows that the broker held the messages."""
     drops: Sequence[Drop] = ()
     participants: Participants = field(default_factory=Participants)
     recording_kinds: frozenset[str] = frozenset()
@@ -85,14 +96,20 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
     if coverage is None or coverage.deadline > coverage.horizon:
         return _PENDING
 
-    needs_file_row = bool(obligation.match_key and not obligation.follow_up_type)
+    gap = _gap_before_deadline(obligation, coverage)
+    # Whatever a gap hid on the bus, a consumer that did the work has left a row in the monitor.
+    rows_settle_gap = bool(gap and obligation.match_key and coverage.monitor.has_rows)
+    if gap and not rows_settle_gap:
+        reason = f"the {gap.source} source was blind before the deadline: {gap.reason}"
+        return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=reason)
+    needs_file_row = rows_settle_gap or bool(obligation.match_key and not obligation.follow_up_type)
     needs_monitor = needs_file_row or coverage.monitor.message_is_a_copy
-    doubt = _doubt_on_the_bus(obligation, coverage) or (
+    doubt = _doubt_about_agents(obligation, coverage) or (
         _doubt_in_the_monitor(coverage) if needs_monitor else None
     )
     if doubt:
         return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=doubt)
-    if needs_monitor and _monitor_is_behind(coverage):
+    if needs_monitor and coverage.monitor.is_behind(coverage.deadline):
         return Decision(Verdict.PENDING, WaitingFor.MONITOR, coverage.deadline)
     reason = _nothing_was_seen(obligation, coverage.deadline)
     if needs_file_row:
@@ -100,12 +117,22 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
     return Decision(Verdict.UNCONSUMED, deadline=coverage.deadline, reason=reason)
 
 
-def _doubt_on_the_bus(obligation: Obligation, coverage: Coverage) -> str | None:
-    """Why evidence on the bus may have gone unseen, or never have been sent."""
+def _gap_before_deadline(obligation: Obligation, coverage: Coverage) -> Gap | None:
+    """An unbroken sequence vouches for follow-ups, but not for records, which travel another way."""
+    needs_receipt, gaps = obligation.follow_up_type is None, coverage.gaps
+    if coverage.held_from and not needs_receipt:
+        gaps = [
+            gap._replace(ended_at=coverage.held_from.get((gap.source, gap.started_at), gap.ended_at))
+            for gap in gaps
+        ]
+    start, end = obligation.received_at, coverage.deadline
+    return next(hiding(gaps, start, end, live=obligation.live, records_too=needs_receipt), None)
+
+
+def _doubt_about_agents(obligation: Obligation, coverage: Coverage) -> str | None:
+    """Why a consumer may have sent no evidence."""
     start, end, consumer = obligation.received_at, coverage.deadline, obligation.consumer
     needs_receipt = obligation.follow_up_type is None
-    for gap in hiding(coverage.gaps, start, end, live=obligation.live, records_too=needs_receipt):
-        return f"the {gap.source} source was blind before the deadline: {gap.reason}"
     for drop in coverage.drops:
         kind = coverage.participants.declared.get(drop.agent, drop.kind)
         if drop.started_at <= end and drop.ended_at >= start and consumer in (ANY, kind):
@@ -117,6 +144,8 @@ def _doubt_on_the_bus(obligation: Obligation, coverage: Coverage) -> str | None:
     )
     if silent := coverage.participants.silent_agent(consumer, obligation.sender):
         return f"{silent} records nothing, and {no_follow_up}"
+    if coverage.participants.lack(consumer):
+        return f"no {consumer} agent was seen, and {no_follow_up}"
     anyone_records = (
         bool(coverage.recording_kinds) if consumer == ANY else consumer in coverage.recording_kinds
     )
@@ -131,15 +160,9 @@ def _doubt_in_the_monitor(coverage: Coverage) -> str | None:
         return "only the monitor's rows could tell, and none of this episode were read"
     if monitor.file_kind in monitor.unread:
         return f"the monitor's table of {monitor.file_kind} files could not be read"
-    if _monitor_is_behind(coverage):
-        for gap in coverage.gaps:
-            if gap.source == MONITOR and gap.ended_at is None:
-                return f"the monitor source is blind: {gap.reason}"
+    if monitor.outage and monitor.is_behind(coverage.deadline):
+        return f"the monitor source is blind: {monitor.outage}"
     return None
-
-
-def _monitor_is_behind(coverage: Coverage) -> bool:
-    return coverage.monitor.polled and coverage.monitor.read_through < coverage.deadline
 
 
 def _nothing_was_seen(obligation: Obligation, deadline: datetime) -> str:

@@ -12,7 +12,7 @@ from episoded.store.sql.statements import Statement
 
 _compiled = lru_cache(64)(Expectations)
 _LOAD = Statement("""
-select episode_id, profile, workflow, run_id, silent, declared
+select episode_id, profile, workflow, run_id, silent, declared, roster
 from episodes left join participant_kinds using (episode_id) where episode_id = any(:episodes)
 """)
 
@@ -39,7 +39,9 @@ class EpisodeContexts:
             for row in await _LOAD.rows(db, episodes=missing):
                 self._by_episode[row["episode_id"]] = EpisodeContext(
                     _compiled(await self._profiles.at(db, row["profile"])),
-                    Participants(row["episode_id"], row["silent"] or {}, row["declared"] or {}),
+                    Participants(
+                        row["episode_id"], row["silent"] or {}, row["declared"] or {}, row["roster"] or {}
+                    ),
                     row["workflow"],
                     row["run_id"],
                 )

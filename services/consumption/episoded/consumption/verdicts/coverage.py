@@ -1,18 +1,22 @@
 """Loads everything that may have kept us from seeing an obligation's evidence."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from episoded.capture.databases.rows import MONITOR
 from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.rules.verdicts import Coverage, Drop, MonitorCoverage
+from episoded.consumption.tables import bridged_gaps
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.storage import Queue
 from episoded.episodes.clock import Clock
 from episoded.episodes.decoding.messages import Witness
+from episoded.episodes.gaps.coverage import Gap
 from episoded.episodes.gaps.storage import load_gaps
 from episoded.store.database import Connection
+from episoded.store.sql.derived import select_by
 from episoded.store.sql.statements import Statement
 
 _DROPS = Statement("""
@@ -26,6 +30,7 @@ where witness = 'record' and namespace in ('', :namespace) and alive_until >= :s
 _COPIES = Statement(
     f"select position from messages where position = any(:messages) and witness = {Witness.COPY:d}"
 )
+_BRIDGED_GAPS = select_by(bridged_gaps.c.episode_id)
 _LATEST_EXECUTIONS = Statement("""
 select distinct on (episode_id) episode_id, live, unread from executions where episode_id = any(:episodes)
 order by episode_id, started_at desc
@@ -51,20 +56,43 @@ async def load_coverage(
     drops = await _DROPS.objects(db, Drop, **period)
     recording_kinds = frozenset(await _RECORDING_KINDS.column(db, **period) if "" in episodes else ())
     copies = set(await _COPIES.column(db, messages=[each.message for each in obligations]))
-    executions = {row["episode_id"]: row for row in await _LATEST_EXECUTIONS.rows(db, episodes=episodes)}
+    monitors = await load_monitor_coverage(db, episodes, gaps, clock)
+    held_from: dict[str, dict[tuple[str, datetime], datetime]] = defaultdict(dict)
+    for row in await _BRIDGED_GAPS.rows(db, values=episodes) if gaps else ():
+        held_from[row["episode_id"]][row["source"], row["started_at"]] = row["held_from"]
 
     coverage = []
     for each, deadline in zip(obligations, deadlines, strict=True):
         context = contexts.of(each.episode_id, each.live)
-        monitor = MonitorCoverage(message_is_a_copy=each.message in copies)
-        if execution := executions.get(each.episode_id):
-            monitor = monitor._replace(
-                unread=execution["unread"],
-                file_kind=context.expectations.file_kind(each.expectation),
-                polled=execution["live"],
-                read_through=clock.watermarks.get(MONITOR, BEGINNING),
+        monitor = MonitorCoverage()
+        if each.episode_id in monitors:
+            monitor = monitors[each.episode_id]._replace(
+                file_kind=context.expectations.file_kind(each.expectation)
             )
         coverage.append(
-            Coverage(deadline, horizon, gaps, drops, context.participants, recording_kinds, monitor)
+            Coverage(
+                deadline,
+                horizon,
+                gaps=gaps,
+                held_from=held_from[each.episode_id],
+                drops=drops,
+                participants=context.participants,
+                recording_kinds=recording_kinds,
+                monitor=monitor._replace(message_is_a_copy=each.message in copies),
+            )
         )
     return coverage
+
+
+async def load_monitor_coverage(
+    db: Connection, episodes: Collection[str], gaps: Sequence[Gap], clock: Clock
+) -> dict[str, MonitorCoverage]:
+    """For those of the episodes whose execution was read from the monitor."""
+    read_through = clock.watermarks.get(MONITOR, BEGINNING)
+    outage = next((gap.reason for gap in gaps if gap.source == MONITOR and gap.ended_at is None), None)
+    return {
+        row["episode_id"]: MonitorCoverage(
+            unread=row["unread"], polled=row["live"], read_through=read_through, outage=outage
+        )
+        for row in await _LATEST_EXECUTIONS.rows(db, episodes=episodes)
+    }

@@ -2,10 +2,17 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from episoded.consumption import tables
-from episoded.consumption.rules.evidence import NO_EVIDENCE, Evidence, FollowUp, Receipt, match_evidence
+from episoded.consumption.rules.evidence import (
+    NO_EVIDENCE,
+    Evidence,
+    FollowUp,
+    Receipt,
+    earliest_follow_up,
+    match_evidence,
+)
 from episoded.consumption.rules.expectations import StoredMessage
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.rules.verdicts import decide
@@ -86,7 +93,9 @@ async def match_obligations(
     receipts = await load_receipts(
         db, {*with_changed_receipts, *positions}, {each.message for each in stored}, contexts, changes
     )
-    first = await first_follow_ups(db, [*matched.new, *stored])
+    first = await first_follow_ups(
+        db, [_as_sought(each, receipts.get(each.message)) for each in (*matched.new, *stored)]
+    )
 
     def evidence_for(each: Obligation) -> tuple[Sequence[Receipt], FollowUp | None]:
         return receipts.get(each.message, ()), first.get((each.message, each.expectation))
@@ -105,6 +114,11 @@ async def match_obligations(
     await replace_obligations(db, old, matched.new + updated, changes)
     matched.updated, matched.match_keys = old + updated, {each.match_key for each in (*matched.new, *stored)}
     return matched
+
+
+def _as_sought(obligation: Obligation, receipts: list[Receipt] | None) -> Obligation:
+    not_before = earliest_follow_up(obligation, receipts) if receipts else obligation.not_before
+    return obligation if not_before == obligation.not_before else replace(obligation, not_before=not_before)
 
 
 def _update(obligation: Obligation, evidence: Evidence) -> Obligation:

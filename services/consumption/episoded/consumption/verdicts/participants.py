@@ -10,6 +10,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 from episoded.consumption.rules.participants import Member, Participants
 from episoded.consumption.tables import participant_kinds
 from episoded.consumption.verdicts.context import EpisodeContexts
+from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
 from episoded.store.sql.derived import select_by, upsert
 from episoded.store.sql.statements import Statement
@@ -18,6 +19,10 @@ _STORED = select_by(participant_kinds.c.episode_id)
 _SAVE = upsert(participant_kinds)
 _MEMBERS = Statement("""
 select episode_id, agent, kind, declared_kind, records from episode_members where episode_id = any(:episodes)
+""")
+_PARAMETERS = Statement("""
+select distinct on (episode_id) episode_id, e.profile, x.parameters from executions x join episodes e using (episode_id)
+where episode_id = any(:episodes) order by episode_id, x.started_at desc
 """)
 _EARLIER_MESSAGES = Statement(
     """
@@ -40,7 +45,9 @@ class _MessagesOfTypes(NamedTuple):
     """A JSON object, because an array cannot hold arrays of different lengths. None for all types."""
 
 
-async def update_participants(db: Connection, episodes: Collection[str]) -> dict[str, ParticipantChange]:
+async def update_participants(
+    db: Connection, episodes: Collection[str], profiles: Profiles
+) -> dict[str, ParticipantChange]:
     """Returns those that changed, by episode."""
     if not episodes:
         return {}
@@ -49,9 +56,14 @@ async def update_participants(db: Connection, episodes: Collection[str]) -> dict
     for row in map(dict, await _MEMBERS.rows(db, episodes=episodes)):
         episode = row.pop("episode_id")
         members[episode].append(Member(**row))
+    rosters = {
+        row["episode_id"]: (await profiles.at(db, row["profile"])).profile.roster(row["parameters"])
+        for row in await _PARAMETERS.rows(db, episodes=episodes)
+    }
     pairs = {
         episode: ParticipantChange(
-            stored.get(episode, Participants(episode)), Participants.of(episode, members[episode])
+            stored.get(episode, Participants(episode)),
+            Participants.of(episode, members[episode], rosters.get(episode, {})),
         )
         for episode in episodes
     }

@@ -17,9 +17,12 @@ from episoded.store.sql.statements import Statement
 
 _RECEIPTS = Statement("""
 select r.message, m.episode_id, m.live, m.namespace, m.msg_type, m.destination, m.sender,
-       r.agent, r.outcome, r.first_received_at, r.received_at, r.error,
+       r.agent, r.outcome, r.first_received_at, r.received_at,
+       coalesce(i.description, r.error) as error, i.at as interrupted_at,
        r.positions[cardinality(r.positions)] as position
 from receipts r join messages m on m.position = r.message
+left join interruptions i on (i.message, i.agent, i.episode_id) = (r.message, r.agent, m.episode_id)
+                         and r.outcome = 'received'
 where r.message = any(:messages) and (r.namespace = m.namespace) is not false
 """)
 _DELETE_UNEXPECTED = delete_by(tables.unexpected_consumptions.c.message)
@@ -59,6 +62,7 @@ async def load_receipts(
                 row["received_at"],
                 row["error"],
                 row["position"],
+                row["interrupted_at"],
             )
         )
     if changed:

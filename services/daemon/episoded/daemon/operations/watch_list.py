@@ -16,7 +16,10 @@ from episoded.store.database import Connection, Pool
 
 _ROW_DIGESTS = "select key, digest from external_rows where key = any($1::bytea[])"
 _UNDER_WAY = "select execution_id from episodes where live and due_at is not null"
-_WAITING = "select episode_id, deadline from obligations where waiting_for = 'monitor'"
+_WAITING = """
+select episode_id, deadline from obligations where waiting_for = 'monitor'
+union all select episode_id, deadline from missing_ranges where waiting_for = 'monitor'
+"""
 _MONITOR_TARGETS = f"""
 select array({_UNDER_WAY}
              union select execution_id from ({_WAITING}) w join episodes using (episode_id)) as executions,

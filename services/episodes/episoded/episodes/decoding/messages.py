@@ -1,5 +1,6 @@
 """Events into messages, records and rejects. Pure: no clock and no database."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
@@ -20,6 +21,8 @@ from episoded.episodes.gaps.coverage import Gap
 from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
 from episoded.store.events import Event, storable
+
+_REPEAT_ID = re.compile(r"[0-9a-f]{32}~\d+").fullmatch
 
 
 class Witness(IntEnum):
@@ -59,6 +62,15 @@ class Message:
     fields: Payload
     own_ids: tuple[str, ...] = ()
     headers: str | None = None
+
+    @property
+    def is_repeat(self) -> bool:
+        return is_repeat_id(self.message_id)
+
+
+def is_repeat_id(message_id: str) -> bool:
+    """Whether an earlier message had the same body. Such a message's id is the hash of it, with `~` and a number."""
+    return message_id[32:33] == "~" and _REPEAT_ID(message_id) is not None
 
 
 class Reported(NamedTuple):

@@ -1,6 +1,7 @@
 """Loads and saves gaps."""
 
-from datetime import datetime
+from collections.abc import Collection
+from datetime import datetime, timedelta
 
 from episoded.episodes.gaps.coverage import Gap
 from episoded.episodes.tables import gaps
@@ -20,11 +21,34 @@ where ended_at is null and source <> all(:configured) returning *
 _BETWEEN = Statement("""
 select * from gaps where coalesce(ended_at, 'infinity') >= :start and started_at <= :end order by started_at, source
 """)
+_SINCE_EPISODES = Statement("""
+select * from gaps where coalesce(ended_at, 'infinity')
+                       >= (select min(first_at) from episodes where episode_id = any(:episodes))
+order by started_at, source
+""")
+# The index on `last_at` narrows the search. An episode's silence ends well within this time of its last message.
+_LONGEST_SILENCE = timedelta(days=2)
+_EPISODES_SINCE = Statement(
+    "select episode_id from episodes where last_at > :last_at and last_received_at + silence_limit >= :since"
+)
 
 
 async def load_gaps(db: Connection, start: datetime, end: datetime) -> list[Gap]:
     """Those that touch this period, oldest first."""
     return await _BETWEEN.objects(db, Gap, start=start, end=end)
+
+
+async def load_gaps_of_episodes(db: Connection, episodes: Collection[str]) -> list[Gap]:
+    """Those that had not ended when the first of these episodes began, oldest first."""
+    return await _SINCE_EPISODES.objects(db, Gap, episodes=episodes) if episodes else []
+
+
+async def episodes_in_gaps(db: Connection, gaps: Collection[Gap]) -> set[str]:
+    """The episodes that went on, or whose silence was still being timed, once the first of these gaps had begun."""
+    if not gaps:
+        return set()
+    since = min(gap.started_at for gap in gaps)
+    return set(await _EPISODES_SINCE.column(db, since=since, last_at=since - _LONGEST_SILENCE))
 
 
 async def save_gaps(db: Connection, reported: list[Gap]) -> None:

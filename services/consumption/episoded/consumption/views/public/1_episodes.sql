@@ -1,4 +1,4 @@
--- These two views are declared in this part because `open_alerts` and `caused_by` read its tables.
+-- These two views are declared in this part because `open_alerts`, `integrity` and `caused_by` read its tables.
 
 create or replace view episoded.episodes as
 select e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.first_at as started_at,
@@ -6,8 +6,9 @@ select e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.first_at as 
        x.parameters, e.message_count,
        (select count(*) from alerts a where a.episode_id = e.episode_id and a.resolved_at is null) as open_alerts,
        e.last_at as last_activity_at, e.end_at as end_announced_at, e.live,
-       x.status as reported_status, x.ended_at as reported_end_at, x.run_state, x.executed_by
-from episodes e
+       x.status as reported_status, x.ended_at as reported_end_at, x.run_state, x.executed_by,
+       coalesce(i.integrity, 'pending') as integrity, i.reason as integrity_reason
+from episodes e left join episode_integrity i using (episode_id)
 left join lateral (
     select * from executions x where x.episode_id = e.episode_id order by x.started_at desc limit 1
 ) x on true;
@@ -28,7 +29,9 @@ call episoded_log.describe('episodes', 'One row for each execution of a workflow
     "reported_status": "The execution''s status in the monitor; null where that was not read.",
     "reported_end_at": "The execution''s end in the monitor. Agents and jobs may go on after it.",
     "run_state": "The run''s phase, state and substate in the monitor.",
-    "executed_by": "Who started it, as the monitor has it."
+    "executed_by": "Who started it, as the monitor has it.",
+    "integrity": "intact, lossy, unverified (the record cannot tell, or nothing was checked) or pending.",
+    "integrity_reason": "Why it is unverified."
 }');
 
 create or replace view episoded.messages as

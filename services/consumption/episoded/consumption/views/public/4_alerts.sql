@@ -21,6 +21,8 @@ select a.alert_id, nullif(a.episode_id, '') as episode_id, a.namespace, a.kind, 
        case a.kind
            when 'run_stalled' then 'the run fell silent with no end'
            when 'run_failed' then 'the run failed'
+           when 'missing' then format('%s %s never reached the bus', a.message_count, a.msg_type)
+           when 'agent_absent' then format('no %s agent is there, although the run enables one', a.consumer)
            when 'agent_lost' then coalesce(
                (select string_agg(distinct f.agent || ' ' || f.description, '; ') from run_faults f
                 where (f.episode_id, f.kind, f.consumer) = (a.episode_id, a.kind, a.consumer)),
@@ -39,7 +41,7 @@ call episoded_log.describe('alerts', 'The faults of one episode, kind, message t
     "alert_id": "A hash of those four, so it stays the same through a rebuild.",
     "episode_id": "Null for messages in no episode, which are grouped by namespace.",
     "namespace": "Where it happened.",
-    "kind": "unconsumed, unexpected, failed, agent_lost, run_stalled or run_failed.",
+    "kind": "unconsumed, unexpected, failed, missing, agent_lost, agent_absent, run_stalled or run_failed.",
     "msg_type": "Null where it is not about messages.",
     "consumer": "The kind of agent.",
     "message_count": "The messages at fault; once resolved, the last such count.",

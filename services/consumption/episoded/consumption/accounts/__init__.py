@@ -1,0 +1,1 @@
+"""Keeps the account of each episode: its counts, its absent agents and its integrity."""
