@@ -9,7 +9,8 @@ from tests.support.jvm import HOST, KEYSTORE, KEYSTORE_PASSWORD, JvmBroker, free
 class StompBroker(JvmBroker):
     """Listens on `port` and `tls_port`.
 
-    The user guest (password guest) may not subscribe durably, nor at all to topics named forbidden.*.
+    The user guest (password guest) may not subscribe durably, nor at all to topics named forbidden.* or to the
+    broker's notifications.
     """
 
     def __init__(self, folder, heap="512m"):
@@ -100,6 +101,9 @@ class Classic(StompBroker):
         "org.apache.activemq:activemq-stomp:6.1.7",
         "org.apache.activemq:activemq-jaas:6.1.7",
         "org.apache.activemq:activemq-kahadb-store:6.1.7",
+        # The distribution has these. Without them, no advisory can be sent over STOMP.
+        "com.thoughtworks.xstream:xstream:1.4.21",
+        "org.codehaus.jettison:jettison:1.5.4",
     )
 
     def arguments(self):

@@ -18,6 +18,7 @@ public class ArtemisMain {
         }
         config.putSecurityRoles("#", Set.of(role("admin", true), role("guest", false)));
         config.putSecurityRoles("forbidden.#", Set.of(role("admin", true)));
+        config.putSecurityRoles("activemq.notifications", Set.of(role("admin", true)));
 
         var users = new SecurityConfiguration();
         for (String name : new String[] {"admin", "guest"}) {

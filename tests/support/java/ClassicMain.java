@@ -19,7 +19,8 @@ public class ClassicMain {
             @Override
             public Subscription addConsumer(ConnectionContext context, ConsumerInfo info) throws Exception {
                 if ("guest".equals(context.getUserName())) {
-                    if (info.getDestination().getPhysicalName().startsWith("forbidden.")) {
+                    String name = info.getDestination().getPhysicalName();
+                    if (name.startsWith("forbidden.") || name.startsWith("ActiveMQ.Advisory.")) {
                         throw new SecurityException("User guest is not authorized to read from: " + info.getDestination());
                     }
                     if (info.isDurable()) {
