@@ -3,11 +3,13 @@
 import json
 import random
 from datetime import timedelta
+from itertools import zip_longest
 
 import pytest
 
 from episoded.consumption.rules.deadlines import Progress, deadlines
 from episoded.store.database import open_pool
+from tests.support.notifications import Client
 from tests.support.recordings import live_events
 from tests.support.story import Story, at, gap, message, profile_with, receipt, record, snapshot, watermark
 
@@ -69,6 +71,23 @@ def synthetic_traffic(rng):
     return sorted(events, key=lambda event: event.received_at)
 
 
+def synthetic_notifications(rng):
+    """Workers that come, go and return at a broker, to which we listen in two periods with a gap between."""
+    blind_at, classic = rng.uniform(20, 950), rng.random() < 0.5
+    events = [gap(blind_at, None, "stomp"), gap(blind_at, blind_at + 5, "stomp")]
+    for since, until in [(-50, blind_at + 1), (blind_at + 5, 1100)]:
+        for name in ["worker-agent-alpha", "worker-agent-beta", "scribe-alpha", "episoded"]:
+            likely = [rng.choice([0, 900]) + rng.uniform(-10, 100) for _ in range(rng.randint(1, 6))]
+            times = [since, *sorted(time for time in likely if since < time < until)]
+            for joined_at, left_at in zip_longest(times[::2], times[1::2]):
+                client = Client(name, since, classic)
+                if classic or joined_at > since:
+                    events += client.joins(joined_at)
+                if left_at:
+                    events += rng.choice([client.leaves(left_at)] * 3 + [[client.unsubscribes(left_at)]])
+    return events
+
+
 async def outcome(story):
     views = await snapshot(story.pool, ["position"], skip=["alerts", "findings", "recurring_findings"])
     return views | {"alerts": await story.rows("select * from alerts where state = 'open' order by alert_id")}
@@ -113,6 +132,18 @@ async def test_receipts_and_verdicts_do_not_depend_on_arrival(story, new_databas
     )
     assert len(views["episodes"]) == 3
     assert len({json.loads(row)["verdict"] for (row,) in views["verdicts"]}) >= 4
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=() if seed < 3 else pytest.mark.slow) for seed in range(30)]
+)
+async def test_what_the_broker_witnessed_does_not_depend_on_arrival(story, new_database, seed):
+    rng = random.Random(seed)
+    events = sorted(
+        synthetic_traffic(rng) + synthetic_notifications(rng), key=lambda event: event.received_at
+    )
+    await assert_order_is_immaterial(rng, events, profile_with(PROFILE), story, new_database())
+    assert await story.rows("select from episoded_state.episode_sessions where witness = 'broker'")
 
 
 @pytest.mark.parametrize("letter", ["d", "e"])

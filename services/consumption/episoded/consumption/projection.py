@@ -67,7 +67,7 @@ class ConsumptionProjection:
             interrupted_messages=interrupted,
             with_changed_gaps=accounts.with_changed_gaps,
         )
-        runs = await update_run_faults(db, episodes)
+        runs = await update_run_faults(db, episodes | verdicts.dirty_episodes)
         await update_integrity(db, (accounts.episodes | verdicts.episodes) - {""}, contexts)
         if batch.is_merged:
             alerts = await load_alerts(db, changes.with_changed_members)

@@ -72,13 +72,15 @@ def _late_participants(
             yield None
 
 
-def _excuses_for_lost_agents(batch: Changes, runs: RunFaultChanges) -> Iterator[int]:
-    """A loss stops counting if the run turns out to have ended first, or if the agent was only busy."""
+def _excuses_for_lost_agents(batch: Changes, runs: RunFaultChanges) -> Iterator[int | None]:
+    """A loss stops counting if the run turns out to have ended first, the agent was only busy, or it had a replica."""
     suspects = {
         episode: [each.session for each in sessions if any(loss_signs(each.session))]
         for episode, sessions in runs.ended_sessions.items()
     }
     busy = {each.agent for own in suspects.values() for each in own if each.witness == SessionWitness.MONITOR}
+    if any(suspects.get(episode) for episode in batch.overlaps.gained):
+        yield None
     for message in batch.new_messages:
         if message.episode_id and suspects.get(message.episode_id):
             rules = batch.totals.before[message.episode_id].reader.profile.episodes

@@ -4,7 +4,12 @@ from datetime import datetime
 from importlib.resources import files
 
 from episoded.episodes import tables
-from episoded.episodes.agents.overlaps import episodes_affected_by, update_overlaps
+from episoded.episodes.agents.notifications import apply_notifications
+from episoded.episodes.agents.overlaps import (
+    episodes_affected_by,
+    episodes_sharing_subscribers,
+    update_overlaps,
+)
 from episoded.episodes.agents.reports import save_reports
 from episoded.episodes.agents.sessions import apply_reports, infer_exits
 from episoded.episodes.changes import Changes
@@ -103,7 +108,9 @@ class EpisodeProjection:
 
         sessions = rows.sessions + await apply_reports(db, await save_reports(db, records, profiles))
         sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
+        sessions += await apply_notifications(db, decoded.notifications, decoded.gaps, clock)
         affected = await episodes_affected_by(db, sessions)
+        affected.same_namespace.update(await episodes_sharing_subscribers(db, totals.added_to))
         overlaps = await update_overlaps(db, totals.added_to | affected.same_namespace)
         return Changes(
             first_position=first.position,

@@ -24,6 +24,7 @@ from episoded.store.sql.declaring import Timestamp, index, key, often_updated, o
 
 TABLES = MetaData()
 OUTPUT = frozenset({
+    "broker_notifications",
     "agent_reports", "agent_sessions", "bus_gaps", "deliveries", "dropped_records", "episode_agents",
     "episode_logs", "episode_members", "episode_sessions", "episodes", "execution_mentions", "execution_outcomes",
     "executions", "external_periods", "external_rows", "file_rows", "file_rules", "file_work", "gaps", "jobs",
@@ -249,6 +250,7 @@ episode_agents = often_updated(
         required("records", Boolean, "It has sent receipts for the episode's messages."),
         required("first_at", Timestamp),
         required("last_at", Timestamp),
+        index("episode_agents_by_agent", "agent"),
         comment="The agents that sent an episode's messages, or receipts for them.",
     )
 )
@@ -275,12 +277,33 @@ agent_reports = Table(
     comment="Agents' starts, heartbeats and exits. Receipts and sends count as `seen`, with one row a second.",
 )
 
+broker_notifications = Table(
+    "broker_notifications",
+    TABLES,
+    key("position", BigInteger),
+    required("listening_since", Timestamp, "The start of the unbroken period of listening in which it came."),
+    required("connection", Text, "The broker's id, which is unique within that period."),
+    required("change", Text, "connected, subscribed, unsubscribed or disconnected."),
+    required("at", Timestamp),
+    required("received_at", Timestamp),
+    required("live", Boolean),
+    optional(
+        "agent", Text, "The client id. Null for episoded itself, and where the notification gives none."
+    ),
+    optional("kind", Text),
+    optional("consumer", Text, "The subscription's id within its connection."),
+    optional("destination", Text),
+    index("broker_notifications_by_connection", "listening_since", "connection"),
+    index("broker_notifications_by_agent", "agent", where="agent is not null"),
+    comment="What the broker announced of its clients and their subscriptions.",
+)
+
 agent_sessions = Table(
     "agent_sessions",
     TABLES,
     key("agent", Text),
     key("namespace", Text),
-    key("witness", Text, "`record` for the agent's own records, or `monitor`."),
+    key("witness", Text, "`record` for the agent's own records, `monitor` or `broker`."),
     key("born_at", Timestamp),
     required("kind", Text, "As the profile reads it from the name."),
     optional("declared_kind", Text, "As the agent gave it."),

@@ -17,6 +17,7 @@ PAST_SOURCES = ("import", "backfill")
 class Kind(StrEnum):
     MESSAGE = "message"  # whatever crossed the bus, records included
     ROW = "row"  # a row read from another database
+    NOTIFICATION = "notification"  # a broker announced that a client or a subscription came or went
     GAP = "gap"  # the source was blind
     WATERMARK = "watermark"  # the source had delivered all that it held at `received_at`
     SETTLE = "settle"  # an import or backfill is complete, so its deadlines have passed

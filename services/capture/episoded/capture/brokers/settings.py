@@ -131,6 +131,10 @@ class StompSettings(BrokerSettings):
         description="Names the durable subscriptions. Keep it over moves, and use one for each database.",
     )
     durable: bool = Field(True, description="Have the broker keep messages while episoded is away.")
+    notifications: bool = Field(
+        True,
+        description="Record the broker's announcements of subscribers, which show when agents come and go.",
+    )
     heartbeat_seconds: float = Field(
         10, ge=0.5, description="The heartbeat each way. Three missed ones end the connection."
     )

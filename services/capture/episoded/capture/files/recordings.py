@@ -19,7 +19,7 @@ from episoded.store.events import PAST_SOURCES, Event, Kind, delivery_key, encod
 
 Stamper = Callable[[dict[str, Any]], datetime | None]
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
-_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.ACK, Kind.PROFILE)
+_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.NOTIFICATION, Kind.ACK, Kind.PROFILE)
 _LOOK_AHEAD_LINES = 100
 _SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")

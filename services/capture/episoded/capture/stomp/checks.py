@@ -8,6 +8,7 @@ from dataclasses import replace
 from episoded.capture.brokers.connections import cause_of, tls_context
 from episoded.capture.brokers.settings import StompSettings
 from episoded.capture.stomp.connection import BrokerError, open_connection
+from episoded.capture.stomp.notifications import why_unavailable
 from episoded.capture.stomp.subscriptions import MATCH_NOTHING, Subscription, ask, is_work_queue, wanted
 from episoded.schemas.errors import InputError
 
@@ -42,6 +43,22 @@ async def check_broker(settings: StompSettings) -> list[tuple[bool, str]]:
     except OSError as error:
         results.append((False, unreachable(settings, error)))
     return results
+
+
+async def check_notifications(settings: StompSettings) -> tuple[bool, str] | None:
+    """None if they are turned off, or if there is no connection, which `check_broker` reports."""
+    if not settings.notifications:
+        return None
+    try:
+        obstacle = await why_unavailable(settings, tls_context(settings, "stomp"))
+    except (InputError, OSError):
+        return None
+    if obstacle is None:
+        return True, "the broker announces its subscribers"
+    return False, (
+        f"{obstacle}. episoded would then know within seconds when an agent leaves, even one that records "
+        "nothing, and could say that nobody was subscribed. Recording works without this"
+    )
 
 
 async def _check_subscription(

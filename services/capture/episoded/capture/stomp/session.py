@@ -9,6 +9,7 @@ from episoded.capture.brokers.batches import Batches
 from episoded.capture.live.tasks import at_most, from_milliseconds, now
 from episoded.capture.stomp.connection import StompConnection
 from episoded.capture.stomp.frames import Frame
+from episoded.capture.stomp.notifications import SUBSCRIPTION_PREFIX, Listener, subscribe_to_notifications
 from episoded.capture.stomp.subscriptions import Subscription
 from episoded.store.events import Event, Kind, delivery_key, storable
 
@@ -42,6 +43,7 @@ class SubscriptionReader:
         # The subscriptions to `x` for which there is also one to `/topic/x`.
         self._unprefixed: list[Subscription] = []
         self._seen_on: dict[bytes, Subscription] = {}
+        self._listener: Listener | None = None
         self.subscribed_at: datetime | None = None
         # The arrival time of the last message that was sent before we subscribed.
         self.backlog_until = now()
@@ -49,6 +51,11 @@ class SubscriptionReader:
     async def subscribe(self, subscription: Subscription) -> None:
         self._subscriptions[subscription.destination] = subscription
         await self._connection.request("SUBSCRIBE", subscription.headers(self._connection))
+
+    async def listen_to_notifications(self, client_id: str) -> None:
+        """They share the messages' connection, so its gaps and watermarks hold for them too."""
+        self._listener = Listener(now(), client_id)
+        await subscribe_to_notifications(self._connection)
 
     def finish_subscribing(self) -> datetime:
         self.subscribed_at = self.backlog_until = now()
@@ -65,6 +72,9 @@ class SubscriptionReader:
         for frame in frames:
             by_subscription[frame.headers.get("subscription", "")].append(frame)
         for name, own in by_subscription.items():
+            if self._listener and name.startswith(SUBSCRIPTION_PREFIX):
+                self._batches.add([self._listener.event(frame, received_at) for frame in own], lambda: None)
+                continue
             events = as_events(own, received_at)
             if not (subscription := self._subscriptions.get(name)):
                 # These were sent before we unsubscribed. The log ignores those that it already has.

@@ -14,6 +14,7 @@ from episoded.capture.live.tasks import Backoff, at_most, race
 from episoded.capture.stomp.checks import check_broker, not_a_topic, unreachable
 from episoded.capture.stomp.connection import BrokerError, StompConnection, open_connection
 from episoded.capture.stomp.gaps import GapTracker
+from episoded.capture.stomp.notifications import why_unavailable
 from episoded.capture.stomp.session import SubscriptionReader
 from episoded.capture.stomp.subscriptions import Subscription, is_work_queue, wanted
 from episoded.schemas.errors import InputError
@@ -144,6 +145,11 @@ class StompSource:
         refusals.pending = None
         subscribed_at = reader.finish_subscribing()
         detail = await self._describe_subscriptions(everything, subscribed, refusals)
+        if self._settings.notifications:
+            if await why_unavailable(self._settings, self._context):
+                detail += "; the broker's notifications are not available (see `episoded doctor`)"
+            else:
+                await reader.listen_to_notifications(self._settings.client_id)
         await self._gaps.begin()
         self._reader, self._has_worked = reader, True
         self._intake.report(State.CONNECTED, detail)

@@ -138,4 +138,6 @@ def _why_not_lost(run: RunNow, agent: AgentNow) -> str:
             return f"{agent.agent} is alive, and connected again"
         if agent.gap_reason:
             return f"a gap in capture came to light, so {agent.agent} may be alive ({agent.gap_reason})"
+    if agent.cause == LossCause.UNSUBSCRIBED:
+        return f"{agent.agent} came back and missed nothing, stopped as planned, or left when the broker did"
     return f"what happened to {agent.agent} turned out not to concern this run"

@@ -13,6 +13,7 @@ import asyncpg
 
 from episoded.capture.live.intake import REFUSALS
 from episoded.capture.live.source import Source
+from episoded.capture.stomp.checks import check_notifications
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
 from episoded.daemon.settings import Settings
@@ -79,6 +80,9 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
         except (InputError, *REFUSALS) as error:
             results.append(Result("database", "failed", str(error) or f"no answer in {_TIMEOUT_SECONDS} s"))
         results += await _sources(store)
+    if settings.stomp and (tried := await check_notifications(settings.stomp)):
+        passed, detail = tried
+        results.append(Result("stomp notifications", "ok" if passed else "warning", detail))
     return results + await _routes(settings, notify)
 
 

@@ -43,6 +43,17 @@ union select r.position
     where e.episode_id = any(:episodes) and o.witness = 'record' and r.report_type <> 'seen' and (
         r.report_type <> 'heartbeat' or r.last_at = s.last_seen_at
         or r.at between e.first_at - interval '1 hour' and e.last_at + interval '1 hour')
+union select n.position
+    from episode_sessions o join agent_sessions s using (agent, namespace, witness, born_at)
+    join lateral (
+        select listening_since, connection from broker_notifications named
+        where named.agent = s.agent and listening_since <= s.last_seen_at group by 1, 2
+    ) c on true
+    join lateral (
+        select position, max(at) over () as last_at, min(at) over () as first_at from broker_notifications
+        where (listening_since, connection) = (c.listening_since, c.connection)
+    ) n on n.last_at >= s.born_at and (n.first_at <= s.last_seen_at or c.listening_since = s.born_at)
+    where o.episode_id = any(:episodes) and o.witness = 'broker'
 union select g.position from episodes e, gaps g where e.episode_id = any(:episodes)
     and coalesce(g.ended_at, 'infinity') >= e.first_at and g.started_at <= e.last_received_at + e.silence_limit
 """

@@ -1,1 +1,1 @@
-"""What agents report of themselves, and the sessions that follow from it."""
+"""What agents and the broker report, and the sessions that follow from it."""

@@ -1,6 +1,6 @@
 """Keeps the table of which agent sessions overlap which episodes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -16,6 +16,17 @@ from episoded.store.sql.statements import Statement
 
 # The monitor may find an agent dead this long after the last message of an episode that the death concerns.
 _MONITOR_DELAY = timedelta(minutes=10)
+# An episode that is silent but still open is concerned by an agent that leaves or returns. No silence lasts this long.
+_LONGEST_SILENCE = timedelta(days=2)
+_OPEN_WITH_AGENT = Statement(
+    """
+    select distinct e.episode_id from :batch join episodes e
+        on e.last_at between batch.since - cast(:longest as interval) and batch.since
+       and e.last_at + e.silence_limit >= batch.since
+    where exists (select from episode_sessions o where o.episode_id = e.episode_id and o.witness = 'broker')
+    """,
+    [Column("since", Timestamp)],
+)
 _EPISODES_SINCE = Statement(
     """
     select distinct e.episode_id, batch.namespace in ('', e.namespace) as same_namespace
@@ -24,12 +35,37 @@ _EPISODES_SINCE = Statement(
     """,
     [tables.agent_sessions.c.namespace, Column("since", Timestamp), tables.agent_sessions.c.alive_until],
 )
-# A session with no namespace belongs to an episode only if its agent acted there.
+_ACTED = "exists (select from episode_agents a where (a.episode_id, a.agent) = (e.episode_id, s.agent))"
+# An episode that has fallen silent may go on much later, when a lost message is sent again. Agents that started
+# in between belong to other runs.
+_BORN_WHILE_ACTIVE = """(
+    s.born_at <= greatest(e.first_at, e.end_at) or e.message_count = 0 or exists (
+        select from messages m
+        where m.episode_id = e.episode_id and m.sent_at between s.born_at - e.silence_limit and s.born_at))"""
+# The broker knows no namespace. Another witness may, or the agent has worked in one.
+_SUBSCRIBER_IN_NAMESPACE = """(
+    exists (select from agent_sessions o where (o.agent, o.namespace) = (s.agent, e.namespace)
+            and o.alive_until >= e.first_at and o.born_at <= e.last_at)
+    or exists (select from episode_agents a join episodes other using (episode_id)
+               where a.agent = s.agent and a.first_at <= e.last_at
+                 and other.namespace is not distinct from e.namespace))"""
+# Any other session with no namespace belongs to an episode that has one only if its agent acted there.
 _OVERLAPPING = Statement(f"""
 select e.episode_id, {names([each for each in tables.episode_sessions.c if each.name != "episode_id"], "s")}
 from episodes e join agent_sessions s on s.alive_until >= e.first_at and s.born_at <= e.last_at
-where e.episode_id = any(:episodes) and (s.namespace = coalesce(e.namespace, '') or (
-    s.namespace = '' and exists (select from episode_agents a where (a.episode_id, a.agent) = (e.episode_id, s.agent))))
+where e.episode_id = any(:episodes) and s.namespace in ('', e.namespace) and ({_ACTED} or (
+    case when s.witness = 'broker' then {_SUBSCRIBER_IN_NAMESPACE} else s.namespace = coalesce(e.namespace, '') end
+    and {_BORN_WHILE_ACTIVE}))
+""")
+_SHARING_SUBSCRIBERS = Statement("""
+select distinct e.episode_id from (
+    select a.agent, namespace, min(a.first_at) as first_at from episode_agents a join episodes using (episode_id)
+    where episode_id = any(:episodes)
+      and exists (select from agent_sessions s where (s.agent, s.namespace, s.witness) = (a.agent, '', 'broker'))
+    group by 1, 2
+) a join episodes e on e.last_at >= a.first_at and e.namespace is not distinct from a.namespace
+where not exists (select from episode_sessions o
+                  where (o.episode_id, o.agent, o.witness) = (e.episode_id, a.agent, 'broker'))
 """)
 _STORED = select_by(tables.episode_sessions.c.episode_id)
 
@@ -64,19 +100,32 @@ class OverlapChanges(NamedTuple):
     lost: set[str]
 
 
-async def episodes_affected_by(db: Connection, changes: Iterable[SessionChange]) -> AffectedEpisodes:
+async def episodes_affected_by(db: Connection, changes: Collection[SessionChange]) -> AffectedEpisodes:
+    at_broker = {
+        _changed_period(each)
+        for each in changes
+        if any(side and side.witness == SessionWitness.BROKER for side in each)
+    }
+    still_open = await _OPEN_WITH_AGENT.column(db, batch=at_broker, longest=_LONGEST_SILENCE)
     rows = await _EPISODES_SINCE.rows(db, batch=set(map(_changed_period, changes)))
     return AffectedEpisodes(
-        {row["episode_id"] for row in rows if row["same_namespace"]},
+        {row["episode_id"] for row in rows if row["same_namespace"]} | set(still_open),
         {row["episode_id"] for row in rows if not row["same_namespace"]},
     )
+
+
+async def episodes_sharing_subscribers(db: Connection, episodes: Collection[str]) -> list[str]:
+    """Those that may gain a subscriber, because its work in these episodes shows its namespace."""
+    return await _SHARING_SUBSCRIBERS.column(db, episodes=episodes) if episodes else []
 
 
 def _changed_period(change: SessionChange) -> _Period:
     sides = [side for side in change if side]
     before, after = sides[0], sides[-1]
     since = before.born_at
-    if change.before and change.after:
+    if before.witness == SessionWitness.BROKER:
+        since = min(before.last_seen_at, after.last_seen_at) if change.before and change.after else since
+    elif change.before and change.after:
         if before.witness == SessionWitness.MONITOR:
             since = min(before.last_seen_at, after.last_seen_at) - _MONITOR_DELAY
         elif after.only_lengthens(before):

@@ -15,6 +15,7 @@ _ALIVE_WITHOUT_HEARTBEATS = timedelta(hours=1)
 class SessionWitness(StrEnum):
     RECORD = "record"
     MONITOR = "monitor"
+    BROKER = "broker"
 
 
 class ExitEvidence(StrEnum):

@@ -55,7 +55,8 @@ _REPORTS_BY_SESSION = Statement(
     _REPORTERS,
 )
 _DUE = Statement("""
-select * from agent_sessions where (live and due_at <= :live_horizon) or (not live and due_at <= :past_horizon)
+select * from agent_sessions
+where witness = 'record' and ((live and due_at <= :live_horizon) or (not live and due_at <= :past_horizon))
 """)
 _SAME_SESSIONS = Statement(
     "select s.* from :batch join agent_sessions s using (agent, namespace, witness, born_at)",
@@ -74,14 +75,14 @@ async def apply_reports(db: Connection, reporters: Collection[Reporter]) -> list
     before = await _DELETE_AFFECTED.objects(db, AgentSession, batch=reporters)
     after = list(map(session_from, await _REPORTS_BY_SESSION.objects(db, SessionReports, batch=reporters)))
     await copy(db, tables.agent_sessions, after)
-    return _changes(before, after)
+    return changes_between(before, after)
 
 
 async def save_monitor_sessions(db: Connection, sessions: Collection[AgentSession]) -> list[SessionChange]:
     after = {session.key: session for session in sessions}.values()
     before = await _SAME_SESSIONS.objects(db, AgentSession, batch=after)
     await replace(db, tables.agent_sessions, after)
-    return _changes(before, after)
+    return changes_between(before, after)
 
 
 async def infer_exits(db: Connection, clock: Clock, gaps_changed: bool) -> list[SessionChange]:
@@ -95,9 +96,9 @@ async def infer_exits(db: Connection, clock: Clock, gaps_changed: bool) -> list[
     gaps = await load_gaps(db, min(each.last_received_at or each.born_at for each in before), FOREVER)
     after = [after_silence(session, gaps, horizons[session.live]) for session in before]
     await replace(db, tables.agent_sessions, after)
-    return _changes(before, after)
+    return changes_between(before, after)
 
 
-def _changes(before: Collection[AgentSession], after: Collection[AgentSession]) -> list[SessionChange]:
+def changes_between(before: Collection[AgentSession], after: Collection[AgentSession]) -> list[SessionChange]:
     old, new = ({session.key: session for session in side} for side in (before, after))
     return [SessionChange(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]

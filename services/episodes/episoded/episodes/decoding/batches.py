@@ -8,6 +8,7 @@ from episoded.capture.parsing.payloads import Unreadable
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.gaps import read_gap
 from episoded.episodes.decoding.messages import Decoded
+from episoded.episodes.decoding.notifications import read_notification
 from episoded.store.events import Event, Kind
 
 _EVENTS_BETWEEN_YIELDS = 64
@@ -53,6 +54,9 @@ async def _decode(events: list[Event], key: _CacheKey) -> Decoded:
                 decoded.add(event, key.live_reader if event.live else key.past_reader)
             elif event.kind == Kind.GAP:
                 decoded.gaps.append(read_gap(event))
+            elif event.kind == Kind.NOTIFICATION:
+                reader = key.live_reader if event.live else key.past_reader
+                decoded.notifications += filter(None, [read_notification(event, reader)])
         except Unreadable as error:
             decoded.reject(event, str(error))
         if number % _EVENTS_BETWEEN_YIELDS == 0:

@@ -16,6 +16,7 @@ from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.capture.parsing.times import parse_time
 from episoded.episodes.decoding import cloudevents
 from episoded.episodes.decoding.fields import FieldReader
+from episoded.episodes.decoding.notifications import Notification
 from episoded.episodes.decoding.send_times import time_sent, transport_time
 from episoded.episodes.gaps.coverage import Gap
 from episoded.schemas.errors import describe_invalid
@@ -85,6 +86,7 @@ class Decoded:
     messages: list[Message] = field(default_factory=list)
     records: list[Reported] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    notifications: list[Notification] = field(default_factory=list)
     rejects: dict[int, str] = field(default_factory=dict)
 
     def reject(self, event: Event, reason: str) -> None:

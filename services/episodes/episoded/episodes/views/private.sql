@@ -77,7 +77,8 @@ from file_work w where not in_job
  and not exists (select from episode_members m where (m.episode_id, m.agent) = (w.episode_id, w.worker))
 group by episode_id, worker;
 
--- The lanes of agents. An agent's own records outrank the monitor, and its latest session outranks the others.
+-- The lanes of agents. An agent's own records outrank an exit that the broker saw, and that outranks the monitor.
+-- Of one witness's sessions, the latest counts.
 create view agent_lanes as
 select m.episode_id, m.agent, m.kind, least(session.first_born_at, m.first_at) as born_at,
        -- A killed agent may have gone on sending after its last heartbeat.
@@ -85,13 +86,19 @@ select m.episode_id, m.agent, m.kind, least(session.first_born_at, m.first_at) a
             else session.exited_at end as exited_at,
        session.exit_evidence, case when m.runner then 'runner' else 'agent' end as role,
        greatest(m.last_at, session.last_seen_at) as last_seen_at, m.records,
-       session.hostname, session.pid, session.exit_code, session.signal, session.exit_reason, session.subscriptions
+       coalesce(session.hostname, session.monitor_hostname) as hostname, coalesce(session.pid, session.monitor_pid) as pid,
+       session.exit_code, session.signal, session.exit_reason, session.subscriptions
 from episode_members m
 left join lateral (
-    select l.*, min(l.born_at) over () as first_born_at
+    select l.*, min(l.born_at) over () as first_born_at,
+           max(l.hostname) filter (where l.witness = 'monitor') over same_source as monitor_hostname,
+           max(l.pid) filter (where l.witness = 'monitor') over same_source as monitor_pid
     from episode_sessions p join agent_sessions l using (agent, namespace, witness, born_at)
     where (p.episode_id, p.agent) = (m.episode_id, m.agent)
-    order by l.witness = 'record' desc, l.born_at desc limit 1
+    window same_source as (partition by l.witness = 'record')
+    order by l.witness = 'record' desc,
+             l.witness = 'broker' and l.exited_at is not null and l.born_at = max(l.born_at) over (partition by l.witness) desc,
+             l.witness = 'monitor' desc, l.born_at desc limit 1
 ) session on true;
 
 -- A log line is in each episode that its agent was serving.
