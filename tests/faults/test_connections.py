@@ -56,7 +56,7 @@ async def test_sigterm_is_obeyed_while_the_start_waits_for_the_database(site):
 async def test_a_half_open_connection_is_dropped_but_a_slow_statement_is_not(site):
     async with cable_to(site.url) as cable, open_pool(cable.url) as pool:
         # It asks past the cable, or the cut might catch its own question too.
-        watchdog = asyncio.create_task(watch_connections(pool, site.url, patience=0.3))
+        watchdog = asyncio.create_task(watch_connections(pool, site.url, timeout=0.3))
         try:
             await asyncio.gather(pool.execute("select pg_sleep(1)"), pool.execute("select"))
             assert cable.cut() >= 2

@@ -1,11 +1,13 @@
-"""A PostgreSQL that a test may stop, kill and freeze. Daemons take it for an external one."""
+"""A PostgreSQL that a test may stop, kill, freeze and fail over. Daemons take it for an external one."""
 
+import shutil
 import signal
+import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
 
-from episoded.store.embedded.launcher import embedded_postgres
+from episoded.store.embedded.launcher import embedded_postgres, postgres_program
 from episoded.store.embedded.server import Server
 
 
@@ -40,6 +42,28 @@ class OwnPostgres:
 
     def thaw(self):
         self._release(signal.SIGCONT)
+
+    def copy_to_standby(self):
+        """The standby has all that is committed now, and receives nothing later."""
+        standby = self._server.home / "standby"
+        self._client("pg_basebackup", "--pgdata", standby, "--checkpoint=fast", "--no-sync", "--no-manifest")
+        (standby / "standby.signal").touch()
+        for lock in standby.glob(".s.PGSQL.*"):
+            lock.unlink()
+
+    def promote_standby(self):
+        """Call `kill` first. The standby takes the primary's address, and is read-only until it is promoted."""
+        self._server.stop()
+        shutil.rmtree(self._server.cluster)
+        (self._server.home / "standby").rename(self._server.cluster)
+        self._server.start()
+        assert self._client("psql", "-XAtc", "select pg_promote(wait_seconds => 150)") == "t"
+
+    def _client(self, name, *arguments):
+        command = [postgres_program(name, self._server.home.parent), "--dbname", self.url, *arguments]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
 
     def _release(self, number):
         while self._frozen:

@@ -193,3 +193,18 @@ async def test_slice_workers_get_lanes_from_rows_and_results_and_a_known_job_kee
     ran = "select ended_at - started_at from spans where participant_id = 'host-b'"
     assert await story.column(ran) == [timedelta(seconds=30)]
     assert await story.column("select episode_id from tasks where task_id = '77'") == [EXECUTION]
+
+
+async def test_a_task_that_has_passed_is_still_running(story, audited, poll):
+    await audited.execute("update jedi_tasks set status = 'passed' where jeditaskid = 38001")
+    await poll()
+    await story.tell(after(minutes=5))
+    assert await story.rows("select status, ended_at from tasks where task_id = '38001'") == [
+        ("passed", None)
+    ]
+    assert await story.column("select status from episodes") == ["draining"]
+
+    await audited.execute("update jedi_tasks set status = 'finished' where jeditaskid = 38001")
+    await poll()
+    await story.tell(after(minutes=6))
+    assert await story.column("select status from episodes") == ["completed"]

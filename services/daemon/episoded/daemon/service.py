@@ -11,6 +11,7 @@ from typing import Any
 import structlog
 
 from episoded.capture.http.source import HttpSource
+from episoded.capture.live.failover import through_failovers
 from episoded.capture.live.watermarks import Ticker, announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
 from episoded.consumption.notify.notifier import Notifier
@@ -74,7 +75,9 @@ async def serve(
     if Role.CAPTURE in roles and not await _unless_stopped(stop, announce()):
         return
 
-    background: list[Coroutine[Any, Any, None]] = [ticker.run()] if sources else []
+    background: list[Coroutine[Any, Any, None]] = (
+        [through_failovers(pool, announce, ticker.run)] if sources else []
+    )
     background.append(watch_connections(pool, store.url))
     if Role.PROJECTOR in roles:
         background += [follower.run(), metrics.sample_latency(), keep_measuring_size(pool)]

@@ -353,6 +353,7 @@ external_rows = Table(
     required("position", BigInteger),
     optional("owner_kind", Text, "execution, task or agent: what the row is about."),
     optional("owner_id", Text, "The execution's key, the task's id or the agent's name."),
+    optional("earlier", ARRAY(BigInteger), "Earlier versions that hold something which the later ones lack."),
     index("external_rows_by_owner", "owner_kind", "owner_id", where="owner_kind is not null"),
     comment="For each row of another database, the version that was read last.",
 )

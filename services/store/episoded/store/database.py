@@ -2,13 +2,15 @@
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 from urllib.parse import urlsplit
 
 import asyncpg
 import orjson
 
 from episoded.schemas.errors import InputError
+from episoded.store.connecting import connect, describe_bad_url
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
@@ -43,11 +45,34 @@ _SESSION = {
     # A frozen process must not keep the append lock or the checkpoint.
     "idle_in_transaction_session_timeout": "7s",
 }
+_APPLY_SESSION = (
+    "select set_config(name, value, false) from unnest($1::text[], $2::text[]) given (name, value)"
+)
+_BACKEND = "select pg_backend_pid(), pg_postmaster_start_time()"
+_POOLER_PROBES = 3
 _LOCK_HELD = """
 select exists (select from pg_locks where locktype = 'advisory' and granted and objsubid = 2
                and classid = hashtext('episoded')::oid and objid = $1
                and database = (select oid from pg_database where datname = current_database()))
 """
+
+
+class Backend(NamedTuple):
+    """The server process behind a connection."""
+
+    pid: int
+    """The real one. A proxy tells its clients a number of its own."""
+    server_started_at: datetime
+    """It differs after a restart, and after a failover to another server."""
+
+
+class _PooledConnection(asyncpg.Connection):  # type: ignore[type-arg]
+    backend: Backend
+
+
+def backend_of(connection: Connection) -> Backend:
+    """For a connection from `open_pool`. It costs no query."""
+    return cast(_PooledConnection, connection).backend
 
 
 def without_secrets(url: str) -> str:
@@ -70,9 +95,10 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
             url,
             min_size=0,
             max_size=size,
-            timeout=10,
             server_settings=_SESSION,
-            init=_prepare,
+            connect=connect,
+            connection_class=_PooledConnection,
+            init=_Preparer(url).prepare,
             reset=_no_reset,
         )
         await pool.release(await pool.acquire())
@@ -84,22 +110,49 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
         pool.terminate()
 
 
-async def _prepare(connection: Connection) -> None:
-    if (major := connection.get_server_version().major) < OLDEST_SERVER:
-        raise InputError(f"the database is PostgreSQL {major}; use {OLDEST_SERVER} or later")
-    # A pooler makes up the process id that it tells its clients, so that differs from the server's.
-    if (
-        await connection.execute(f"select where pg_backend_pid() = {connection.get_server_pid()}")
-        != "SELECT 1"
-    ):
-        raise InputError(_POOLER)
-    await connection.set_type_codec(
-        "jsonb",
-        schema="pg_catalog",
-        format="binary",
-        encoder=lambda value: b"\1" + orjson.dumps(value),
-        decoder=lambda data: orjson.loads(data[1:]),
-    )
+class _Preparer:
+    """Sets up each new connection of one pool."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._has_own_sessions = False
+
+    async def prepare(self, connection: Connection) -> None:
+        if (major := connection.get_server_version().major) < OLDEST_SERVER:
+            raise InputError(f"the database is PostgreSQL {major}; use {OLDEST_SERVER} or later")
+        # Poolers and proxies make up the process id that they tell their clients.
+        told = connection.get_server_pid()
+        if await connection.execute(f"select where pg_backend_pid() = {told}") != "SELECT 1":
+            if not self._has_own_sessions and await _shares_sessions(self._url):
+                raise InputError(_POOLER)
+            self._has_own_sessions = True
+            # A proxy may have dropped the settings that came with the login.
+            await connection.execute(_APPLY_SESSION, list(_SESSION), list(_SESSION.values()))
+        [backend] = await connection.fetch(_BACKEND)
+        cast(_PooledConnection, connection).backend = Backend(*backend)
+        await connection.set_type_codec(
+            "jsonb",
+            schema="pg_catalog",
+            format="binary",
+            encoder=lambda value: b"\1" + orjson.dumps(value),
+            decoder=lambda data: orjson.loads(data[1:]),
+        )
+
+
+async def _shares_sessions(url: str) -> bool:
+    """Two clients take turns. A transaction pooler gives both one backend, or moves one to another."""
+    clients: list[Connection] = []
+    try:
+        for _ in range(2):
+            clients.append(await connect(url, statement_cache_size=0, command_timeout=10))
+        turns = {
+            tuple([await client.fetchval("select pg_backend_pid()") for client in clients])
+            for _ in range(_POOLER_PROBES)
+        }
+    finally:
+        for client in clients:
+            client.terminate()
+    return len(turns) > 1 or any(first == second for first, second in turns)
 
 
 async def _no_reset(_connection: Connection) -> None:
@@ -110,7 +163,7 @@ def _explain(url: str, error: Exception) -> str:
     if "unsupported startup parameter" in str(error):
         return _POOLER
     # The parser's error may quote a piece of the password.
-    cause = "the URL is malformed" if isinstance(error, ValueError) else str(error) or "no answer in 10 s"
+    cause = describe_bad_url(error) if isinstance(error, ValueError) else str(error) or "no answer in time"
     return f"cannot connect to PostgreSQL at {without_secrets(url)}: {cause}; check EPISODED_DATABASE_URL"
 
 

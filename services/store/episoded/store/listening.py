@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import asyncpg
 
+from episoded.store.connecting import connect
 from episoded.store.database import UNAVAILABLE, Connection
 
 _RECONNECT_SECONDS = 2
@@ -17,8 +18,8 @@ async def keep_listening(
     """Runs until cancelled. `listen` must add its listeners and then keep querying, to detect a half-open link."""
     while True:
         with suppress(*UNAVAILABLE, asyncpg.PostgresError):
-            connection = await asyncpg.connect(
-                url, timeout=10, command_timeout=answer_seconds, server_settings={"application_name": name}
+            connection = await connect(
+                url, command_timeout=answer_seconds, server_settings={"application_name": name}
             )
             try:
                 await listen(connection)

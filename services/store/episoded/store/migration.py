@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import asyncpg
 
 from episoded.schemas.errors import InputError
+from episoded.store.connecting import connect
 from episoded.store.database import Pool
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ async def _upgrade(url: str) -> None:
     from sqlalchemy.ext.asyncio import create_async_engine
 
     engine = create_async_engine(
-        "postgresql+asyncpg://", async_creator=lambda: asyncpg.connect(url), poolclass=NullPool
+        "postgresql+asyncpg://", async_creator=lambda: connect(url), poolclass=NullPool
     )
     try:
         async with engine.begin() as connection:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import asyncpg
 import structlog
 
-from episoded.store.database import UNAVAILABLE, Pool
+from episoded.store.connecting import connect
+from episoded.store.database import UNAVAILABLE, Pool, backend_of
 
 logger = structlog.get_logger()
 TIMEOUT_SECONDS = 15.0
@@ -41,7 +42,7 @@ class _BusyConnection(NamedTuple):
 
     @property
     def pid(self) -> int:
-        return int(self.connection.get_server_pid())
+        return backend_of(self.connection).pid
 
 
 async def watch_connections(pool: Pool, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
@@ -62,7 +63,7 @@ async def watch_connections(pool: Pool, url: str, timeout: float = TIMEOUT_SECON
 
 async def _ask_server(url: str, pids: list[int], timeout: float) -> list[int]:
     """Ends the frozen sessions that hold these backends up, and returns those that are abandoned."""
-    connection = await asyncpg.connect(url, timeout=10, command_timeout=10)
+    connection = await connect(url, command_timeout=10)
     try:
         if await connection.fetch(_END_FROZEN_BLOCKERS, pids):
             logger.warning("ended the session of a frozen process, which held a lock")
@@ -80,7 +81,7 @@ def _drop(pool: Pool, dead: set[_BusyConnection]) -> None:
 
 
 def _holders(pool: Any) -> list[Any]:
-    # asyncpg has no public way to list a pool's connections.
+    # asyncpg has no public way to list a pool's connections, so pyproject.toml caps its version.
     return [holder for holder in pool._holders if holder.is_connected()]
 
 

@@ -60,7 +60,7 @@ class PollingSource(ABC):
         timeout_seconds: float = 15,
     ) -> None:
         self.remote = Remote(self.name, url, self.tables, timeout_seconds)
-        self.intake = Intake(self.name, pool)
+        self.intake = Intake(self.name, pool, rereads=True)
         self.watch_list = watch_list
         self.writer = self._new_writer()
         self.errors: list[str] = []
@@ -69,6 +69,8 @@ class PollingSource(ABC):
         self._poll_seconds = poll_seconds
         self._polled_at: datetime | None = None
         self._inspected_at: float | None = None
+        self.rewinds = 0
+        """How many of the database's rewinds this source has read again after."""
 
     @property
     def ready(self) -> bool:
@@ -102,6 +104,10 @@ class PollingSource(ABC):
         """Polls once. With `everything`, also reads what is not due yet. An outage is reported, not raised."""
         began = now()
         try:
+            if self.rewinds != self.intake.rewinds:
+                self.rewinds, self._polled_at = self.intake.rewinds, None
+                self.forget_rows()
+                await self._resume()
             stale = self._inspected_at is None or time.monotonic() - self._inspected_at > _INSPECT_SECONDS
             if stale or self.errors or everything:
                 await self._inspect_schema()
@@ -135,6 +141,10 @@ class PollingSource(ABC):
     async def read(self, everything: bool) -> None:
         """Appends what has changed. Raises Unreachable, and lists errors that affect only a part in `errors`."""
 
+    @abstractmethod
+    def forget_rows(self) -> None:
+        """Drops what is remembered of earlier reads, because the log may have lost those rows."""
+
     async def on_outage(self, since: datetime, reason: str) -> None:  # noqa: B027
         """Called when polls start to fail. A source on which verdicts depend opens a gap here."""
 
@@ -145,7 +155,7 @@ class PollingSource(ABC):
         await self.remote.inspect_schema()
         self._inspected_at = time.monotonic()
         if self._polled_at:
-            await self.intake.save_state({_POLLED_AT: sortable_time(self._polled_at)})
+            await self.intake.save_state({_POLLED_AT: sortable_time(self._polled_at)}, rewinds=self.rewinds)
 
     async def _poll_while_leased(self, lease: Lease) -> None:
         while True:
@@ -155,11 +165,14 @@ class PollingSource(ABC):
                 self.intake.report(State.STANDBY)
             await asyncio.sleep(1)
 
-    async def _keep_polling(self) -> None:
-        # Another process may have written since this one last had the lease.
+    async def _resume(self) -> None:
+        """Goes on from what is stored, and not from what this process remembers."""
         self.writer = self._new_writer()
         if polled_at := await self.last_polled_at():
             self.since = polled_at - LOOK_BACK
+
+    async def _keep_polling(self) -> None:
+        await self._resume()  # another process may have written since this one last had the lease
         while True:
             await self.poll()
             await asyncio.sleep(self._poll_seconds)

@@ -11,6 +11,7 @@ import asyncpg
 from episoded.capture.databases.redaction import redact
 from episoded.capture.databases.rows import Row, key_columns, make_row
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
+from episoded.store.connecting import connect, describe_bad_url
 from episoded.store.database import UNAVAILABLE, Connection, without_secrets
 
 SeenRows = dict[int, int]
@@ -210,8 +211,9 @@ class Remote:
                     f"the {self.name} URL must be a database's, postgresql://...; {self._advice()}"
                 )
             async with asyncio.timeout(self._timeout):
-                return await asyncpg.connect(
+                return await connect(
                     self._url,
+                    timeout=self._timeout,
                     command_timeout=self._timeout + 2,
                     statement_cache_size=0,
                     server_settings={"application_name": f"episoded {self.name}"},
@@ -219,7 +221,7 @@ class Remote:
         except (*UNAVAILABLE, ValueError, OverflowError, asyncpg.PostgresError) as error:
             # A URL parser's message is not shown, because it may quote a part of the password.
             cause = (
-                "the URL is malformed"
+                describe_bad_url(error)
                 if isinstance(error, ValueError)
                 else redact(str(error)) or self._timeout_message()
             )

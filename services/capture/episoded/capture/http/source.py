@@ -5,10 +5,9 @@ from datetime import datetime, timedelta
 
 from fastapi import APIRouter, HTTPException, Request
 
-from episoded.capture.http.body import as_events, read_body
+from episoded.capture.http.body import Bodies, as_events
 from episoded.capture.live.intake import REFUSALS, Intake, State, sortable_time
 from episoded.capture.live.tasks import at_most, now, race
-from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Event
 
@@ -26,6 +25,7 @@ class HttpSource:
         self._uncommitted: list[datetime] = []
         self._heartbeat_lock = asyncio.Lock()
         self._slots = asyncio.Semaphore(_AT_ONCE)
+        self.bodies = Bodies()
         self.router = APIRouter()
         self.router.add_api_route("/api/events", self.post_events, methods=["POST"])
 
@@ -50,8 +50,7 @@ class HttpSource:
 
     async def post_events(self, request: Request) -> dict[str, int]:
         """Takes JSON Lines or a JSON array, plain or gzipped, and answers once all of it is committed."""
-        body = await read_body(request)
-        async with self._slots:
+        async with self.bodies.read(request) as body, self._slots:
             received_at = now()
             self._uncommitted.append(received_at)
             try:
@@ -68,7 +67,9 @@ class HttpSource:
                 if events and not self._has_been_used:
                     await self._intake.attempt(lambda connection: connection.execute("select"))
                     await self._save_heartbeat(first_use=True)
-                return await self._intake.attempt(lambda connection: log.append(connection, events))
+                return await self._intake.attempt(
+                    lambda connection: self._intake.append_on(connection, events)
+                )
         except REFUSALS:
             self._was_down = True
             detail = "the database is away; send the same request again"
@@ -96,7 +97,7 @@ class HttpSource:
                 if was_down or instant - through > timedelta(seconds=3 * HEARTBEAT_SECONDS):
                     reason = "episoded or its database was away"
                     gaps = [self._intake.gap(through, max(instant, through), reason)]
-            if last or first_use:
+            if last or first_use or self._has_been_used:
                 await self._intake.save_state({"through": sortable_time(instant)}, gaps)
                 self._has_been_used = True
             if was_down:

@@ -33,6 +33,12 @@ class Progress:
         self._unsaved: Bookmarks = {}
         self._last_stamps: dict[TopicPartition, float] = {}
         self._moved = asyncio.Event()
+        self._rewinds = intake.rewinds
+
+    @property
+    def is_stale(self) -> bool:
+        """The database has lost commits since `resume`, so the bookmarks in memory are ahead of the log."""
+        return self._rewinds != self._intake.rewinds
 
     def deleted(self, saved: Bookmarks, snapshot: ClusterSnapshot) -> list[TopicPartition]:
         """The partitions that no longer exist.
@@ -50,6 +56,7 @@ class Progress:
     async def resume(self, assigned: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """Where to read each partition from. Whatever can no longer be read becomes a gap."""
         await self.save()
+        rewinds = self._intake.rewinds
         saved = read_bookmarks(await self._intake.load_state())
         snapshot = await self._cluster.snapshot(with_first=True)
         fresh: Bookmarks = {}
@@ -71,9 +78,11 @@ class Progress:
             reason = "; ".join(sorted(losses)[:3]) + (f"; and {len(losses) - 3} more" * (len(losses) > 3))
             self._intake.logger.warning("records may be lost", reason=reason)
             started_at = datetime.fromtimestamp(min(losses.values()), UTC)
-            await self._intake.open_gap(started_at, reason, as_source_state(fresh))
+            await self._intake.open_gap(started_at, reason, as_source_state(fresh), rewinds)
         elif fresh:
-            await self._intake.save_state(as_source_state(fresh))
+            await self._intake.save_state(as_source_state(fresh), rewinds=rewinds)
+        if rewinds != self._rewinds:
+            self._rewinds, self._unsaved, self._last_stamps = rewinds, {}, {}
         self.own = {partition: bookmark for partition, bookmark in fresh.items() if partition in snapshot}
         return {each: max(0, fresh[each].offset) if each in fresh else 0 for each in assigned}
 
@@ -101,7 +110,7 @@ class Progress:
     async def save(self) -> None:
         saving = dict(self._unsaved)
         if saving:
-            await self._intake.save_state(as_source_state(saving))
+            await self._intake.save_state(as_source_state(saving), rewinds=self._rewinds)
         self._unsaved = {
             each: bookmark for each, bookmark in self._unsaved.items() if saving.get(each) != bookmark
         }

@@ -115,7 +115,7 @@ class PartitionReader(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _read(self) -> None:
         while True:
             await self._batches.wait_for_room()
-            if self._must_seek:
+            if self._must_seek or self._progress.is_stale:
                 await self._seek()
             try:
                 fetched = await self._consumer.getmany(timeout_ms=POLL_MILLISECONDS, max_records=BATCH_EVENTS)

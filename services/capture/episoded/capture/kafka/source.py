@@ -33,7 +33,7 @@ class KafkaSource:
 
     def __init__(self, settings: KafkaSettings, pool: Pool) -> None:
         self._settings = settings
-        self._intake = Intake(self.name, pool)
+        self._intake = Intake(self.name, pool, rereads=True)
         self._batches = Batches(self._intake)
         self._catch_up: CatchUpCheck | None = None
         self._has_worked = False

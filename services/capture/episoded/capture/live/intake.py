@@ -9,6 +9,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 import asyncpg
 import structlog
 
+from episoded.capture.live.rewinds import CommitMarks
 from episoded.capture.live.tasks import Backoff, at_most, now
 from episoded.capture.tables import source_status
 from episoded.store import log
@@ -27,6 +28,7 @@ STATUS_SECONDS = 10
 # After this long with no answer, a connection counts as dead. Appends are idempotent, so a retry is safe.
 ATTEMPT_SECONDS = 30
 _GAP_KEY = "gap "
+_REWOUND = "the database lost its latest commits, in a failover or a restore"
 
 _LOAD_STATE = "select source_state from episoded_log.source_status where source = $1"
 _SAVE_STATE = """
@@ -78,9 +80,13 @@ def sortable_time(instant: datetime) -> str:
 
 
 class Intake:
-    """One source's access to PostgreSQL. Every query but that of `attempt` is retried until it succeeds."""
+    """One source's access to PostgreSQL. Every query but that of `attempt` is retried until it succeeds.
 
-    def __init__(self, source: str, pool: Pool) -> None:
+    No query reaches a database that has lost this source's commits before that is dealt with. A source that
+    `rereads` must watch `rewinds`, and read again from its stored state. For any other, a gap is appended.
+    """
+
+    def __init__(self, source: str, pool: Pool, rereads: bool = False) -> None:
         self.source, self.pool = source, pool
         self.logger = structlog.get_logger().bind(source=source)
         self.state: State | None = None
@@ -89,15 +95,36 @@ class Intake:
         self._logged_details: set[str] = set()
         self._changed = asyncio.Event()
         self._waiting = False
+        self.rewinds = 0
+        self._rereads, self._marks, self._rewind_lock = rereads, CommitMarks(), asyncio.Lock()
 
     async def attempt(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async with asyncio.timeout(ATTEMPT_SECONDS), self.pool.acquire() as connection:
             try:
+                if self._marks.is_new_server(connection):
+                    await self._check_for_rewind(connection)
                 return await work(connection)
             except BaseException:
                 # Releasing the connection to the pool would wait for a server that may never answer.
                 discard_connection(connection)
                 raise
+
+    async def _check_for_rewind(self, connection: Connection) -> None:
+        async with self._rewind_lock:
+            rewind = await self._marks.find_rewind(connection)
+            since = rewind.lost_since if rewind and not self._rereads else None
+            if since:
+                stored = await connection.fetchval(_LOAD_STATE, self.source) or {}
+                if through := stored.get("through"):
+                    since = min(since, datetime.fromisoformat(through))
+                await log.append(connection, [self.gap(since, max(since, now()), _REWOUND)])
+            self._marks.accept_server(connection, rewind)
+            if rewind:
+                self.rewinds += 1
+            if since or (rewind and self._rereads):
+                self.logger.warning(_REWOUND, outcome="a gap" if since else "reading again")
+            if since:
+                await self._marks.add(connection, since)
 
     async def persist(
         self, work: Callable[Concatenate[Connection, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
@@ -119,26 +146,40 @@ class Intake:
                 return result
 
     async def append(self, events: Sequence[Event]) -> int:
-        return await self.persist(log.append, events)
+        return await self.persist(self.append_on, events)
+
+    async def append_on(self, connection: Connection, events: Sequence[Event]) -> int:
+        """The work of `append`, for `attempt`."""
+        new = await log.append(connection, events)
+        await self._marks.add(connection, events[0].received_at if events else None)
+        return new
 
     async def load_state(self) -> SourceState:
         return await self.persist(lambda connection: connection.fetchval(_LOAD_STATE, self.source)) or {}
 
     async def save_state(
-        self, source_state: SourceState, events: Sequence[Event] = (), remove: Sequence[str] = ()
+        self,
+        source_state: SourceState,
+        events: Sequence[Event] = (),
+        remove: Sequence[str] = (),
+        rewinds: int | None = None,
     ) -> None:
         """Merges keys into the source state and removes others, in one transaction with the events.
 
         Of two values for a key, the greater in jsonb's order is kept, so a stale process undoes nothing.
+        With `rewinds`, nothing is written if there has been another since: the state would claim lost events.
         """
 
         async def write(connection: Connection) -> None:
+            if rewinds not in (None, self.rewinds):
+                return
             if events:
                 await connection.execute("begin")
                 await log.append(connection, events)
             await connection.execute(_SAVE_STATE, self.source, dict(source_state), remove)
             if events:
                 await connection.execute("commit")
+            await self._marks.add(connection, events[0].received_at if events else None)
 
         await self.persist(write)
 
@@ -146,12 +187,18 @@ class Intake:
         return note(self.source, Kind.GAP, now(), started_at=started_at, ended_at=ended_at, reason=reason)
 
     async def open_gap(
-        self, started_at: datetime, reason: str, source_state: SourceState | None = None
+        self,
+        started_at: datetime,
+        reason: str,
+        source_state: SourceState | None = None,
+        rewinds: int | None = None,
     ) -> None:
         """The gap is also saved in the source state, so that whichever process catches up can close it."""
         reason = storable(reason)
         entry = {_GAP_KEY + sortable_time(started_at): [sortable_time(now()), reason]}
-        await self.save_state({**(source_state or {}), **entry}, [self.gap(started_at, None, reason)])
+        await self.save_state(
+            {**(source_state or {}), **entry}, [self.gap(started_at, None, reason)], rewinds=rewinds
+        )
 
     async def close_gap(
         self, gap: OpenGap, ended_at: datetime, source_state: SourceState | None = None

@@ -33,7 +33,8 @@ union select v.position from latest_versions join row_versions one using (positi
 # Agents outlive episodes, and a gap or a log line may fall in several.
 _SHARED_POSITIONS = """
 select position from episode_logs where episode_id = any(:episodes)
-union select r.position from episode_sessions o join external_rows r on (r.owner_kind, r.owner_id) = ('agent', o.agent)
+union select unnest(r.position || r.earlier)
+    from episode_sessions o join external_rows r on (r.owner_kind, r.owner_id) = ('agent', o.agent)
     where o.episode_id = any(:episodes) and o.witness = 'monitor'
 union select r.position
     from episode_sessions o join agent_sessions s using (agent, namespace, witness, born_at)

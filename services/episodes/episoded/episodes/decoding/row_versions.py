@@ -49,7 +49,10 @@ class RowVersion(NamedTuple):
 
 def read_row_version(event: Event, reader: FieldReader) -> RowVersion:
     """Raises Unreadable."""
-    row = rows.from_event(event)
+    return read_row(rows.from_event(event), event, reader)
+
+
+def read_row(row: rows.Row, event: Event, reader: FieldReader) -> RowVersion:
     match row.table:
         case rows.JOBS:
             job = panda_rows.read_job(row, reader)

@@ -1,4 +1,4 @@
-"""Saves the monitor's and PanDA's rows. Of each row, the version that was read last counts."""
+"""Saves the monitor's and PanDA's rows."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import func
 
-from episoded.capture.databases.rows import digest_of
 from episoded.capture.parsing.payloads import Unreadable
 from episoded.episodes import tables
 from episoded.episodes.agents.session import AgentSession
@@ -17,16 +16,15 @@ from episoded.episodes.decoding.monitor_rows import Execution, FileRow, LogLine
 from episoded.episodes.decoding.panda_rows import Job, Task
 from episoded.episodes.decoding.row_versions import RowVersion, add_copy, read_row_version
 from episoded.episodes.external.summaries import extend_periods
+from episoded.episodes.external.versions import save_versions
 from episoded.episodes.lifecycle.mentions import Origin
 from episoded.episodes.lifecycle.ranges import Mention, MentionKind
 from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
-from episoded.store.sql.derived import copy, delete_by, replace, select_by, upsert
+from episoded.store.sql.derived import copy, delete_by, replace, upsert
 from episoded.store.sql.statements import Statement
 
-_STORED_VERSIONS = select_by(tables.external_rows.c.key)
-_SAVE_VERSIONS = upsert(tables.external_rows)
 _DELETE_EXECUTIONS = delete_by(tables.executions.c.execution_key)
 _SAVE_OUTCOMES = upsert(tables.execution_outcomes, merge={"read_at": func.least})
 _SAVE_FILES = upsert(tables.file_rows)
@@ -49,18 +47,6 @@ _EPISODES_OF_LOG_LINES = Statement(
     """,
     [tables.log_lines.c.agent, tables.log_lines.c.logged_at],
 )
-
-
-class _ExternalRow(NamedTuple):
-    key: bytes
-    digest: bytes
-    read_at: datetime
-    position: int
-    owner_kind: str | None
-    owner_id: str | None
-
-    def is_later_than(self, other: "_ExternalRow") -> bool:
-        return (self.read_at, self.digest) > (other.read_at, other.digest)
 
 
 class _Outcome(NamedTuple):
@@ -94,7 +80,7 @@ async def save_rows(db: Connection, events: list[Event], profiles: Profiles, dec
     if not changes.versions:
         return changes
     latest: dict[type, list[Any]] = defaultdict(list)
-    for version, first in await _save_versions(db, changes.versions):
+    for version, first in await save_versions(db, changes.versions, profiles):
         latest[type(version.content)].append(version.content)
         changes.mentions |= dict.fromkeys(
             version.mentions, Origin(version.event.position, version.event.live)
@@ -118,33 +104,6 @@ async def save_rows(db: Connection, events: list[Event], profiles: Profiles, dec
     changes.sessions = await save_monitor_sessions(db, latest[AgentSession])
     changes.episodes_with_new_logs = set(await _EPISODES_OF_LOG_LINES.column(db, batch=latest[LogLine]))
     return changes
-
-
-async def _save_versions(
-    db: Connection, versions: list[RowVersion]
-) -> list[tuple[RowVersion, RowVersion | None]]:
-    """For each row that has a later version than the stored one: that version, and for a new row, its first."""
-    read = [(_as_external_row(version), version) for version in versions]
-    stored = await _STORED_VERSIONS.objects(db, _ExternalRow, values=[row.key for row, _ in read])
-    best = {row.key: row for row in stored}
-    first: dict[bytes, RowVersion] = {}
-    latest: dict[bytes, RowVersion] = {}
-    for row, version in read:
-        if row.key not in best:
-            first[row.key] = version
-        if row.key not in best or row.is_later_than(best[row.key]):
-            best[row.key], latest[row.key] = row, version
-    await copy(db, tables.row_versions, [row for row, _ in read])
-    await _SAVE_VERSIONS.run(db, batch=[best[key] for key in latest])
-    return [(version, first.get(key)) for key, version in latest.items()]
-
-
-def _as_external_row(version: RowVersion) -> _ExternalRow:
-    event = version.event
-    owner_kind, owner_id = version.owner or (None, None)
-    return _ExternalRow(
-        version.row.identity(), digest_of(event.body), event.received_at, event.position, owner_kind, owner_id
-    )
 
 
 async def _save_executions(db: Connection, executions: list[Execution]) -> set[str]:

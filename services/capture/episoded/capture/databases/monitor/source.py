@@ -80,7 +80,13 @@ class MonitorSource(PollingSource):
             )
         await self._healer.heal(gaps, self.writer.write)
         if targets.passed_deadline:
-            await self.intake.append([note(self.name, Kind.WATERMARK, targets.passed_deadline)])
+            watermark = note(self.name, Kind.WATERMARK, targets.passed_deadline)
+            await self.intake.save_state({}, [watermark], rewinds=self.rewinds)
+
+    def forget_rows(self) -> None:
+        self._watches = {name: _Watch(ExecutionState(name)) for name in self._watches}
+        self._listed, self._fingerprint, self._list_at, self._exits = None, None, 0, {}
+        self._healer = GapHealer(self.remote, self.intake, self.watch_list)
 
     async def on_outage(self, since: datetime, reason: str) -> None:
         if not open_gaps(await self.intake.load_state()):

@@ -60,6 +60,10 @@ class PandaSource(PollingSource):
                 del self._watches[key]
         self.errors = self._search_errors + [w.error for w in self._watches.values() if w.error]
 
+    def forget_rows(self) -> None:
+        self._watches = {key: _Watch(watch.task) for key, watch in self._watches.items()}
+        self._found, self._searched_through, self._search = {}, {}, PollSchedule()
+
     async def _find(self, runs: list[Run], ids: list[str]) -> None:
         began, self._search_errors = time.monotonic(), []
         tasks = await panda_tasks.tasks_by_id(self.remote, ids)

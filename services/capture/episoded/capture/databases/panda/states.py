@@ -4,8 +4,9 @@ from episoded.capture.databases.rows import Row
 from episoded.capture.parsing.names import as_name, cut_down
 from episoded.schemas.profile import Profile
 
+# `passed` is not among these: such a task has run its jobs, and waits for post-processing to decide how it ended.
 FINAL_TASK = frozenset(
-    {"done", "finished", "failed", "aborted", "broken", "exhausted", "passed", "cancelled", "closed"}
+    {"done", "finished", "failed", "aborted", "broken", "exhausted", "cancelled", "closed"}
 )
 COMPONENTS = ("pilot", "exe", "ddm", "brokerage", "jobdispatcher", "sup", "taskbuffer")
 
