@@ -6,10 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Webhook:
-    """`statuses` are given first, then 200. While `answering` is clear, a request hangs."""
+    """`statuses` are given first, then 200. While `answering` is clear, a request hangs.
+
+    A notice with more than `longest` characters gets 400.
+    """
 
     def __init__(self):
         self.tries, self.taken, self.statuses = [], [], []
+        self.longest = None
         self.answering = threading.Event()
         self.answering.set()
         hook = self
@@ -20,6 +24,9 @@ class Webhook:
                 hook.tries.append(notice)
                 hook.answering.wait()
                 status = hook.statuses.pop(0) if hook.statuses else 200
+                text = "".join(notice.get(key, "") for key in ("title", "message", "text"))
+                if hook.longest and len(text) > hook.longest:
+                    status = 400
                 if status == 200:
                     hook.taken.append(notice)
                 self.send_response(status)

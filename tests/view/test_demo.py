@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from episoded.daemon.demo.play import RECORDING
+from tests.support.daemon import episoded
 from tests.support.database import run
 from tests.support.recordings import recording
 from tests.support.waiting import until
@@ -67,3 +68,19 @@ def test_a_second_demo_in_one_store_is_an_episode_of_its_own(serve, database_url
         daemon.stop()
     assert counts == {FIRST: 33, SECOND: 33, D: 90}
     assert len(first_jobs) == 30
+
+
+@pytest.mark.parametrize("running", [True, False], ids=["a daemon's data folder", "a database at rest"])
+def test_the_demo_leaves_a_real_store_alone(serve, database_url, tmp_path, running):
+    store = {"EPISODED_DATA_DIR": str(tmp_path)} if running else {"EPISODED_DATABASE_URL": database_url}
+    if running:
+        serve(None, env=store)
+    else:
+        episoded("import", recording("a"), env=store)
+    count = ["sql", "select count(*), max(position) from events", "--format", "csv"]
+    before = episoded(*count, env=store).stdout
+
+    demo = serve(None, "--speed", 20, command="demo", env=store)
+    run(until(lambda: rows(demo, "episodes", episode_id=FIRST)))
+    assert "the demo uses a temporary one" in demo.output()
+    assert episoded(*count, env=store).stdout == before

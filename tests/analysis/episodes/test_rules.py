@@ -253,7 +253,14 @@ def a_submitter_may_leave_once_it_has_submitted(s, faulty):
 
 @case("task-failed", "no brokerage candidate")
 def a_task_fails_or_finishes(s, faulty):
-    s.task("broken" if faulty else "finished", error="no brokerage candidate")
+    s.task("broken" if faulty else "done", error="no brokerage candidate")
+    s.job()
+    s.end()
+
+
+@case("task-partly-done", "may be incomplete")
+def a_task_that_finished_is_not_done(s, faulty):
+    s.task("finished" if faulty else "done")
     s.job()
     s.end()
 

@@ -31,6 +31,7 @@ class StandIn:
         self.scripted = {}
         """By method: answers for the next requests. None is the usual one; "drop" acts, then hangs up."""
         self.deleted = set()
+        self.drops_labels = False
         self.has_issues = self.may_label = True
         self.limit = self.remaining = 5000
         self.reset = int(clock.now()) + 600
@@ -98,6 +99,7 @@ class StandIn:
             if len(content.get(field, "")) > longest:
                 return invalid(f"{field} is too long (maximum is {longest} characters)")
         if method == "POST":
+            content |= {"labels": []} if self.drops_labels else {}
             if content.get("labels") and not self.may_label:
                 return 403, {}, {"message": "You do not have permission to create labels on this repository."}
             return (201, {}, self.add(**content)) if content.get("title") else invalid("title is missing")

@@ -122,6 +122,12 @@ def test_a_token_that_may_not_label_still_files(run, github):
     assert (run()[0], titles(github)) == (0, IN_ORDER)
 
 
+def test_labels_that_github_drops_in_silence_are_reported_once(run, github):
+    github.drops_labels = True
+    code, _, err = run()
+    assert (code, titles(github), err.count("GitHub dropped the labels")) == (0, IN_ORDER, 1)
+
+
 def test_a_deleted_issue_is_not_filed_again(run, github):
     github.deleted = {1}
     assert "#1 was deleted" in run()[2]

@@ -1,8 +1,10 @@
 """Snapper's form and its delivery, against a stand-in that keeps the rules of its endpoints."""
 
 import json
+from hashlib import sha256
 
 import httpx
+import orjson
 import pytest
 
 from episoded.daemon.demo.audited_run import EXECUTION, as_events, audited_run
@@ -17,11 +19,12 @@ from tests.support.story import START, message
 class StandIn:
     def __init__(self, lose_answers_after=None, owner="episoded"):
         self.events, self.participants, self.summary, self.closed = [], {}, None, False
+        self.read_status = 200
         self.lose_answers_after, self._owner = lose_answers_after, owner
 
     def __call__(self, request):
         if request.method == "GET":
-            return httpx.Response(200, json={"summary": self.summary, "events": self.events})
+            return httpx.Response(self.read_status, json={"summary": self.summary, "events": self.events})
         assert request.headers["authorization"] == "Token key"
         body, action = (
             json.loads(request.content),
@@ -102,5 +105,28 @@ async def test_a_push_that_would_leave_a_wrong_episode_is_refused():
         await server.take(episode_with(4501, digest="b"))
     with pytest.raises(InputError, match="is not over"):
         await server.take(episode_with(1) | {"ended_at": None})
-    with pytest.raises(InputError, match=r"403.*--scope"):
+    with pytest.raises(InputError, match=r"403.*--name"):
         await StandIn(owner="episode-builder").take(episode_with(1))
+
+
+async def test_tasks_and_jobs_have_the_kinds_and_the_link_that_snappers_view_reads(story):
+    await story.tell(*(event for _, event in as_events(audited_run())), note("import", Kind.SETTLE, START))
+    episode = await read_for_snapper(story.pool, EXECUTION, "testbed", "a second copy")
+
+    kinds = {each["id"]: each["kind"] for each in episode["participants"]}
+    assert [list(kinds.values()).count(kind) for kind in ("panda_task", "panda_job")] == [2, 30]
+    created = [event for event in episode["events"] if event["kind"] == "job_created"]
+    assert [kinds[f"task-{event['payload'].pop('jeditaskid')}"] for event in created] == ["panda_task"] * 30
+    assert sha256(orjson.dumps(episode["events"])).hexdigest() == episode["summary"]["events_sha256"]
+    assert (episode["episode_id"], episode["label"]) == ("a second copy", EXECUTION)
+
+
+@pytest.mark.parametrize("status", [403, 404])
+async def test_a_push_is_not_resumed_unless_what_was_sent_can_be_compared(status):
+    server = StandIn(lose_answers_after=0)
+    with pytest.raises(InputError, match="push again"):
+        await server.take(episode_with(4500))
+    server.lose_answers_after, server.read_status = None, status
+    with pytest.raises(InputError, match=f"answered {status}"):
+        await server.take(episode_with(4501, digest="b"))
+    assert len(server.events) == 2000

@@ -94,3 +94,31 @@ async def test_slips_are_refused_and_no_file_is_replaced(story, backup, database
     with pytest.raises(InputError, match="episoded import"):
         await restore(database_url, recording("d"))
     assert (list(tmp_path.iterdir()), backup.read_bytes()) == ([backup], before)
+
+
+@pytest.mark.parametrize("by_owner", [False, True], ids=["a superuser's backup", "the owner's backup"])
+async def test_a_database_with_an_extension_and_another_roles_schema_restores_without_a_superuser(
+    new_database, new_role, pool, tmp_path, by_owner
+):
+    (owner, as_owner), (other, as_other) = await new_role(), await new_role()
+    source, target = new_database(migrated=False), new_database(migrated=False)
+    for url in (source, target):
+        await pool.execute(f"alter database {urlsplit(url).path[1:]} owner to {owner}")
+        as_other(url)
+        async with open_pool(url) as admin:
+            await admin.execute(f"""create schema "Theirs" authorization {other}; create table "Theirs".t (n int);
+                                    create table public.hidden as select 1 as n""")
+    episoded("import", recording("a"), url=as_owner(source))
+    async with open_pool(source) as admin, open_pool(as_owner(source)) as old:
+        await admin.execute("create extension pg_buffercache schema public")
+        await old.execute("create table public.notes as select 7 as n")
+        await old.execute("create view public.mine as select episode_id from episoded.episodes")
+        views = await snapshot(old)
+
+    said = episoded("backup", tmp_path / "b.dump", url=as_owner(source) if by_owner else source).stderr
+    assert ('"Theirs", "public"."hidden"' in said) == by_owner
+    said = episoded("restore", tmp_path / "b.dump", url=as_owner(target)).stderr
+    assert "pg_buffercache" in said
+    async with open_pool(as_owner(target)) as new:
+        assert await snapshot(new) == views
+        assert tuple(await new.fetchrow("select count(*), max(n) from public.mine, public.notes")) == (1, 7)

@@ -54,3 +54,21 @@ def test_an_error_in_a_profile_names_its_key(tmp_path, text, cause):
     (tmp_path / "p.toml").write_text(text)
     with pytest.raises(InputError, match=cause):
         load_profile(str(tmp_path / "p.toml"))
+
+
+def test_the_variables_that_kubernetes_sets_for_a_service_are_no_settings(tmp_path, monkeypatch):
+    (tmp_path / "e.toml").write_text("port = 9000")
+    variables = {
+        "EPISODED_CONFIG": str(tmp_path / "e.toml"),
+        "EPISODED_PORT": "tcp://127.0.0.9:8642",
+        "EPISODED_PORT_8642_TCP_PORT": "8642",
+        "EPISODED_SERVICE_HOST": "127.0.0.9",
+        "ACTIVEMQ_HOST": "127.0.0.9",
+        "ACTIVEMQ_PORT": "tcp://127.0.0.9:61616",
+    }
+    monkeypatch.setattr(os, "environ", os.environ | variables)
+    settings = load_settings()
+    assert (settings.port, settings.stomp.host) == (9000, "127.0.0.9")
+    os.environ["EPISODED_PORT"] = "eighty"
+    with pytest.raises(InputError, match="port"):
+        load_settings()

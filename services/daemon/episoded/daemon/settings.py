@@ -1,11 +1,18 @@
 """Settings, from `episoded.toml` and from EPISODED_* variables, which override the file."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ByteSize, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings, stomp_from_environment
 from episoded.consumption.notify.routes import Route
@@ -14,6 +21,14 @@ from episoded.schemas.profile import DEFAULT_PROFILE
 from episoded.schemas.text import read_toml
 
 DEFAULT_FILE = Path("episoded.toml")
+_SERVICE_LINK = re.compile(
+    r"(?i)\w+_(PORT=(tcp|udp|sctp)://|(SERVICE_(HOST|PORT\w*)|PORT_\d+_(TCP|UDP|SCTP)\w*)=)"
+)
+
+
+def is_service_link(variable: str, value: str | None) -> bool:
+    """Kubernetes sets such variables for every service, as in EPISODED_PORT=tcp://10.0.0.1:8642. None is a setting."""
+    return bool(_SERVICE_LINK.match(f"{variable}={value}"))
 
 
 class Settings(BaseSettings):
@@ -73,6 +88,9 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
+        assert isinstance(env_settings, EnvSettingsSource)
+        variables = env_settings.env_vars.items()
+        env_settings.env_vars = {name: value for name, value in variables if not is_service_link(name, value)}
         return env_settings, init_settings
 
 
@@ -83,7 +101,8 @@ def load_settings() -> Settings:
     # An empty value counts as unset, as it does for a variable.
     from_file: dict[str, Any] = {key: value for key, value in found.items() if value != ""}
     _resolve_paths(from_file, path.parent)
-    if (testbed := stomp_from_environment(os.environ)) and isinstance(from_file.get("stomp", {}), dict):
+    variables = {name: value for name, value in os.environ.items() if not is_service_link(name, value)}
+    if (testbed := stomp_from_environment(variables)) and isinstance(from_file.get("stomp", {}), dict):
         from_file["stomp"] = testbed | from_file.get("stomp", {})
     try:
         if misplaced := [key for key in from_file if key.startswith("_")]:

@@ -70,11 +70,11 @@ def _warn_of_channel_binding() -> None:
     )
 
 
-async def connect(url: str, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
+async def connect(url: str, /, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
     """`options` are those of `asyncpg.connect`. The URL's own come first."""
     address, from_url = split_options(url)
-    connection = await asyncpg.connect(address, **{"timeout": CONNECT_SECONDS} | options | from_url)
-    return cast("asyncpg.Connection[asyncpg.Record]", connection)
+    options.setdefault("timeout", CONNECT_SECONDS)
+    return cast("asyncpg.Connection[asyncpg.Record]", await asyncpg.connect(address, **options | from_url))
 
 
 def describe_bad_url(error: ValueError) -> str:

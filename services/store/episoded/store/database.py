@@ -66,7 +66,7 @@ class Backend(NamedTuple):
     """It differs after a restart, and after a failover to another server."""
 
 
-class _PooledConnection(asyncpg.Connection):  # type: ignore[type-arg]
+class _PooledConnection(asyncpg.Connection):
     backend: Backend
 
 
@@ -96,7 +96,7 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
             min_size=0,
             max_size=size,
             server_settings=_SESSION,
-            connect=connect,
+            connect=cast(Any, connect),
             connection_class=_PooledConnection,
             init=_Preparer(url).prepare,
             reset=_no_reset,
@@ -162,6 +162,10 @@ async def _no_reset(_connection: Connection) -> None:
 def _explain(url: str, error: Exception) -> str:
     if "unsupported startup parameter" in str(error):
         return _POOLER
+    if isinstance(error, asyncpg.DiskFullError):
+        return (
+            f"the disk of PostgreSQL at {without_secrets(url)} is full; see A full disk in docs/operations.md"
+        )
     # The parser's error may quote a piece of the password.
     cause = describe_bad_url(error) if isinstance(error, ValueError) else str(error) or "no answer in time"
     return f"cannot connect to PostgreSQL at {without_secrets(url)}: {cause}; check EPISODED_DATABASE_URL"

@@ -41,6 +41,7 @@ class Issue(BaseModel):
     html_url: str = ""
     body: str | None = None
     pull_request: object = None
+    labels: list[object] | None = None
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,11 @@ class GitHub:
             self._labelling = False
             self._tell("This token may not set labels; going on without them.")
             return self._post(draft)
+        if labels and draft.labels and issue.labels == []:
+            self._labelling = False
+            self._tell(
+                "GitHub dropped the labels, because the token has no push access; going on without them."
+            )
         return issue
 
     def _repeating(self, method: str, url: str, content: object = None) -> httpx.Response:

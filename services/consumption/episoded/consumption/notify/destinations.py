@@ -11,12 +11,18 @@ from urllib.parse import unquote
 
 from episoded.consumption.notify import wording
 from episoded.consumption.notify.routes import Route
+from episoded.consumption.notify.shortening import cut_title, shorten
 from episoded.schemas.errors import InputError
 
 # These services show text as it is. Any other may interpret markup in it, as Mattermost does.
 _VERBATIM = frozenset({"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyEmail", "NotifySyslog"})
 # These log whole URLs, and a webhook's path is its secret.
 _LOGGERS_THAT_LEAK_URLS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
+# Apprise does not know the limit behind a plain webhook, so a long notice that is refused is tried at these lengths.
+_COMMON_LIMITS = (2_000, 1_000)
+_REFUSED_AS_INVALID = re.compile(r"error=(400|413|422)\b")
+# For what a service puts around the title and between it and the body.
+_MARGIN = 16
 
 
 class Destination:
@@ -46,6 +52,7 @@ class Destination:
                 "for a plain webhook write json://HOST/PATH or jsons://HOST/PATH, and see docs/alerts.md"
             )
         self._apprise = apprise.Apprise(service, asset=asset)
+        self._service = service
         kind = type(service).__name__
         self.quote: wording.Quote = wording.as_code
         if kind in _VERBATIM:
@@ -66,6 +73,34 @@ class Destination:
         return asyncio.wrap_future(outcome)
 
     def _send(self, title: str, body: str, notify_type: str) -> str | None:
+        notice = self._shortened(title, body)
+        cause = self._try(*notice, notify_type)
+        for limit in _COMMON_LIMITS:
+            if cause and _REFUSED_AS_INVALID.search(cause) and len("".join(notice)) + _MARGIN > limit:
+                notice = self._shortened(title, body, limit)
+                cause = self._try(*notice, notify_type)
+        return cause
+
+    def _shortened(self, title: str, body: str, limit: int | None = None) -> tuple[str, str]:
+        """Within the service's own limits, or with title and body together within `limit`."""
+        from apprise import NotifyFormat
+        from apprise.conversion import convert_between
+
+        service = self._service
+        if service.overflow_mode == "split" and not limit:
+            return title, body  # the URL asks for several messages instead
+        counts_title = limit or service.title_maxlen <= 0 or service.overflow_amalgamate_title
+        room = min(limit or service.body_maxlen, service.body_maxlen) - _MARGIN
+        markup = service.resolve_format(NotifyFormat.TEXT)
+
+        def fits(title: str, body: str) -> bool:
+            text = f"{title}\n{body}" if counts_title else body
+            return len(convert_between(NotifyFormat.TEXT, markup, text)) <= room
+
+        has_own_limit = service.title_maxlen > 0 and type(service).__name__ not in _VERBATIM
+        return shorten(cut_title(title, service.title_maxlen) if has_own_limit else title, body, fits)
+
+    def _try(self, title: str, body: str, notify_type: str) -> str | None:
         try:
             with self._apprise.notify(body, title, notify_type, body_format="text") as result:
                 if result:

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +23,8 @@ def command(
 ) -> None:
     """Move whole old episodes into verified, compressed files. `import` brings them back."""
     from episoded.daemon.operations.archives import Execution, archive, older_than, sole_archiver
+    from episoded.daemon.operations.full_disk import rebuild_in_little_room, room_on_a_full_disk, small_wal
+    from episoded.daemon.settings import load_settings
     from episoded.daemon.terminal.output import print_rows
     from episoded.daemon.terminal.progress import progress_bars, say
     from episoded.daemon.terminal.times import parse_moment
@@ -42,14 +45,19 @@ def command(
                     advance(len(files), len(executions))
 
                 removed = await archive(store.pool, store.projector, executions, output, written)
-                await store.projector.rebuild(add_bar("rebuilding"), only_if_needed=True)
+                if is_full and removed:
+                    await rebuild_in_little_room(store, add_bar("rebuilding"))
+                else:
+                    await store.projector.rebuild(add_bar("rebuilding"), only_if_needed=True)
             say(f"moved {removed:,} events to {output}")
         return executions
 
     async def move_alone(store: "Store") -> list[Execution]:
-        async with sole_archiver(store.pool):
+        async with sole_archiver(store.pool), small_wal(store.pool) if is_full else nullcontext():
             return await move(store)
 
-    moved = with_store(move if dry_run else move_alone)
+    settings = load_settings()
+    with room_on_a_full_disk(settings) as is_full:
+        moved = with_store(move if dry_run else move_alone, settings)
     rows = [(episode, files.get(each.execution_id)) for each in moved for episode in each.episodes]
     print_rows(["episode_id", "file"], rows, format, empty="no episode was over by then")

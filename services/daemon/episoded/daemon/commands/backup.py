@@ -13,8 +13,14 @@ def command(
 ) -> None:
     """Write the whole database to one file. Capture continues meanwhile."""
     from episoded.daemon.operations.backups import back_up
+    from episoded.daemon.operations.full_disk import room_on_a_full_disk
+    from episoded.daemon.settings import load_settings
     from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_store
 
-    with_store(lambda store: back_up(store.pool, store.url, file, force))
+    settings = load_settings()
+    with room_on_a_full_disk(settings):
+        unreadable = with_store(lambda store: back_up(store.pool, store.url, file, force), settings)
+    if unreadable:
+        say(f"left out what this role may not read: {', '.join(unreadable)}")
     say(f"wrote {file}: {file.stat().st_size:,} bytes")

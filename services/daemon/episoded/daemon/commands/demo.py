@@ -30,8 +30,12 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Watch a simulated workflow, with a fault in it, in the lane view. It takes about a minute."""
+    import uvloop
+
     from episoded.daemon.demo.play import PROFILE
+    from episoded.daemon.demo.stores import is_real
     from episoded.daemon.settings import Settings, load_settings
+    from episoded.daemon.terminal.progress import say
     from episoded.daemon.wiring import with_store
 
     configured = load_settings()
@@ -40,6 +44,9 @@ def command(
     chosen["port"] = _port_if_free(configured.host, configured.port) if port is None else port
     with ExitStack() as temporary:
         chosen["profile"] = str(temporary.enter_context(as_file(PROFILE)))
+        if store_settings and uvloop.run(is_real(Settings.model_construct(**chosen))):
+            say("The store that the environment names is in real use, so the demo uses a temporary one.")
+            store_settings, chosen["database_url"] = [], None
         if not store_settings:
             chosen["data_dir"] = Path(temporary.enter_context(TemporaryDirectory(prefix="episoded-demo-")))
         with_store(lambda store: _demo(store, speed), Settings.model_construct(**chosen))

@@ -32,6 +32,7 @@ def command(
         typer.Option("--push", help="Deliver the snapper format to SWF_MONITOR_URL, with SWF_API_TOKEN."),
     ] = False,
     scope: Annotated[str, typer.Option(help="The scope in Snapper.")] = "testbed",
+    name: Annotated[str | None, typer.Option(help="The episode's id in Snapper. Default: its own.")] = None,
     _config: ConfigFile = None,
 ) -> None:
     """Write one episode to a file."""
@@ -44,7 +45,7 @@ def command(
     async def export(store: "Store") -> None:
         episode_id = await find_episode(store.pool, episode)
         if format == ExportFormat.SNAPPER:
-            await _export_snapper(store, episode_id, scope, output, push)
+            await _export_snapper(store, episode_id, scope, name, output, push)
             return
         if format in (ExportFormat.HTML, ExportFormat.PERFETTO):
             await _export_timeline(store, episode_id, format, output)
@@ -69,13 +70,13 @@ async def _export_timeline(
 
 
 async def _export_snapper(
-    store: "Store", episode_id: str, scope: str, output: Path | None, push: bool
+    store: "Store", episode_id: str, scope: str, name: str | None, output: Path | None, push: bool
 ) -> None:
     import orjson
 
     from episoded.daemon.operations.snapper_export import push_to_snapper, read_for_snapper
 
-    document = await read_for_snapper(store.pool, episode_id, scope)
+    document = await read_for_snapper(store.pool, episode_id, scope, name)
     if output or not push:
         with _writing(output) as file:
             file.write(orjson.dumps(document) + b"\n")

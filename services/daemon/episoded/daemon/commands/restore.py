@@ -18,6 +18,7 @@ def command(
     from episoded.daemon.wiring import locate_database, with_views
 
     with locate_database(load_settings()) as (url, _):
-        uvloop.run(restore(url, file))
+        for error in uvloop.run(restore(url, file)):
+            say(f"left out an object that is not episoded's: {error}")
         count = with_views(lambda store: store.pool.fetchval("select count(*) from episoded.episodes"))
     say(f"restored {count:,} episode{'s' * (count != 1)}; run `episoded grant` again for each reader")

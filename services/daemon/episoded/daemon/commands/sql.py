@@ -12,6 +12,12 @@ from episoded.schemas.errors import InputError
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
 
+_SETTINGS = "set local search_path = episoded, public; set local idle_in_transaction_session_timeout = 0"
+# A read-only transaction does not keep a superuser from running programs or reading the server's files.
+_STEP_DOWN = (
+    "select set_config('role', 'pg_read_all_data', true) where current_setting('is_superuser') = 'on'"
+)
+
 
 def command(
     query: Annotated[str | None, typer.Argument(help="One statement. With none, psql opens.")] = None,
@@ -20,24 +26,26 @@ def command(
 ) -> None:
     """Run read-only SQL over the views."""
     from episoded.daemon.wiring import with_views
+    from episoded.store.embedded.reader import reader_url
 
-    raise typer.Exit(
-        with_views(lambda store: _open_psql(store) if query is None else _query(store, query, format))
-    )
+    async def read(store: "Store") -> int:
+        url = await reader_url(store.pool, store.url) if store.data_dir else store.url
+        return await (_open_psql(store, url) if query is None else _query(url, query, format))
+
+    raise typer.Exit(with_views(read))
 
 
-async def _query(store: "Store", query: str, format: Format) -> int:
+async def _query(url: str, query: str, format: Format) -> int:
     import asyncpg
 
     from episoded.daemon.terminal.output import print_query
+    from episoded.store.database import open_pool
     from episoded.store.events import storable
 
     try:
-        async with store.pool.acquire() as db, db.transaction(readonly=True):
-            # The empty `select` locks the mode: after its first query, a transaction cannot be set to read-write.
-            await db.execute(
-                "set local search_path = episoded, public; set local idle_in_transaction_session_timeout = 0; select"
-            )
+        async with open_pool(url) as pool, pool.acquire() as db, db.transaction(readonly=True):
+            # The `select` also locks the mode: after its first query, a transaction cannot be set to read-write.
+            await db.execute(f"{_SETTINGS}; {_STEP_DOWN}")
             await print_query(db, format, storable(query))
     except asyncpg.PostgresError as error:
         hint = getattr(error, "hint", None) or "docs/sql.md describes the views, which are read-only"
@@ -47,10 +55,9 @@ async def _query(store: "Store", query: str, format: Format) -> int:
     return 0
 
 
-async def _open_psql(store: "Store") -> int:
+async def _open_psql(store: "Store", url: str) -> int:
     from episoded.store.embedded.launcher import postgres_program
 
-    url = store.url
     environment = os.environ | {
         "PGOPTIONS": "-c search_path=episoded,public -c default_transaction_read_only=on"
     }

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -29,6 +29,22 @@ select exists (select from pg_stat_activity
 _HAS_HISTORY = """
 exists (select from episoded_log.events where kind not in ('profile', 'sources', 'watermark', 'settle', 'gap'))
 """
+# What belongs to another role may be unreadable, and pg_dump would stop at it. Each name is quoted as a pattern.
+_UNREADABLE = """
+with schemas as (
+    select oid, '"' || replace(nspname, '"', '""') || '"' as name, has_schema_privilege(oid, 'usage') as usable
+    from pg_namespace where nspname !~ '^pg_'
+      and nspname not in ('information_schema', 'episoded', 'episoded_status', 'episoded_state', 'episoded_log'))
+select 'schema' as kind, name from schemas where not usable
+union all
+select 'table', name || '."' || replace(relname, '"', '""') || '"'
+from pg_class c join schemas s on s.oid = relnamespace
+where usable and relkind in ('r', 'p', 'S')
+  and (not has_table_privilege(c.oid, 'select') or row_security_active(c.oid))
+order by 2
+"""
+# A line of `pg_restore --list`: an id, two object ids, a type, and then the schema, or a dash and the schema's name.
+_OUR_ENTRY = re.compile(rb"\d+; \d+ \d+ [A-Z ]+? (- (SCHEMA )?)?episoded(_status|_state|_log)? ")
 _CLEAR = f"""
 lock episoded_log.events;
 do $$ begin if {_HAS_HISTORY} then raise 'the database is no longer empty'; end if; end $$;
@@ -36,8 +52,11 @@ drop schema if exists episoded, episoded_status, episoded_state, episoded_rebuil
 """
 
 
-async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
-    """One snapshot, taken while capture goes on. The file appears whole, or not at all."""
+async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> list[str]:
+    """One snapshot, taken while capture goes on. The file appears whole, or not at all.
+
+    Returns the other roles' schemas and tables that were left out, because this role may not read them.
+    """
     major = int(await pool.fetchval("show server_version_num")) // 10_000
     program = next((found for found in _programs("pg_dump", major) if _major(found) >= major), None)
     if program is None:
@@ -45,6 +64,7 @@ async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
     if file.exists() and not (replace and file.is_file()):
         raise InputError(f"{file} exists; name a new file, or replace a file with --force")
     address, environment = _login(url)
+    unreadable = await pool.fetch(_UNREADABLE)
     try:
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".episoded-backup-") as folder:
             draft = Path(folder, "dump")
@@ -54,6 +74,7 @@ async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
                 "-w",
                 "--format=custom",
                 f"--exclude-schema={REBUILD}",
+                *(f"--exclude-{row['kind']}={row['name']}" for row in unreadable),
                 "--file",
                 draft,
                 "--dbname",
@@ -65,19 +86,50 @@ async def back_up(pool: Pool, url: str, file: Path, replace: bool) -> None:
             draft.replace(file)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from error
+    return [row["name"] for row in unreadable]
 
 
-async def restore(url: str, file: Path) -> None:
-    """Into a database with no history, in one transaction."""
+async def restore(url: str, file: Path) -> list[str]:
+    """Into a database with no history. All of episoded's schemas are restored, or nothing is.
+
+    Returns the errors of other objects that this role or server could not create, such as an extension.
+    """
     program = _reader_of(file)
     try:
         async with open_pool(url) as pool:
             migrated = await _check_target(pool)
     except asyncpg.InsufficientPrivilegeError as error:
         raise InputError(f"{error}; connect as the owner of the database") from error
+    with suppress(InputError):
+        _restore_at_once(program, url, file, migrated)
+        return []
+    listed = subprocess.run([program, "--list", file.absolute()], capture_output=True).stdout.splitlines()
+    with tempfile.TemporaryDirectory() as folder:
+        ours, others = Path(folder, "ours"), Path(folder, "others")
+        ours.write_bytes(b"\n".join(line for line in listed if _OUR_ENTRY.match(line)))
+        others.write_bytes(b"\n".join(line for line in listed if not _OUR_ENTRY.match(line)))
+        _restore_at_once(program, url, file, migrated, [f"--use-list={ours}"])
+        return _restore_what_is_allowed(program, url, file, others)
+
+
+def _restore_what_is_allowed(program: Path, url: str, file: Path, entries: Path) -> list[str]:
+    address, environment = _login(url)
+    options = ["-w", "--no-owner", "--no-acl", "--no-data-for-failed-tables", f"--use-list={entries}"]
+    done = subprocess.run(
+        [program, *options, "--dbname", address, file.absolute()], env=environment, capture_output=True
+    )
+    printed = done.stderr.decode(errors="replace")
+    errors = re.findall(r"(?m)^pg_restore: error: (?:.*ERROR: +)?(.*)", printed)
+    return [error for error in dict.fromkeys(errors) if "transaction_timeout" not in error]
+
+
+def _restore_at_once(
+    program: Path, url: str, file: Path, migrated: bool, options: Sequence[str] = ()
+) -> None:
+    """In one transaction, which the first error ends."""
     address, environment = _login(url)
     psql: list[str | Path] = [program.with_name("psql"), "-Xqw", "-v", "ON_ERROR_STOP=1", "--dbname", address]
-    unpack: list[str | Path] = [program, "--no-owner", "--no-acl", "--file=-", file.absolute()]
+    unpack: list[str | Path] = [program, "--no-owner", "--no-acl", "--file=-", *options, file.absolute()]
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryFile() as errors,

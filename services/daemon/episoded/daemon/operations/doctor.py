@@ -16,7 +16,7 @@ from episoded.capture.live.source import Source
 from episoded.capture.stomp.checks import check_notifications
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
-from episoded.daemon.settings import Settings
+from episoded.daemon.settings import Settings, is_service_link
 from episoded.daemon.sources import broker_sources, database_sources
 from episoded.daemon.wiring import Store, open_store, projections
 from episoded.episodes.decoding.fields import FieldReader
@@ -92,6 +92,8 @@ def _misspelt_variables() -> Iterator[Result]:
     for variable in sorted(os.environ):
         name = variable.removeprefix("EPISODED_").upper()
         if not variable.startswith("EPISODED_") or name.partition("__")[0] in known:
+            continue
+        if is_service_link(variable, os.environ[variable]):
             continue
         table, _, key = name.partition("_")
         near = [f"{table}__{key}"] if table in ("KAFKA", "STOMP") else get_close_matches(name, known, 1, 0.8)

@@ -13,9 +13,9 @@ from episoded.view.exports.snapper_push import Snapper
 _TIMEOUT_SECONDS = 120
 
 
-async def read_for_snapper(pool: Pool, episode_id: str, scope: str) -> Document:
+async def read_for_snapper(pool: Pool, episode_id: str, scope: str, name: str | None = None) -> Document:
     async with pool.acquire() as db:
-        return await snapper_document(db, episode_id, scope)
+        return await snapper_document(db, episode_id, scope, name)
 
 
 async def push_to_snapper(episode: Document) -> None:

@@ -11,6 +11,7 @@ from episoded.capture.databases.watch_list import (
     CopyCheck,
     MonitorTargets,
 )
+from episoded.capture.profiles import ALL_HISTORY, LIVE
 from episoded.episodes.decoding.panda_rows import LinkMethod
 from episoded.store.database import Connection, Pool
 
@@ -75,7 +76,10 @@ _TASKS_TO_BACKFILL = f"""
 select task_id, execution_id from ({_SELECTED_EPISODES}) e join tasks using (episode_id)
 where link_method <> {LinkMethod.CAMPAIGN.value}
 """
-_HAS_LIVE_PROFILE = "select exists (select from profiles where live)"
+# The log is asked, because a running daemon's profile may not be projected yet, and must not be replaced.
+_HAS_LIVE_PROFILE = f"""
+select exists (select from episoded_log.events where kind = 'profile' and source in ('{LIVE}', '{ALL_HISTORY}'))
+"""
 _EXECUTION_NAMED = """
 select execution_id from episodes where $1 in (episode_id, run_id) order by first_at desc limit 1
 """

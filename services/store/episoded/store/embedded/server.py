@@ -16,6 +16,7 @@ from pathlib import Path
 
 from episoded.schemas.errors import InputError
 from episoded.store.embedded.binaries import Account, run_as, server_account, server_folder
+from episoded.store.embedded.reserve import keep_reserve
 from episoded.store.embedded.sockets import PORT, ROLE, SOCKET, PingResult, ping, socket_folder
 
 TIMEOUT_SECONDS = 60.0
@@ -23,16 +24,20 @@ POLL_SECONDS = 0.005
 _MAX_LOG_BYTES = 10 * 2**20
 _PROC = Path("/proc")
 _TITLE = "episoded-"
+FULL_DISK_REMEDY = (
+    "free some room, or run `episoded archive` with -o on another disk, as docs/operations.md shows"
+)
 
 
-def _initial_settings() -> str:
+def _initial_settings(home: Path) -> str:
     """A large cache and rare checkpoints.
 
     Messages are indexed by hash, so a batch touches many pages, and each is written whole to the WAL the first time
-    that it changes after a checkpoint.
+    that it changes after a checkpoint. The WAL must not be what fills a small disk, though.
     """
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
-    return f"shared_buffers = {min(max(memory_mb // 8, 128), 2048)}MB\nmax_wal_size = 8GB\n"
+    wal_mb = min(max(shutil.disk_usage(home).total // 2**20 // 10, 32), 8192)
+    return f"shared_buffers = {min(max(memory_mb // 8, 128), 2048)}MB\nmax_wal_size = {wal_mb}MB\n"
 
 
 @contextmanager
@@ -123,6 +128,7 @@ class Server:
             for entry in (*self.cluster.rglob("*"), self.cluster):
                 os.chown(entry, *account, follow_symlinks=False)
         self._remove_stale_lock_files()
+        keep_reserve(self.home)
         with _path_for_server(self.cluster, account) as (path, descriptor):
             settings = {
                 "listen_addresses": "",
@@ -162,7 +168,7 @@ class Server:
             if not self._run([programs / "initdb", "-D", f"{path}/new", *options], account, descriptor):
                 raise self._failure("could not be created")
         with (staging / "new" / "postgresql.conf").open("a") as settings:
-            settings.write(_initial_settings())
+            settings.write(_initial_settings(self.home))
         (staging / "new").rename(self.cluster)
         staging.rmdir()
         for folder in (self.home, self.home.parent):
@@ -214,6 +220,8 @@ class Server:
         # "The database system is starting up" is only the reply to our own pings, and not a cause.
         causes = re.findall(r"(?:FATAL|PANIC|error): +(?!the database system is)(\S.*)", written)
         cause = (causes or written.splitlines() or ["it gave no reason"])[-1]
+        if "No space left" in written or shutil.disk_usage(self.home).free < 2**20:
+            cause = f"the disk is full; {FULL_DISK_REMEDY}"
         return InputError(f"the embedded PostgreSQL {what}: {cause}; see {self.log}")
 
 

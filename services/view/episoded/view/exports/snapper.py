@@ -1,6 +1,7 @@
 """An episode in the form that the testbed monitor's Snapper keeps, within Snapper's limits."""
 
 import json
+import re
 from hashlib import sha256
 from typing import Any
 
@@ -23,13 +24,15 @@ select workflow, started_at, ended_at, last_activity_at, jsonb_build_object(
 from episoded.episodes where episode_id = $1
 """
 _PARTICIPANTS = """
-select participant_id, kind, born_at, exited_at, jsonb_strip_nulls(jsonb_build_object(
+select participant_id, case when role = 'worker' and participant_id in (
+           select participant_id from episoded.jobs where episode_id = $1) then 'panda_job' else kind end as kind,
+       born_at, exited_at, jsonb_strip_nulls(jsonb_build_object(
     'role', role, 'hostname', hostname, 'pid', pid, 'exit_evidence', exit_evidence, 'exit_reason', exit_reason,
     'task_id', task_id, 'site', site)) as detail
 from (select * from episoded.participants where episode_id = $1 order by lane) agents_and_workers
 union all
-select 'task-' || task_id, 'task', created_at, ended_at,
-       jsonb_strip_nulls(jsonb_build_object('name', name, 'site', site, 'status', status))
+select 'task-' || task_id, 'panda_task', created_at, ended_at,
+       jsonb_strip_nulls(jsonb_build_object('role', 'task', 'name', name, 'site', site, 'status', status))
 from (select * from episoded.tasks where episode_id = $1 order by created_at, task_id) tasks
 """
 # The order must be the same every time, because an interrupted push resumes from a count of events.
@@ -59,9 +62,12 @@ where time is not null order by time, kind, participant, counterpart, payload::t
 """
 
 
-async def snapper_document(db: Connection, episode_id: str, scope: str) -> Document:
+async def snapper_document(db: Connection, episode_id: str, scope: str, name: str | None = None) -> Document:
+    """`name` is the episode's id in Snapper, if that is not to be its own."""
     if not 0 < len(scope) <= _LONGEST_KIND:
         raise InputError(f"--scope must have 1 to {_LONGEST_KIND} characters")
+    if name is not None and not (0 < len(name.strip()) <= _LONGEST_ID and "/" not in name):
+        raise InputError(f"--name must have 1 to {_LONGEST_ID} characters, and no slash")
     async with db.transaction(isolation="repeatable_read", readonly=True):
         (episode,) = await db.fetch(_EPISODE, episode_id)
         lanes = await db.fetch(f"{_PARTICIPANTS} limit {MAX_PARTICIPANTS + 1}", episode_id)
@@ -77,10 +83,15 @@ async def snapper_document(db: Connection, episode_id: str, scope: str) -> Docum
         "events_sha256": sha256(orjson.dumps(events)).hexdigest(),
         "parameters": _truncated(episode["parameters"], _LARGEST_SUMMARY - 8 * 1024),
     }
+    # Added after the hash, so that a push which an earlier version began can still be resumed.
+    for event in events:
+        if event["kind"] == "job_created" and (task := event.get("counterpart", "")).startswith("task-"):
+            number = task.removeprefix("task-")
+            event["payload"]["jeditaskid"] = int(number) if re.fullmatch("[0-9]{1,18}", number) else number
     over = summary["status"] not in ("running", "draining")
     return {
         "scope": scope,
-        "episode_id": episode_id[:_LONGEST_ID],
+        "episode_id": name.strip() if name else episode_id[:_LONGEST_ID],
         "builder_identity": BUILDER,
         "label": episode_id[:_LONGEST_ID],
         "kind": (episode["workflow"] or "workflow")[:_LONGEST_KIND],

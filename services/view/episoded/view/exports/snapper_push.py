@@ -22,9 +22,9 @@ _TRIES = 4
 _IDENTIFIERS = ("scope", "episode_id", "builder_identity")
 _REMEDIES = {
     401: "check SWF_API_TOKEN",
-    403: "check SWF_API_TOKEN, or use another --scope if another builder opened this episode",
+    403: "check SWF_API_TOKEN, or use another --name if another builder opened this episode",
     404: "check SWF_MONITOR_URL",
-    409: "use another --scope to send it again",
+    409: "use another --name to send it again",
 }
 
 
@@ -85,9 +85,16 @@ class Snapper:
         """Resuming from a count is wrong if a late event has changed the order since the first attempt."""
         path = f"{quote(episode['scope'], safe='')}/episodes/{quote(episode['episode_id'], safe='')}/"
         response = await self._request("GET", path)
-        stored_summary = (_json_object(response) if response.is_success else {}).get("summary") or {}
-        ours = episode["summary"]["events_sha256"]
-        if sent > len(episode["events"]) or stored_summary.get("events_sha256", ours) != ours:
+        stored = _json_object(response).get("summary") if response.is_success else None
+        if not isinstance(stored, dict):
+            raise InputError(
+                f"Snapper has {sent:,} of its events, but answered {response.status_code} when asked for them, so "
+                "they cannot be compared; check that Snapper knows this --scope, and that SWF_API_TOKEN may read it"
+            )
+        if (
+            sent > len(episode["events"])
+            or stored.get("events_sha256") != episode["summary"]["events_sha256"]
+        ):
             raise InputError(
                 f"the episode has changed since Snapper was sent {sent:,} events; {_REMEDIES[409]}"
             )

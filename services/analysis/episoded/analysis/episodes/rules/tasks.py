@@ -10,7 +10,9 @@ from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Summary] = RuleBook()
 _FAILED = ("failed", "broken", "exhausted", "aborted")
-_SUCCEEDED = ("done", "finished")
+# `done` means that every input was processed, and `finished` that only some were.
+_PARTLY_DONE = "finished"
+_RAN_JOBS = ("done", _PARTLY_DONE)
 
 
 def require_tasks(episode: Summary) -> list[Task]:
@@ -92,6 +94,21 @@ def task_failed(episode: Summary) -> Iterator[Observation]:
 
 
 @book.rule(
+    "task-partly-done",
+    Category.CASCADING_FAILURE,
+    Severity.MEDIUM,
+    FixSize.MEDIUM,
+    caused_by=("site-fails-in-setup", "wall-time-kills", "jobs-failed"),
+    impact="Some of the task's input files may be unprocessed.",
+    suggested_fix="Look for the inputs that have no successful job, and retry the task.",
+)
+def task_partly_done(episode: Summary) -> Iterator[Observation]:
+    if tasks := [task for task in require_tasks(episode) if task.status == _PARTLY_DONE]:
+        description = "The status is finished, not done: the batch system may have given up on some inputs."
+        yield _about_tasks(tasks, "may be incomplete", description)
+
+
+@book.rule(
     "task-without-jobs",
     Category.MISSING_INTEGRATION,
     Severity.MEDIUM,
@@ -102,11 +119,11 @@ def task_failed(episode: Summary) -> Iterator[Observation]:
 )
 def task_without_jobs(episode: Summary) -> Iterator[Observation]:
     tasks = [t for t in require_tasks(episode) if not t.has_jobs and (t.ended_at or episode.is_settled)]
-    if any(task.status not in _SUCCEEDED for task in tasks):
+    if any(task.status not in _RAN_JOBS for task in tasks):
         yield _about_tasks(tasks, "had no jobs", "The batch system knows the task, and no job of it.")
     elif tasks:
         description = (
-            "The task succeeded, so its jobs may only have been purged, or be in a table that was not read."
+            "The task did work, so its jobs may only have been purged, or be in a table that was not read."
         )
         yield replace(_about_tasks(tasks, "had no jobs on record", description), severity=Severity.LOW)
 
