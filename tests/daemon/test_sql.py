@@ -7,7 +7,9 @@ from episoded.store.embedded.launcher import embedded_postgres
 from tests.support.daemon import episoded
 from tests.support.recordings import recording
 
-VIEWS = "select schemaname || '.' || viewname from pg_views where schemaname !~ '^(pg_|information_schema)'"
+VIEWS = """
+select schemaname || '.' || viewname from pg_views where schemaname !~ '^(pg_|information_schema|episoded_state)'
+"""
 
 
 @pytest.fixture(scope="module")

@@ -95,7 +95,8 @@ class Destination:
 
         def fits(title: str, body: str) -> bool:
             text = f"{title}\n{body}" if counts_title else body
-            return len(convert_between(NotifyFormat.TEXT, markup, text)) <= room
+            sent = convert_between(NotifyFormat.TEXT, markup, text)  # type: ignore[no-untyped-call]
+            return len(sent) <= room
 
         has_own_limit = service.title_maxlen > 0 and type(service).__name__ not in _VERBATIM
         return shorten(cut_title(title, service.title_maxlen) if has_own_limit else title, body, fits)
