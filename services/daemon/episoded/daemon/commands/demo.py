@@ -44,7 +44,7 @@ def command(
     chosen["port"] = _port_if_free(configured.host, configured.port) if port is None else port
     with ExitStack() as temporary:
         chosen["profile"] = str(temporary.enter_context(as_file(PROFILE)))
-        if store_settings and asyncio.run(is_real(Settings.model_construct(**chosen))):
+        if bool(store_settings) and asyncio.run(is_real(Settings.model_construct(**chosen))):
             say("The store that the environment names is in real use, so the demo uses a temporary one.")
             store_settings, chosen["database_url"] = [], None
         if not store_settings:
