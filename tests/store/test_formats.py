@@ -8,12 +8,13 @@ import asyncpg
 import pytest
 
 from episoded.schemas.errors import InputError
+from episoded.store import log
 from episoded.store.database import open_pool
 from episoded.store.embedded.binaries import SETTING, server_account, server_folder
 from episoded.store.embedded.launcher import embedded_postgres
 from episoded.store.migration import REVISION, migrate
 from tests.support.database import create_database
-from tests.support.story import Story, message
+from tests.support.story import Story, message, watermark
 
 FOLDER = Path(__file__).with_name("formats")
 every_dump = pytest.mark.parametrize("dump", sorted(FOLDER.glob("*.sql.gz")), ids=lambda path: path.name[:4])
@@ -79,6 +80,46 @@ async def test_a_store_of_any_version_opens_whole_and_goes_on(dump, server_of_ea
         assert await story.column("select message_count from episodes where episode_id = 'flow-me-2'") == [1]
         with pytest.raises(asyncpg.RaiseError, match="append-only"):
             await pool.execute("delete from episoded_log.events")
+
+
+async def test_a_store_of_format_0001_keeps_its_mutes_and_sends_no_notice_twice(new_database):
+    await restore(FOLDER / "0001.sql.gz", url := new_database(migrated=False))
+    async with open_pool(url) as pool:
+        # Its daemon had captured these, and was stopped before it had projected them.
+        lost = message(
+            121, "stf_gen", execution_id="stf_datataking-me-1", filename="9.stf", namespace="alpha"
+        )
+        done = [
+            message(122, "stf_ready", "data-agent-me-2", execution_id=None, filename=f"{n}.stf")
+            for n in (1, 2)
+        ]
+        events = [*done, watermark(123), lost, watermark(160)]
+        await log.append(pool, [event._replace(key=b"new %d" % n) for n, event in enumerate(events)])
+        notices = "select position, alert_id, change from episoded_log.notices order by 1, 2"
+        before, head = (
+            await pool.fetch(notices),
+            await pool.fetchval("select position from episoded_log.checkpoint"),
+        )
+        mutes = await pool.fetch("select namespace, kind, until, who, why from mutes")
+        assert before
+        assert mutes
+
+        await migrate(pool, url)
+        story = Story(pool)
+        await story.projector.catch_up()
+        await story.projector.rebuild()
+
+        after = await pool.fetch(notices)
+        assert [row for row in after if row["position"] <= head] == before
+        (alert_id,) = await story.column(
+            "select alert_id from alerts where consumer = 'data' and kind = 'unconsumed'"
+        )
+        assert [row["change"] for row in after if row["alert_id"] == alert_id] == [
+            "opened",
+            "resolved",
+            "opened",
+        ]
+        assert await pool.fetch("select namespace, kind, until, who, why from mutes") == mutes
 
 
 async def test_this_versions_dump_has_the_tables_that_the_migrations_make(pool, new_database):
