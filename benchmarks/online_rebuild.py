@@ -53,11 +53,15 @@ async def measure(bench: Rig, count: int) -> None:
                 report(f"rebuild of {count:,} beside a daemon", watch.rate(count), imported)
             finally:
                 daemon.stop()
-        notices = await store.pool.fetchval("select count(*) from episoded_log.notices where change = 'opened'")
+        notices = await store.pool.fetchval(
+            "select count(*) from episoded_log.notices where change = 'opened'"
+        )
         assert notices == len(at_rest) + len(delays)
     verdict = "met" if max(delays) <= TARGET_SECONDS else "NOT met"
     print(f"from deadline to alert: at most {max(at_rest):.2f} s at rest")
-    print(f"during the rebuild: at most {max(delays):.2f} s of {len(delays)} (target {TARGET_SECONDS}: {verdict})")
+    print(
+        f"during the rebuild: at most {max(delays):.2f} s of {len(delays)} (target {TARGET_SECONDS}: {verdict})"
+    )
 
 
 def main() -> None:

@@ -28,3 +28,11 @@ def test_every_relative_link_leads_to_a_file():
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
     assert {page.name for page in pages[1:]} <= {Path(link).name for page, link in links if page == pages[0]}
+
+
+def test_the_code_tour_names_only_files_that_exist():
+    paths = re.findall(r"`([a-z]+)/([\w/.]+)`", (ROOT / "docs/code-tour.md").read_text())
+    folders = {part.name: part / "episoded" / part.name for part in (ROOT / "services").iterdir()}
+    named = [folders[part] / rest for part, rest in paths if part in folders]
+    assert len(named) > 25
+    assert [path for path in named if not path.exists()] == []

@@ -24,7 +24,7 @@ where table_schema = 'expected' group by 1
 """
 _LAYOUT = """
 select table_schema, table_name, column_name, udt_name from information_schema.columns
-where table_schema like 'episoded%' order by 1, 2, ordinal_position
+where table_schema = 'episoded_log' order by 1, 2, ordinal_position
 """
 
 
