@@ -153,3 +153,36 @@ async def test_a_malformed_notification_is_a_reject(story):
         "a broker's notification that names no connection",
         "a broker's notification with no `listening_since` in its origin",
     ]
+
+
+@pytest.mark.parametrize(
+    ("besides", "shown"),
+    [
+        ([], True),
+        (job(3, TWO), False),
+        ([*job(3, TWO), *Client(TWO).joins(-5)], False),
+        ([gap(22, 23, "stomp")], False),
+    ],
+    ids=["alone", "a replica that was never announced", "a replica", "a gap since"],
+)
+async def test_a_reason_says_that_nobody_was_subscribed_only_where_the_record_shows_it(story, besides, shown):
+    worker = Client(ONE)
+    events = [*run(), *job(5), *job(18, None), *job(40, None), *worker.joins(-5), *worker.leaves(20)]
+    await lost(story, *events, *besides)
+    *before_it_left, after = await story.column(
+        "select reason from verdicts where verdict <> 'consumed' order by position"
+    )
+    assert "subscribed" not in before_it_left[0]
+    assert after.startswith("no worker was subscribed since 2026-03-02 12:00:20 UTC; no matching") == shown
+
+
+async def test_a_failed_send_is_recorded_and_is_no_message(story):
+    body = job(7, None)[0].body.decode()
+    fields = {"destination": "/queue/jobs", "body": body, "outcome": "failed", "error": "not connected"}
+    await lost(story, *run(), record(7, "message_sent", "runner-agent-me-1", **fields))
+    assert await story.column("select msg_type from messages order by sent_at") == ["run_imminent", "end_run"]
+    assert await story.rows("select outcome, error from episoded_state.sends") == [
+        ("failed", "not connected")
+    ]
+    async with story.pool.acquire() as db:
+        assert sum([b"not connected" in event.body async for event in events_of(db, "flow-me-1")]) == 1

@@ -232,3 +232,11 @@ def test_options_name_an_agent_and_a_crash_before_connecting_is_reported(process
     assert processes.wrapped(sys.executable, "-c", "exit(4)", flags=flags).wait() == 4
     [exited] = wait_until(lambda: records.of("agent_exited", name))
     assert (exited["exit_code"], exited["namespace"]) == (4, "shop")
+
+
+def test_a_send_that_fails_is_reported_as_failed(artemis, records):
+    with Processes() as processes:
+        packer = Packer(processes, artemis, records)
+        order = packer.order("reply_too_late")
+        [sent] = wait_until(lambda: packer.answers(order))
+    assert (sent["outcome"], sent["error"]) == ("failed", "NotConnectedException")

@@ -78,6 +78,9 @@ class MessageSent(Record):
     """For a message to a queue, which nobody else sees."""
     caused_by_id: Identifier | None = None
     caused_by_sha256: Sha256 | None = None
+    outcome: Literal["sent", "failed"] = "sent"
+    """A send that failed put no message on the bus."""
+    error: str | None = None
 
     @model_validator(mode="after")
     def _names_a_message(self) -> Self:

@@ -33,11 +33,6 @@ followed_by = { message = "done", match = { n = "n" } }
 """
 
 
-@pytest.fixture(params=["artemis", "classic"])
-def broker(request):
-    return request.getfixturevalue(request.param)
-
-
 class Site:
     """A broker, a daemon that records one topic, and agents in processes of their own."""
 
@@ -106,6 +101,13 @@ async def test_an_agent_stopped_between_runs_gives_nothing_and_one_killed_in_a_r
     alerts = await site.wait("select episode_id, kind, summary from alerts")
     print(f"agent_lost came {time.monotonic() - killed_at:.2f} s after the kill")
     assert alerts == [("second", "agent_lost", f"{killed} left the bus")]
+    await site.send("second", "job", n=2)
+    [(reason,)] = await site.wait("select reason from verdicts where verdict = 'unconsumed'")
+    assert reason.startswith("no worker was subscribed since ")
+    workers = await rows(
+        site.pool, "select agent, state from agents where agent ~ any($1)", [stopped, killed, "episoded"]
+    )
+    assert sorted(workers) == sorted([(stopped, "gone"), (killed, "gone")])
 
 
 @pytest.mark.slow

@@ -92,6 +92,10 @@ class Agent(stomp.ConnectionListener):
         self.reply(order, transaction=self.connection.begin("t"))
         self.connection.commit("t")
 
+    def reply_too_late(self, order):
+        self.connection.transport.disconnect_socket()
+        self.reply(order)
+
     def abort(self, order):
         self.reply(order, transaction=self.connection.begin("t"))
         self.connection.abort("t")

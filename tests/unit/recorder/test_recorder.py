@@ -188,3 +188,11 @@ def test_an_unknown_address_is_refused_with_the_known_forms_and_without_its_pass
     with pytest.raises(ValueError, match="stomp://HOST:PORT") as refusal:
         transport_for(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_send_that_failed_says_so_and_does_not_count_as_handling(sink):
+    with recorder_on(sink) as recorder, recorder.consume(BODY, outcome="received"):
+        recorder.sent("/topic/shop", "reply", error=ConnectionError("the broker is away"))
+    [receipt], [sent] = sink.receipts(), sink.of("message_sent")
+    assert (sent["outcome"], sent["error"]) == ("failed", "ConnectionError: the broker is away")
+    assert receipt["outcome"] == "received"

@@ -7,6 +7,11 @@ from importlib.resources import files
 from episoded.consumption import tables
 from episoded.consumption.accounts.integrity import update_integrity
 from episoded.consumption.accounts.update import update_accounts
+from episoded.consumption.alerts.idle_agents import (
+    any_lost_agent_pending,
+    note_lost_agents,
+    tell_of_idle_agents,
+)
 from episoded.consumption.alerts.operator_actions import save_operator_actions
 from episoded.consumption.alerts.recount import any_dirty, load_alerts, mark_dirty, recount_alerts
 from episoded.consumption.alerts.run_faults import update_run_faults
@@ -78,6 +83,9 @@ class ConsumptionProjection:
         await mark_dirty(db, verdicts.dirty_episodes | runs.dirty_episodes | accounts.dirty_episodes)
         changed = accounts.episodes | verdicts.episodes | changes.episodes_nearby
         changed |= await _with_losses_while_seen(db, changes)
+        await note_lost_agents(db, changes.sessions)
+        if last.kind == Kind.WATERMARK:
+            await tell_of_idle_agents(db, last, notify=not batch.replaying)
         if last.kind in (Kind.WATERMARK, Kind.SETTLE):
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             changed |= await recount_alerts(db, last, changes.clock.importing, notify)
@@ -104,7 +112,7 @@ async def _note_changes(db: Connection, episodes: Collection[str], position: int
 async def _next_due(db: Connection, clock: Clock) -> datetime | None:
     """Dirty episodes need any watermark that is later than the last one."""
     deadline: datetime | None = await _NEXT_DEADLINE.value(db)
-    if await any_dirty(db, clock.importing):
+    if await any_dirty(db, clock.importing) or await any_lost_agent_pending(db):
         soon = clock.latest_watermark + timedelta(microseconds=1)
         return min(soon, deadline or soon)
     return deadline

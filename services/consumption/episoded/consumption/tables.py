@@ -228,6 +228,22 @@ episode_integrity = Table(
     comment="Whether each episode lost anything.",
 )
 
+idle_losses = Table(
+    "idle_losses",
+    TABLES,
+    key("notice_id", Text),
+    required("agent", Text),
+    required("namespace", Text),
+    required("witness", Text),
+    required("born_at", Timestamp, "With the three before it, the key of the agent's session."),
+    required("kind", Text, "idle_agent_crashed or idle_agent_left."),
+    required("at", Timestamp),
+    required("description", Text),
+    required("pending", Boolean, "The next watermark decides whether it was idle."),
+    index("idle_losses_pending", "at", where="pending"),
+    comment="Live agents that were lost, for the notices about those whose loss concerned no episode.",
+)
+
 dirty_episodes = Table(
     "dirty_episodes",
     TABLES,

@@ -179,7 +179,13 @@ sends = Table(
     key("digest", LargeBinary, "Of the message that was sent."),
     key("position", BigInteger),
     optional("cause_ref", LargeBinary, "The hash that names the message being handled at the time."),
-    comment="What agents recorded of the messages that they sent.",
+    required("agent", Text),
+    required("at", Timestamp),
+    required("destination", Text),
+    required("outcome", Text, "sent, or failed: then no message reached the bus."),
+    optional("error", Text),
+    index("sends_failed", "agent", "at", where="outcome = 'failed'"),
+    comment="What agents recorded of the messages that they sent, or tried to.",
 )
 
 # Episodes.
@@ -323,6 +329,7 @@ agent_sessions = Table(
     optional("last_received_at", Timestamp, "When its latest report reached us."),
     optional("due_at", Timestamp, "When its silence will count as an exit."),
     index("agent_sessions_by_end", "alive_until"),
+    index("agent_sessions_at_broker", "kind", "alive_until", where="witness = 'broker'"),
     index("agent_sessions_due", "live", "due_at", where="due_at is not null"),
     index("agent_sessions_in_monitor", "last_seen_at", where="witness = 'monitor' and exited_at is null"),
     comment="One process of an agent, from its start to its exit, according to one witness.",

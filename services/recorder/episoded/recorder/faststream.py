@@ -66,16 +66,23 @@ class RecorderMiddleware(BaseMiddleware[Any, Any]):
 
     async def publish_scope(self, call_next: Callable[[Any], Awaitable[Any]], cmd: Any) -> Any:
         began = time.time()
-        result = await call_next(cmd)
+        try:
+            result = await call_next(cmd)
+        except Exception as error:
+            await self._record_sends(cmd, began, error)
+            raise
+        await self._record_sends(cmd, began, None)
+        return result
+
+    async def _record_sends(self, cmd: Any, began: float, error: Exception | None) -> None:
         try:
             # A middleware sees objects and not bytes, so they are encoded once more to be hashed.
             producer: Any = self._broker.config.producer
             for message in cmd.batch_bodies:
                 body, _ = await producer.codec.encode(message, producer.serializer)
-                self._recorder.sent(cmd.destination, body, queue=False, at=began)
+                self._recorder.sent(cmd.destination, body, queue=False, at=began, error=error)
         except Exception:
             self._recorder.count_dropped(1)
-        return result
 
     def _begin(self) -> list[Receipt]:
         # A batch is a plain tuple of records.

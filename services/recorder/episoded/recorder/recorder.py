@@ -138,16 +138,23 @@ class Recorder:
         caused_by: Receipt | Message | None = None,
         queue: bool | None = None,
         at: float | None = None,
+        error: BaseException | str | None = None,
     ) -> None:
-        """Report a message that the agent has sent. Its cause is by default the message being handled."""
+        """Report a message that the agent has sent, or with `error`, has failed to send.
+
+        Its cause is by default the message being handled.
+        """
         try:
             record = {"msg_type": "message_sent", "timestamp": at or time.time(), "destination": destination}
             record["sent_sha256"] = reference_to(body_of(message))[1]
             if is_queue(destination) if queue is None else queue:
                 record["body"] = copy_of(message)
+            if error is not None:
+                record |= {"outcome": "failed", "error": describe(error)}
             cause = current_receipt() if caused_by is None else caused_by
             if isinstance(cause, Receipt):
-                cause.handled(at=at)
+                if error is None:
+                    cause.handled(at=at)
                 reference = cause.reference
             else:
                 reference = None if cause is None else reference_to(cause)

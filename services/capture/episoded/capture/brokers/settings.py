@@ -26,6 +26,7 @@ SAFE_TOPICS = [
     "/topic/panda.transformer",
     "/topic/episoded.records",
 ]
+_ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(?::(\d+))?")
 
 
 def _names(value: Any) -> Any:
@@ -93,8 +94,8 @@ class KafkaSettings(BrokerSettings):
     @classmethod
     def _are_addresses(cls, servers: list[str]) -> list[str]:
         for server in servers:
-            found = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d+))?", server)
-            if not found or int(found[1] or 9092) > 65535:
+            found = _ADDRESS.fullmatch(server)
+            if not found or int(found[2] or 9092) > 65535:
                 raise ValueError("write each server as host:port, with no scheme or login")
         return servers
 
@@ -118,9 +119,20 @@ class KafkaSettings(BrokerSettings):
         return self
 
 
+def _host_and_port(address: str, default_port: int) -> tuple[str, int]:
+    found = _ADDRESS.fullmatch(address)
+    if not found or not 0 < (port := int(found[2] or default_port)) <= 65535:
+        raise ValueError("write each as host or host:port, with no scheme or login")
+    return found[1].strip("[]"), port
+
+
 class StompSettings(BrokerSettings):
     host: str = Field("localhost", min_length=1, description="The broker's host.")
     port: int = Field(61613, ge=1, le=65535, description="Its STOMP port.")
+    hosts: Names = Field(
+        [],
+        description="In place of host: a failover group, each as host or host:port. One is recorded at a time.",
+    )
     destinations: Names = Field(SAFE_TOPICS, description="Topics to record, with or without /topic/.")
     dedicated_queues: Names = Field(
         [], description="Queues that the broker fills with copies for episoded alone. Reading empties them."
@@ -142,6 +154,17 @@ class StompSettings(BrokerSettings):
     @property
     def address(self) -> str:
         return f"{self.host}:{self.port}"
+
+    def for_each_host(self) -> list[Self]:
+        addresses = [_host_and_port(each, self.port) for each in self.hosts] or [(self.host, self.port)]
+        return [self.model_copy(update={"host": host, "port": port, "hosts": []}) for host, port in addresses]
+
+    @field_validator("hosts")
+    @classmethod
+    def _are_addresses(cls, hosts: list[str]) -> list[str]:
+        for each in hosts:
+            _host_and_port(each, 1)
+        return hosts
 
     @field_validator("destinations")
     @classmethod

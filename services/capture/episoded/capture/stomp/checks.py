@@ -24,7 +24,21 @@ def unreachable(settings: StompSettings, error: OSError) -> str:
     return f"no connection to the broker at {settings.address}: {cause_of(error)}"
 
 
-async def check_broker(settings: StompSettings) -> list[tuple[bool, str]]:
+async def check_brokers(settings: StompSettings) -> list[tuple[bool, str]]:
+    """A backup broker accepts no connection until it takes over, so only one of a group has to answer."""
+    results, silent = [], []
+    for each in settings.for_each_host():
+        try:
+            results += await _check_broker(each)
+        except OSError as error:
+            silent.append(unreachable(each, error))
+    if results:
+        return results + [(True, f"{detail}; that is usual for a backup") for detail in silent]
+    return [(False, detail) for detail in silent]
+
+
+async def _check_broker(settings: StompSettings) -> list[tuple[bool, str]]:
+    """Raises OSError if it cannot even log in."""
     results = []
     try:
         context = tls_context(settings, "stomp")
@@ -41,18 +55,21 @@ async def check_broker(settings: StompSettings) -> list[tuple[bool, str]]:
     except InputError as error:
         results.append((False, str(error)))
     except OSError as error:
+        if not results:
+            raise
         results.append((False, unreachable(settings, error)))
     return results
 
 
 async def check_notifications(settings: StompSettings) -> tuple[bool, str] | None:
-    """None if they are turned off, or if there is no connection, which `check_broker` reports."""
-    if not settings.notifications:
-        return None
-    try:
-        obstacle = await why_unavailable(settings, tls_context(settings, "stomp"))
-    except (InputError, OSError):
-        return None
+    """None if they are turned off, or if there is no connection, which `check_brokers` reports."""
+    for each in settings.for_each_host() if settings.notifications else ():
+        with suppress(InputError, OSError):
+            return _advice(await why_unavailable(each, tls_context(each, "stomp")))
+    return None
+
+
+def _advice(obstacle: str | None) -> tuple[bool, str]:
     if obstacle is None:
         return True, "the broker announces its subscribers"
     return False, (

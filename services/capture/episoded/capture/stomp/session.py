@@ -8,6 +8,7 @@ from functools import partial
 from episoded.capture.brokers.batches import Batches
 from episoded.capture.live.tasks import at_most, from_milliseconds, now
 from episoded.capture.stomp.connection import StompConnection
+from episoded.capture.stomp.expiry import ExpiryWatch
 from episoded.capture.stomp.frames import Frame
 from episoded.capture.stomp.notifications import SUBSCRIPTION_PREFIX, Listener, subscribe_to_notifications
 from episoded.capture.stomp.subscriptions import Subscription
@@ -36,8 +37,8 @@ def as_events(frames: list[Frame], received_at: datetime) -> list[Event]:
 
 
 class SubscriptionReader:
-    def __init__(self, connection: StompConnection, batches: Batches) -> None:
-        self._connection, self._batches = connection, batches
+    def __init__(self, connection: StompConnection, batches: Batches, expiries: ExpiryWatch) -> None:
+        self._connection, self._batches, self._expiries = connection, batches, expiries
         self._subscriptions: dict[str, Subscription] = {}
         self._last_ids: dict[Subscription, str] = {}
         # The subscriptions to `x` for which there is also one to `/topic/x`.
@@ -64,6 +65,7 @@ class SubscriptionReader:
             for each in self._subscriptions.values()
             if not each.is_queue and f"/topic/{each.destination}" in self._subscriptions
         ]
+        self._acknowledge()
         return self.subscribed_at
 
     async def take(self, frames: list[Frame]) -> None:
@@ -80,6 +82,7 @@ class SubscriptionReader:
                 # These were sent before we unsubscribed. The log ignores those that it already has.
                 self._batches.add(events, lambda: None)
                 continue
+            self._expiries.note_lifetimes(own, received_at)
             subscription.received += len(events)
             last_id = own[-1].headers.get("message-id", "")
             self._batches.add(events, partial(self._committed, subscription, events, last_id))
@@ -91,12 +94,16 @@ class SubscriptionReader:
 
     def _committed(self, subscription: Subscription, events: list[Event], last_id: str) -> None:
         subscription.committed(events)
+        if gap := self._expiries.gap_after(events, now()):
+            self._batches.add([gap], lambda: None)
         if not self._last_ids:
             asyncio.get_running_loop().call_soon(self._acknowledge)
         self._last_ids[subscription] = last_id
 
     def _acknowledge(self) -> None:
         """Sends one ACK for each subscription and batch, because an ACK covers all earlier messages."""
+        if self.subscribed_at is None:
+            return  # until then, a subscription may still turn out to be to a work queue
         last_ids, self._last_ids = self._last_ids, {}
         for subscription, message_id in last_ids.items():
             if subscription.destination in self._subscriptions:

@@ -1,6 +1,7 @@
 """The STOMP source, for ActiveMQ Artemis and Classic."""
 
 import asyncio
+import itertools
 import ssl
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,8 +12,9 @@ from episoded.capture.brokers.settings import StompSettings
 from episoded.capture.live.intake import Intake, State
 from episoded.capture.live.lease import Lease
 from episoded.capture.live.tasks import Backoff, at_most, race
-from episoded.capture.stomp.checks import check_broker, not_a_topic, unreachable
+from episoded.capture.stomp.checks import check_brokers, not_a_topic, unreachable
 from episoded.capture.stomp.connection import BrokerError, StompConnection, open_connection
+from episoded.capture.stomp.expiry import ExpiryWatch
 from episoded.capture.stomp.gaps import GapTracker
 from episoded.capture.stomp.notifications import why_unavailable
 from episoded.capture.stomp.session import SubscriptionReader
@@ -47,12 +49,14 @@ class StompSource:
     name = "stomp"
 
     def __init__(self, settings: StompSettings, pool: Pool) -> None:
-        self._settings = settings
+        self._group = settings
+        self._hosts = settings.for_each_host()
+        self._settings = self._hosts[0]  # the host that is in use, or being tried
         self._intake = Intake(self.name, pool)
         self._batches = Batches(self._intake)
         self._context: ssl.SSLContext | None = None
         self._reader: SubscriptionReader | None = None
-        self._work_queues: dict[str, bool] = {}
+        self._expiries = ExpiryWatch(self._intake)
         self._has_worked = False
         self._backoff = Backoff()
         self._gaps = GapTracker(self._intake)
@@ -74,7 +78,7 @@ class StompSource:
         return None
 
     async def check(self) -> list[tuple[bool, str]]:
-        return await check_broker(self._settings)
+        return await check_brokers(self._group)
 
     async def _stopped(self, stop: asyncio.Event) -> None:
         await stop.wait()
@@ -102,6 +106,20 @@ class StompSource:
 
     async def _capture(self) -> None:
         await self._gaps.take_over()
+        failures: dict[str, str] = {}
+        for host in itertools.cycle(self._hosts):
+            self._settings = host
+            was_connected, reason = await self._use_host()
+            failures = ({} if was_connected else failures) | {self._settings.address: reason}
+            # At the start, it is no outage that the first hosts of a group are backups.
+            if was_connected or len(failures) == len({each.address for each in self._hosts}):
+                reasons = "; ".join(failures.values())
+                self._intake.report(State.DOWN, reasons)
+                await self._gaps.open_gap(reasons)
+                await self._backoff.pause()
+
+    async def _use_host(self) -> tuple[bool, str]:
+        """Records until the connection fails. Returns whether it got as far as recording, and why it failed."""
         refusals = _Refusals()
         while True:
             try:
@@ -113,14 +131,11 @@ class StompSource:
                 if isinstance(error, InputError) and not self._has_worked:
                     raise
                 reason = unreachable(self._settings, error) if isinstance(error, OSError) else str(error)
-                self._intake.report(State.DOWN, reason)
-                await self._gaps.open_gap(reason)
-            refusals = _Refusals()
-            await self._backoff.pause()
+                return self._intake.state == State.CONNECTED, reason
 
     async def _connect(self, refusals: _Refusals) -> None:
         async with open_connection(self._settings, self._context, self._settings.client_id) as connection:
-            reader = SubscriptionReader(connection, self._batches)
+            reader = SubscriptionReader(connection, self._batches, self._expiries)
             try:
                 await race(self._record(connection, reader, refusals), connection.run(reader.take))
             except asyncio.CancelledError:
@@ -136,15 +151,19 @@ class StompSource:
         async with asyncio.timeout(_SUBSCRIBE_SECONDS):
             everything = wanted(self._settings, connection)
             subscribed = []
-            for subscription in await self._without_work_queues(connection, everything):
-                if subscription.destination not in refusals.outright:
+            queues = await self._work_queues(connection, everything)
+            for subscription in everything:
+                if subscription not in queues and subscription.destination not in refusals.outright:
                     durable = subscription.durable and subscription.destination not in refusals.durable
                     refusals.pending = replace(subscription, durable=durable)
                     await reader.subscribe(refusals.pending)
                     subscribed.append(refusals.pending)
-        refusals.pending = None
+            refusals.pending = None
+            # Nothing is acknowledged yet, so if a worker made a queue just now, its messages go back to it.
+            if became_queues := await self._work_queues(connection, subscribed):
+                raise ConnectionError(f"{became_queues[0].destination} became a queue while we subscribed")
         subscribed_at = reader.finish_subscribing()
-        detail = await self._describe_subscriptions(everything, subscribed, refusals)
+        detail = await self._describe_subscriptions(everything, subscribed, queues, refusals)
         if self._settings.notifications:
             if await why_unavailable(self._settings, self._context):
                 detail += "; the broker's notifications are not available (see `episoded doctor`)"
@@ -152,29 +171,36 @@ class StompSource:
                 await reader.listen_to_notifications(self._settings.client_id)
         await self._gaps.begin()
         self._reader, self._has_worked = reader, True
-        self._intake.report(State.CONNECTED, detail)
+        self._intake.report(State.CONNECTED, detail, incomplete=self._some_refused)
         while True:
             reached = await self._confirm()
             self._backoff.reset()
             if reached and reached >= subscribed_at:
                 await asyncio.sleep(CONFIRM_SECONDS)
 
-    async def _without_work_queues(
-        self, connection: StompConnection, everything: list[Subscription]
+    async def _work_queues(
+        self, connection: StompConnection, wanted: list[Subscription]
     ) -> list[Subscription]:
-        for each in everything:
-            if not (connection.is_classic or each.is_queue or each.destination in self._work_queues):
-                found = await is_work_queue(self._settings, self._context, each.destination)
-                if found and each.destination in self._settings.destinations:
-                    raise InputError(not_a_topic(each.destination))
-                self._work_queues[each.destination] = found
-        return [each for each in everything if each.is_queue or not self._work_queues.get(each.destination)]
+        """Asked anew for each connection, because any worker may turn a topic's address into a queue."""
+        topics = [] if connection.is_classic else [each for each in wanted if not each.is_queue]
+        found = [
+            each for each in topics if await is_work_queue(self._settings, self._context, each.destination)
+        ]
+        for each in found:
+            if each.destination in self._settings.destinations and not self._has_worked:
+                raise InputError(not_a_topic(each.destination))
+        return found
 
     async def _describe_subscriptions(
-        self, everything: list[Subscription], subscribed: list[Subscription], refusals: _Refusals
+        self,
+        everything: list[Subscription],
+        subscribed: list[Subscription],
+        queues: list[Subscription],
+        refusals: _Refusals,
     ) -> str:
         """The detail that `status` shows. Also opens a gap if the broker refused a destination."""
         recorded = {each.name for each in subscribed}
+        recorded -= {each.name for each in queues if each.destination in self._settings.destinations}
         unrecorded = {each.name: each for each in everything if each.name not in recorded}
         self._some_refused = bool(unrecorded)
         detail = f"{self._settings.address}, destinations: {len(recorded)}"

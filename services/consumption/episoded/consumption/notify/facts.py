@@ -20,6 +20,16 @@ from (select distinct message from faults
       order by message limit {_MOST_FILES}) f
 join messages m on m.position = f.message order by f.message
 """
+_IDLE_LOSS = """
+select notice_id as alert_id, l.kind, agent || ' ' || description || ' while idle' as summary, at as raised_at,
+       known.namespace, known.kind as consumer, agent as name, hostname, pid, s.last_seen_at, exited_at, exit_evidence,
+       exists (select from episoded.mutes m where coalesce(m.kind, l.kind) = l.kind
+               and (m.namespace is null or m.namespace = known.namespace)) as muted
+from idle_losses l join agent_sessions s using (agent, namespace, witness, born_at)
+left join lateral (select namespace, kind from episoded.agents a where a.agent = l.agent
+                   order by a.namespace = l.namespace desc nulls last limit 1) known on true
+where notice_id = $1
+"""
 _REASON = "select reason from episoded.verdicts where position = $1 and alert_id = $2 limit 1"
 # The agents of the alert's kind, with their last errors. An alert that names no kind is about the run's runner.
 _AGENTS = f"""
@@ -99,7 +109,8 @@ async def load_facts(db: Connection, alert_id: str) -> Facts | None:
     """None where a rebuild or an archive has since removed the alert."""
     row = await db.fetchrow(_ALERT, alert_id)
     if row is None:
-        return None
+        idle = await db.fetchrow(_IDLE_LOSS, alert_id)
+        return None if idle is None else Facts(**idle, agents=[Agent(**idle)])
     facts = Facts(**row)
     episode, namespace = facts.episode_id or "", facts.namespace or ""
     faults = await db.fetch(_AT_FAULT, episode, facts.kind, facts.msg_type, facts.consumer, namespace)

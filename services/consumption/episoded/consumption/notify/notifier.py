@@ -12,6 +12,7 @@ from episoded.consumption.notify import outbox, wording
 from episoded.consumption.notify.destinations import Destination, destinations
 from episoded.consumption.notify.facts import Facts
 from episoded.consumption.notify.routes import Route
+from episoded.consumption.rules.alerts import NOTICE_ONLY_KINDS
 from episoded.store.database import UNAVAILABLE, Pool
 from episoded.store.projector.follower import wait_for
 
@@ -65,6 +66,9 @@ class Notifier:
         self._fault = fault
 
     def _log(self, change: str, facts: Facts) -> None:
+        if facts.kind in NOTICE_ONLY_KINDS:
+            logger.info("an idle agent is gone", detail=wording.plain(facts.summary))
+            return
         write_log = logger.warning if change == "opened" and not facts.muted else logger.info
         fields = facts.model_dump(mode="json", exclude_defaults=True)
         if address := wording.link(facts, self._public_url):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from episoded.consumption.rules.alerts import AlertKind
+from episoded.consumption.rules.alerts import NOTICE_ONLY_KINDS, AlertKind
 
 ALERT_KINDS = tuple(kind.value for kind in AlertKind)
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -24,10 +24,10 @@ class Route(BaseModel):
         [], description="Only alerts of these namespaces; * stands for any text. Default: all."
     )
     kinds: Annotated[list[AlertKind], _ONE_OR_MORE] = Field(
-        [], description=f"Only alerts of these kinds: {', '.join(ALERT_KINDS)}. Default: all."
+        [], description=f"Only alerts of these kinds: {', '.join(ALERT_KINDS)}. Default: all but idle_*."
     )
 
     def accepts(self, namespace: str | None, kind: str) -> bool:
-        if self.kinds and kind not in self.kinds:
+        if (self.kinds or kind in NOTICE_ONLY_KINDS) and kind not in self.kinds:
             return False
         return not self.namespaces or any(fnmatchcase(namespace or "", each) for each in self.namespaces)

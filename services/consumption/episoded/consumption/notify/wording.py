@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote as percent_encode
 
 from episoded.consumption.notify.facts import Agent, Facts
+from episoded.consumption.rules.alerts import NOTICE_ONLY_KINDS
 from episoded.consumption.rules.resolutions import Outcome
 
 Quote = Callable[[str], str]
@@ -53,6 +54,8 @@ def tone(facts: Facts, change: str) -> str:
 def compose(facts: Facts, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
     """The title and the body. What to do comes before the lists, which a service may cut short."""
     where = facts.episode_id or facts.namespace
+    if facts.kind in NOTICE_ONLY_KINDS:
+        return f"Notice: {quote(facts.summary)}", "\n".join([_place(facts, quote), *_evidence(facts, quote)])
     title = f"{_OPEN_HEADINGS.get(change) or _RESOLVED_HEADINGS[facts.resolution]}: {quote(facts.summary)}"
     lines = [_place(facts, quote)]
     if change == "grew":

@@ -15,6 +15,12 @@ class AlertKind(StrEnum):
     RUN_FAILED = "run_failed"
     MISSING = "missing"
     AGENT_ABSENT = "agent_absent"
+    IDLE_AGENT_CRASHED = "idle_agent_crashed"
+    IDLE_AGENT_LEFT = "idle_agent_left"
+
+
+NOTICE_ONLY_KINDS = frozenset({AlertKind.IDLE_AGENT_CRASHED, AlertKind.IDLE_AGENT_LEFT})
+"""These open no alert, and go only to the routes that name them."""
 
 
 class Alert(NamedTuple):

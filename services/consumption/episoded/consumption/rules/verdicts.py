@@ -8,6 +8,7 @@ from typing import NamedTuple
 from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation, Verdict, WaitingFor
 from episoded.consumption.rules.participants import Participants
+from episoded.consumption.rules.subscribers import Subscribers, nobody_subscribed
 from episoded.episodes.gaps.coverage import Gap, hiding
 from episoded.schemas.profile import ANY
 
@@ -73,6 +74,7 @@ class Coverage:
     recording_kinds: frozenset[str] = frozenset()
     """The kinds of agent known to send records in its namespace. Needed only for a message in no episode."""
     monitor: MonitorCoverage = field(default_factory=MonitorCoverage)
+    subscribers: Subscribers = field(default_factory=Subscribers)
 
 
 _CONSUMED = Decision(Verdict.CONSUMED)
@@ -114,6 +116,10 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
     reason = _nothing_was_seen(obligation, coverage.deadline)
     if needs_file_row:
         reason = f"no matching file row and {reason}"
+    if absence := nobody_subscribed(
+        coverage.subscribers, obligation.consumer, obligation.received_at, obligation.live
+    ):
+        reason = f"{absence}; {reason}"
     return Decision(Verdict.UNCONSUMED, deadline=coverage.deadline, reason=reason)
 
 

@@ -7,10 +7,12 @@ from datetime import datetime
 from episoded.capture.databases.rows import MONITOR
 from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation
+from episoded.consumption.rules.subscribers import Subscribers
 from episoded.consumption.rules.verdicts import Coverage, Drop, MonitorCoverage
 from episoded.consumption.tables import bridged_gaps
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.storage import Queue
+from episoded.consumption.verdicts.subscribers import load_subscribers
 from episoded.episodes.clock import Clock
 from episoded.episodes.decoding.messages import Witness
 from episoded.episodes.gaps.coverage import Gap
@@ -57,6 +59,7 @@ async def load_coverage(
     recording_kinds = frozenset(await _RECORDING_KINDS.column(db, **period) if "" in episodes else ())
     copies = set(await _COPIES.column(db, messages=[each.message for each in obligations]))
     monitors = await load_monitor_coverage(db, episodes, gaps, clock)
+    subscribers = await load_subscribers(db, episodes, queue.consumer, start, end)
     held_from: dict[str, dict[tuple[str, datetime], datetime]] = defaultdict(dict)
     for row in await _BRIDGED_GAPS.rows(db, values=episodes) if gaps else ():
         held_from[row["episode_id"]][row["source"], row["started_at"]] = row["held_from"]
@@ -79,6 +82,7 @@ async def load_coverage(
                 participants=context.participants,
                 recording_kinds=recording_kinds,
                 monitor=monitor._replace(message_is_a_copy=each.message in copies),
+                subscribers=subscribers.get(each.episode_id, Subscribers()),
             )
         )
     return coverage

@@ -15,6 +15,7 @@ from episoded.consumption.rules.verdicts import decide
 from episoded.consumption.verdicts.matching import Matched
 from episoded.consumption.verdicts.storage import VerdictChanges, replace_obligations
 from episoded.episodes.agents.reports import Reporter, agent_of
+from episoded.episodes.agents.session import SessionWitness
 from episoded.episodes.changes import Changes
 from episoded.episodes.clock import FOREVER
 from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted
@@ -33,6 +34,7 @@ _NOT_MET_IN_EPISODES = Statement(f"""
 select * from obligations where episode_id = any(:episodes) and verdict in ('unconsumed', 'unknown') limit {_PAGE}
 """)
 _WAITING_FOR_MONITOR = Statement(f"select * from obligations where waiting_for = 'monitor' limit {_PAGE}")
+_ANY_SUBSCRIBER = Statement("select exists (select from agent_sessions where witness = 'broker')")
 _OPEN_DURING = "o.deadline >= batch.started_at and o.received_at <= batch.ended_at"
 _DECIDED_OVER_PERIODS = Statement(
     f"select o.* from :batch join obligations o on {_OPEN_DURING} limit {_PAGE}", _TIMES
@@ -137,6 +139,19 @@ async def reopen_for_gaps(db: Connection, batch: Changes, changes: VerdictChange
         if drop["grew"]:
             changes.drop_reports.add(drop["position"])
     await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=periods)
+
+
+async def reopen_for_subscribers(db: Connection, batch: Changes, changes: VerdictChanges) -> None:
+    """A reason may say that nobody was subscribed, which depends on the broker's sessions and on who takes part."""
+    since = [
+        min(before.last_seen_at, after.last_seen_at) if before and after else session.born_at
+        for before, after in batch.sessions
+        if (session := before or after) and session.witness == SessionWitness.BROKER
+    ]
+    if since:
+        await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=[_Period(min(since), FOREVER)])
+    if batch.with_changed_members and await _ANY_SUBSCRIBER.value(db):
+        await reopen_episodes(db, batch.with_changed_members, changes)
 
 
 async def reopen_for_monitor(

@@ -47,6 +47,7 @@ async def update_verdicts(
     await reopening.reopen_episodes(db, {*participants, *with_changed_gaps}, verdicts)
     await reopening.reopen_for_unseen_progress(db, changes.receipts.unmatched_at, verdicts)
     await reopening.reopen_for_gaps(db, changes, verdicts)
+    await reopening.reopen_for_subscribers(db, changes, verdicts)
     await reopening.reopen_for_monitor(db, changes, batch.events, verdicts)
     await decide_overdue(db, changes, contexts, verdicts)
     return verdicts

@@ -12,6 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.metrics_core import Metric
 
 from episoded.capture.live.intake import REFUSALS
+from episoded.daemon.http.agent_metrics import agent_gauges
 from episoded.daemon.operations.health import Health, read_health
 from episoded.daemon.wiring import Store
 from episoded.store.events import PAST_SOURCES
@@ -64,16 +65,17 @@ class Metrics:
         # A task of its own, because cancelling a query here would wait for a frozen server to confirm it.
         reading = asyncio.create_task(self._read())
         await asyncio.wait([reading], timeout=_TIMEOUT_SECONDS)
-        health = None if reading.cancel() else reading.result()
-        up = _gauge("database_up", "Whether the database answered this scrape.", health is not None)
-        gauges = _Gauges([up, *(_gauges(health) if health else ())])
+        read = [] if reading.cancel() else reading.result()
+        gauges = _Gauges(
+            [_gauge("database_up", "Whether the database answered this scrape.", bool(read)), *read]
+        )
         return Response(generate_latest(gauges) + generate_latest(self._registry), media_type=_CONTENT_TYPE)
 
-    async def _read(self) -> Health | None:
+    async def _read(self) -> list[Metric]:
         try:
-            return await read_health(self._store)
+            return [*_gauges(await read_health(self._store)), *await agent_gauges(self._store.pool)]
         except REFUSALS:
-            return None
+            return []
 
 
 @dataclass

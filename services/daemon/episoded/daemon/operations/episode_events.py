@@ -44,6 +44,10 @@ union select r.position
     where e.episode_id = any(:episodes) and o.witness = 'record' and r.report_type <> 'seen' and (
         r.report_type <> 'heartbeat' or r.last_at = s.last_seen_at
         or r.at between e.first_at - interval '1 hour' and e.last_at + interval '1 hour')
+union select s.position from episodes e join episode_members m using (episode_id)
+    join sends s on s.agent = m.agent and s.outcome = 'failed'
+                and s.at between e.first_at and e.last_at + e.silence_limit
+    where e.episode_id = any(:episodes)
 union select n.position
     from episode_sessions o join agent_sessions s using (agent, namespace, witness, born_at)
     join lateral (

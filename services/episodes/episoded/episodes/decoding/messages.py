@@ -117,6 +117,8 @@ class Decoded:
         except ValidationError as error:
             raise Unreadable(f"a malformed {msg_type}: {describe_invalid(error)}") from None
         self.records.append(Reported(record, event))
+        if isinstance(record, MessageSent) and record.outcome == "failed":
+            return
         if isinstance(record, MessageSent | MessageConsumed) and record.body is not None:
             self.messages.append(_read_enclosed(record, record.body.encode(), event, reader))
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from episoded.capture.parsing.names import as_name
 from episoded.episodes import tables
 from episoded.episodes.decoding.messages import Reported
 from episoded.episodes.messages.pairing import Candidate, Receipt, pair, read_receipt, ref_of
 from episoded.schemas.records import MessageConsumed, MessageSent
 from episoded.store.database import Connection
+from episoded.store.events import storable
 from episoded.store.sql.derived import copy, delete, select_by
 from episoded.store.sql.statements import Statement
 
@@ -25,6 +27,11 @@ class _Send(NamedTuple):
     digest: bytes | None
     position: int
     cause_ref: bytes | None
+    agent: str
+    at: datetime
+    destination: str
+    outcome: str
+    error: str | None
 
 
 @dataclass
@@ -78,6 +85,11 @@ async def save_sends(db: Connection, records: list[Reported]) -> None:
             ref_of(None, record.sent_sha256, record.body),
             event.position,
             ref_of(record.caused_by_id, record.caused_by_sha256),
+            as_name(record.sender) or "",
+            record.timestamp,
+            as_name(record.destination) or "",
+            record.outcome,
+            record.error and storable(record.error),
         )
         for record, event in records
         if isinstance(record, MessageSent)

@@ -30,7 +30,7 @@ class Delivery:
     def raised(self, error: BaseException) -> None:
         if not isinstance(error, SystemExit) or error.code:
             with suppress(Exception):
-                self.fail(_describe(error))
+                self.fail(describe(error))
 
 
 cause: ContextVar[Delivery | None] = ContextVar("episoded_cause", default=None)
@@ -44,7 +44,7 @@ def follow() -> None:
     _notice_logged_errors()
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
@@ -134,7 +134,7 @@ def _notice_logged_errors() -> None:
                 text = record.getMessage()
                 error = record.exc_info[1] if record.exc_info else None
                 if error is not None and str(error) not in text:
-                    text = f"{text} ({_describe(error)})"
+                    text = f"{text} ({describe(error)})"
                 delivery.fail(text)
         call_handlers(logger, record)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from . import causes
-from .causes import Delivery, cause
+from .causes import Delivery, cause, describe
 from .channel import Channel
 
-_REPORTED_COMMANDS = ("SUBSCRIBE", "COMMIT", "ABORT")
+_REPORTED_COMMANDS = ("SUBSCRIBE", "ABORT")
 
 
 def observe(transport_class: Any, channel: Channel) -> None:
@@ -28,10 +28,14 @@ def observe(transport_class: Any, channel: Channel) -> None:
         began = time.time()
         with suppress(Exception):
             observer.sending(transport, frame)
-        result = transmit(transport, frame)
-        if frame.cmd == "SEND":
+        try:
+            result = transmit(transport, frame)
+        except Exception as error:
             with suppress(Exception):
-                observer.sent(transport, frame, began)
+                observer.transmitted(transport, frame, began, describe(error))
+            raise
+        with suppress(Exception):
+            observer.transmitted(transport, frame, began, None)
         return result
 
     @functools.wraps(process_frame)
@@ -78,11 +82,15 @@ class _Observer:
         elif frame.cmd in _REPORTED_COMMANDS:
             self._channel.emit(frame.cmd.lower(), id(transport), _headers(frame), essential=True)
 
-    def sent(self, transport: Any, frame: Any, began: float) -> None:
-        body = frame.body or b""
-        body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
-        delivery = cause.get()
-        self._channel.emit("sent", id(transport), _headers(frame), body, began, delivery and delivery.number)
+    def transmitted(self, transport: Any, frame: Any, began: float, error: str | None) -> None:
+        if frame.cmd == "COMMIT":
+            self._channel.emit("commit", id(transport), _headers(frame), error, essential=True)
+        elif frame.cmd == "SEND":
+            body = frame.body or b""
+            body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
+            delivery = cause.get()
+            number = delivery and delivery.number
+            self._channel.emit("sent", id(transport), _headers(frame), body, began, number, error)
 
     def received(self, transport: Any, frame: Any, raw: bytes) -> Delivery | None:
         if frame.cmd == "MESSAGE":

@@ -116,6 +116,9 @@ class Translator:
 
     def on_disconnected(self, connection: int) -> None:
         lost = self._connections.pop(connection, None)
+        for held in lost.transactions.values() if lost else ():
+            for headers, body, at, cause in held:
+                self.on_sent(connection, headers, body, at, cause, "the connection ended before the commit")
         # A listening agent still counts as connected if it loses only a second connection that it sends on.
         if lost is not None and (lost.subscriptions or not self._listens):
             self._set_disconnected(True)
@@ -147,9 +150,15 @@ class Translator:
             receipt.finish(at=at)
 
     def on_sent(
-        self, connection: int, headers: dict[str, str], body: bytes, at: float, cause: int | None
+        self,
+        connection: int,
+        headers: dict[str, str],
+        body: bytes,
+        at: float,
+        cause: int | None,
+        error: str | None,
     ) -> None:
-        if transaction := headers.pop("transaction", None):
+        if not error and (transaction := headers.pop("transaction", None)):
             held = self._connections.get(connection, _Connection()).transactions
             held.setdefault(transaction, []).append((headers, body, at, cause))
             return
@@ -160,11 +169,13 @@ class Translator:
         self._own_sends[hash((_without_topic_prefix(destination), body))] = None
         if len(self._own_sends) > _REMEMBERED_SENDS:
             self._own_sends.popitem(last=False)
-        self._started_recorder().sent(destination, body, caused_by=self._receipt(cause), queue=queue, at=at)
+        self._started_recorder().sent(
+            destination, body, caused_by=self._receipt(cause), queue=queue, at=at, error=error
+        )
 
-    def on_commit(self, connection: int, headers: dict[str, str]) -> None:
-        for send in self.on_abort(connection, headers):
-            self.on_sent(connection, *send)
+    def on_commit(self, connection: int, headers: dict[str, str], error: str | None) -> None:
+        for held_headers, body, at, cause in self.on_abort(connection, headers):
+            self.on_sent(connection, held_headers, body, at, cause, error)
 
     def on_abort(self, connection: int, headers: dict[str, str]) -> list[tuple[Any, ...]]:
         return self._connections.get(connection, _Connection()).transactions.pop(headers["transaction"], [])

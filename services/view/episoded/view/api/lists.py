@@ -72,6 +72,12 @@ LISTINGS = (
         ("episode_id", "participant_id", "kind", "role"),
     ),
     Listing(
+        "agents",
+        "Agents, idle ones too, with the state and backlog of each",
+        "state = 'gone', namespace, agent",
+        ("agent", "namespace", "kind", "state"),
+    ),
+    Listing(
         "messages",
         "Messages with their payloads, in the order of capture",
         "position",

@@ -40,7 +40,7 @@ select m.message_id, m.episode_id, m.namespace, m.run_id, m.msg_type, m.sender,
        coalesce(
            (select c.message_id from sends s join message_refs r on r.ref = s.cause_ref
             join messages c on c.position = r.message
-            where s.digest = m.digest
+            where s.digest = m.digest and s.outcome = 'sent'
             order by c.namespace is distinct from m.namespace, abs(extract(epoch from m.sent_at - c.sent_at)) limit 1),
            (select c.message_id from follow_ups a
             join obligations o on (o.match_key, o.episode_id) = (a.match_key, a.episode_id)

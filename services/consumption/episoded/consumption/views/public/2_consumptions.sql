@@ -31,7 +31,7 @@ call episoded_log.describe('consumptions', 'Who took which message, and what cam
     "consumed_at": "When it began; if inferred, when it sent its first follow-up.",
     "finished_at": "When it finished; if inferred, when it sent its last follow-up.",
     "outcome": "received, handled or failed.",
-    "evidence": "recorded (a receipt) or inferred (a follow-up, or a file row in the monitor).",
+    "evidence": "Strongest first: recorded (a receipt), inferred (a follow-up, or a file row in the monitor) or broker (a committed offset; a STOMP subscription shows no consumption).",
     "error": "What the agent reported.",
     "position": "The message''s position; null for a message that was never seen."
 }');
