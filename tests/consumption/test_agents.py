@@ -54,7 +54,7 @@ async def test_the_command_the_route_and_the_metrics_give_the_view(story, databa
     await tell_of_five_agents(story)
     printed = episoded("agents", "--kind", "worker", "--format", "json", url=database_url).stdout
     assert [(row["agent"], row["backlog"]) for row in json.loads(printed)] == [("worker-agent-1", 2)]
-    address = serve(database_url).address
+    address = serve(database_url, "--role", "view").address
     assert [row["agent"] for row in httpx.get(f"{address}/api/agents?state=gone").json()] == ["gone-agent-1"]
     metrics = httpx.get(f"{address}/metrics").text
     assert 'episoded_agent_backlog{agent="worker-agent-1",kind="worker",namespace="alpha"} 2.0' in metrics

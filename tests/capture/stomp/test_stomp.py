@@ -172,7 +172,8 @@ async def test_a_second_daemon_stands_by_and_takes_over_when_the_first_stops(bro
 async def test_a_daemon_lost_before_it_acknowledges_leaves_each_message_once_and_a_gap(
     broker, topic, pool, database_url, fate
 ):
-    settings = stomp_settings(broker, topic, heartbeat_seconds=1)
+    # With no notifications, the append that waits is that of the messages.
+    settings = stomp_settings(broker, topic, heartbeat_seconds=1, notifications=False)
     async with in_a_process(settings, database_url) as other:
         async with appends_blocked(pool):
             await broker.publish(topic, numbered(20))
