@@ -25,7 +25,7 @@ def test_files_give_the_same_result_however_they_were_saved(project, encoding, e
     [
         pytest.param(b'x = "Ship"\ndef (', "does not parse (line 2", id="syntax"),
         pytest.param(b"x = " + b"1+" * 50_000 + b"1", "does not parse", id="depth"),
-        pytest.param(b'\n\nx = "Ship \xe9"', "has an encoding", id="encoding"),
+        pytest.param(b'# coding: ascii\nx = "Ship \xe9"', "has an encoding", id="encoding"),
         pytest.param(b'x = "Ship"\0', "is binary", id="binary"),
         pytest.param(b"#" * (MAX_BYTES + 1), "is larger than 2 MiB", id="size"),
     ],
@@ -38,6 +38,11 @@ def test_an_unreadable_file_is_named_and_the_rest_is_scanned(project, content, r
 
 def test_python_is_read_in_the_encoding_that_it_declares(project):
     assert list(project.everything({"a.py": b'# coding: latin-1\nx = "Ship \xe9"'})) == ["Ship"]
+
+
+def test_a_label_is_found_in_a_windows_1252_file(project):
+    project.declare("## Labels\n- Café Order\n")
+    assert list(project.everything({"a.html": "<b>Café Order</b>".encode("cp1252")})) == ["Café Order"]
 
 
 def test_a_pipe_is_skipped_rather_than_waited_for(project):

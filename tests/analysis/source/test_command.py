@@ -1,6 +1,7 @@
 """The command, and what it does with bad input."""
 
 import csv
+import gzip
 import json
 import os
 import subprocess
@@ -96,6 +97,12 @@ def test_unusable_files_are_named_and_skipped_and_the_rest_is_analysed(tmp_path)
 def test_whatever_python_runs_is_read(tmp_path, data):
     report = report_on(write_project(tmp_path, {"app.py": data}))
     assert report.analysis.findings[0].evidence.endswith('os.system("make café")')
+
+
+def test_a_compressed_log_is_named_and_skipped(tmp_path):
+    write_project(tmp_path, {"app.py": "", "old.log.gz": gzip.compress(b"ERROR x\n", mtime=0)})
+    (skipped,) = report_on(tmp_path, logs=[tmp_path / "old.log.gz"]).details.skipped_files
+    assert skipped.reason == "is not text: unpack it first"
 
 
 def test_links_do_not_lead_out_of_the_root(tmp_path):

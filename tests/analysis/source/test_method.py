@@ -115,9 +115,9 @@ def test_accessors_and_spawners_can_have_other_names(tmp_path):
         report_on(tmp_path, conventions_file=tmp_path / "typo.toml")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 def test_a_log_line_is_traced_to_its_call_and_confirms_the_finding(tmp_path, encoding):
-    log = f"started\r\n{LINE}\r\n".encode(encoding)
+    log = f"démarré\r\n{LINE}\r\n".encode(encoding)
     report = report_on(write_app(tmp_path, APP, **{LOG.format("ann"): log}), entry="go")
     path = str(tmp_path / LOG.format("ann"))
     assert report.analysis.log_files_analyzed == [path]

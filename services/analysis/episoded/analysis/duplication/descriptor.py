@@ -88,7 +88,7 @@ def _fields(item: str, shape: str) -> list[str]:
 def read_descriptor(path: Path, name: str, notices: list[str]) -> Descriptor:
     """A row that cannot be read is left out, with a notice that gives its line."""
     try:
-        text = read_text(path, fallback="cp1252")
+        text = read_text(path)
     except Unreadable as error:
         raise InputError(f"The descriptor {path} {error}. Give a Markdown file as --descriptor.") from error
     descriptor, section, fenced = Descriptor(), "", False

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from episoded.analysis.source.code.files import LARGEST_FILE, decode_text, leads_within
+from episoded.analysis.source.code.files import LARGEST_FILE, leads_within
 from episoded.schemas.errors import InputError, describe_invalid
+from episoded.schemas.text import decode_text
 
 
 class Conventions(BaseModel):

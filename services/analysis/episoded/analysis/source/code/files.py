@@ -1,7 +1,6 @@
 """Finding, reading and parsing the files under the roots. One that cannot be used is named and skipped."""
 
 import ast
-import codecs
 import os
 import re
 import warnings
@@ -20,7 +19,6 @@ _FOREIGN_FOLDERS = {"__pycache__", "node_modules", "site-packages", "tests", "te
 _BUILD_FOLDERS = {"build", "dist"}
 _HIDDEN_SETTINGS = {".vscode", ".github", ".devcontainer"}
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|tests\.py")
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 @dataclass(eq=False)
@@ -70,21 +68,6 @@ def read_sources(given: Sequence[Path]) -> Sources:
         where = ", ".join(map(str, given))
         raise InputError(f"No Python file to analyse in {where}, tests apart.{faults} Check --source.")
     return sources
-
-
-def decode_text(data: bytes) -> str:
-    """Settings and logs, as people and their shells save them."""
-    return data.decode(text_encoding(data), errors="replace")
-
-
-def text_encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith(_WIDE_MARKS):
-        return "utf-16"
-    if start[1:4:2] == b"\0\0" and start[:1] != b"\0":
-        return "utf-16-le"
-    return "utf-8-sig"
 
 
 def _roots(given: Sequence[Path]) -> list[Path]:
@@ -145,12 +128,10 @@ def _source_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise _UnusableError(f"cannot be read: {error.strerror}") from error
-    if data.startswith(_WIDE_MARKS) or b"\0" in data:
-        raise _UnusableError("has an encoding that Python does not run (UTF-16 or binary): save it as UTF-8")
     try:
         return decode_source(data)
     except (SyntaxError, ValueError, LookupError) as error:
-        raise _UnusableError("has an encoding other than UTF-8 or the one that it declares") from error
+        raise _UnusableError("has an encoding that Python does not run: save it as UTF-8") from error
 
 
 def _parse(text: str) -> ast.Module:
@@ -158,6 +139,9 @@ def _parse(text: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except SyntaxError as error:
-        raise _UnusableError(f"does not parse: line {error.lineno}: {error.msg}") from error
-    except (RecursionError, MemoryError, ValueError) as error:
+        line = f"line {error.lineno}: " if error.lineno else ""
+        raise _UnusableError(f"does not parse: {line}{error.msg}") from error
+    except ValueError as error:
+        raise _UnusableError(f"does not parse: {error}") from error
+    except (RecursionError, MemoryError) as error:
         raise _UnusableError("does not parse: it is nested too deeply") from error

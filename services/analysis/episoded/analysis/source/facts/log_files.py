@@ -8,15 +8,19 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from episoded.analysis.source.code.files import leads_within, text_encoding
+from episoded.analysis.source.code.files import leads_within
 from episoded.schemas.errors import InputError
 from episoded.schemas.findings import ExternalContext, ExternalLogEvidence, LogPosition, SkippedFile
+from episoded.schemas.text import decode_text
 
 EXTERNAL_LINES, OWN_LINES = 500, 20_000
 _LONGEST_LINE = 2_000
 _LARGEST_LOG = 256 * 2**20
 # Colour codes, and the zeros that rotating a log in place leaves.
-_NOISE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\0\n]")
+_NOISE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|\0")
+_LINE = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r\n?|\n|\Z)")
+# Control characters that archives and journals start with, and no log line does.
+_BINARY = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _WORKFLOWS = Path(".agdt", "workflows")
 
 
@@ -94,23 +98,16 @@ def _read(path: Path, within: Path, count: int, logs: LogFiles) -> bool:
             return True
     except OSError as error:
         reason = f"cannot be read: {error.strerror}"
-    except UnicodeError:
-        reason = "has an encoding that cannot be read"
     logs.skipped.append(SkippedFile(path=str(path), reason=reason))
     return False
 
 
 def _last_lines(path: Path, count: int) -> list[LogPosition] | None:
-    with path.open("rb") as raw:
-        head = raw.read(64)
-    if (
-        text_encoding(head) == "utf-8-sig"
-        and b"\0" in head
-        and "\ufffd" in head.decode(errors="replace")[:-1]
-    ):
+    content = decode_text(path.read_bytes())
+    if "\0" in content[:64] and _BINARY.search(content[:64]):
         return None
-    with path.open(encoding=text_encoding(head), errors="replace") as file:
-        tail = deque(((n, text[:_LONGEST_LINE]) for n, text in enumerate(file, start=1)), maxlen=count)
+    lines = (line[1][:_LONGEST_LINE] for line in _LINE.finditer(content))
+    tail = deque(enumerate(lines, start=1), maxlen=count)
     return [LogPosition(file=str(path), line=number, text=_NOISE.sub("", text)) for number, text in tail]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
-from episoded.analysis.source.code.files import LARGEST_FILE, decode_text
+from episoded.analysis.source.code.files import LARGEST_FILE
 from episoded.analysis.source.code.literals import exact_text
 from episoded.analysis.source.code.syntax import (
     is_constant,
@@ -25,6 +25,7 @@ from episoded.analysis.source.facts.state import FILE, STATE
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, when_missing
 from episoded.schemas.findings import Category, FixSize, Severity
+from episoded.schemas.text import decode_text
 
 book: RuleBook[Project] = RuleBook()
 _SETTINGS = re.compile("(^|_)(settings|config|cfg|prefs)$", re.I)
