@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from episoded.analysis.duplication import ScanOptions, scan_and_report
-from episoded.analysis.duplication.descriptor import DEFAULT_PATH
+from episoded.analysis.duplication.project.descriptor import DEFAULT_PATH
 
 STEPS = 20
 REPEATS = 3

@@ -26,7 +26,7 @@ def match(rule_id, severity="medium", fix="small", caused_by=(), as_root=None, a
         Severity(severity),
         FixSize(fix),
         "Bad.",
-        "Mend.",
+        "Fix it.",
         caused_by,
         as_root,
     )

@@ -65,6 +65,6 @@ def rules_of(report):
     return sorted(detail.rule for detail in report.details.findings)
 
 
-def mended(text, old, new):
+def edited(text, old, new):
     assert old in text
     return text.replace(old, new)

@@ -120,7 +120,9 @@ class FindingDetail(_Closed):
     fix_size: FixSize
     descendants: int
     impact: str
-    confirmed: str | None = Field(description="What showed a finding from code to happen in a real run.")
+    confirmed: str | None = Field(
+        description="The evidence that a finding from source code happened in a real run."
+    )
     locations: list[Location]
     log_positions: list[LogPosition]
     entities: list[str]

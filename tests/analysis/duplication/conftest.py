@@ -1,8 +1,8 @@
 import pytest
 
 from episoded.analysis.duplication import ScanOptions
-from episoded.analysis.duplication.descriptor import DEFAULT_PATH
 from episoded.analysis.duplication.detection import detect
+from episoded.analysis.duplication.project.descriptor import DEFAULT_PATH
 
 DESCRIPTOR = """\
 ## Steps

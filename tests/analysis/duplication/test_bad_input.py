@@ -3,7 +3,7 @@ import os
 import pytest
 
 from episoded.analysis.duplication import ScanOptions, scan_and_report
-from episoded.analysis.duplication.text import MAX_BYTES
+from episoded.analysis.duplication.reading.text import MAX_BYTES
 from episoded.schemas.errors import InputError
 
 PAIR = {"views.py": '\nx = "Ship"', "a.html": "\nShip"}

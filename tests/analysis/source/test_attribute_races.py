@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.source_projects import mended, report_on, rules_of, write_app
+from tests.support.source_projects import edited, report_on, rules_of, write_app
 
 JOB = """
 class Job:
@@ -31,4 +31,4 @@ def test_an_attribute_read_before_the_thread_sets_it_is_a_race(tmp_path):
     ],
 )
 def test_an_attribute_that_is_awaited_tested_or_already_set_is_no_race(tmp_path, old, new):
-    assert rules_of(report_on(write_app(tmp_path, mended(JOB, old, new)))) == []
+    assert rules_of(report_on(write_app(tmp_path, edited(JOB, old, new)))) == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.source_projects import mended, report_on, rules_of, write_app
+from tests.support.source_projects import edited, report_on, rules_of, write_app
 
 ONLY_TRACED = """
 def write_tasks(folder):
@@ -54,9 +54,9 @@ def main():
     ],
     ids=["only traced", "never read", "suppressed here", "suppressed below"],
 )
-def test_a_hidden_failure_is_found_and_its_mended_twin_is_clean(tmp_path, rule, text, old, new):
+def test_a_hidden_failure_is_found_and_its_fixed_twin_is_clean(tmp_path, rule, text, old, new):
     assert rules_of(report_on(write_app(tmp_path / "bug", text))) == [rule]
-    assert rules_of(report_on(write_app(tmp_path / "twin", mended(text, old, new)))) == []
+    assert rules_of(report_on(write_app(tmp_path / "twin", edited(text, old, new)))) == []
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def main(out, other):
     ("text", "severity"),
     [
         (CONVERTED, "low"),
-        (mended(CONVERTED, "not out", "not other"), "medium"),
+        (edited(CONVERTED, "not out", "not other"), "medium"),
         (CONVERTED + "    convert(other)", "medium"),
     ],
 )

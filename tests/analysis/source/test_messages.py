@@ -1,7 +1,7 @@
 import pytest
 
 from episoded.analysis.source import read_project
-from tests.support.source_projects import mended, report_on, rules_of, write_project
+from tests.support.source_projects import edited, report_on, rules_of, write_project
 
 BASE = """
 import json, stomp
@@ -60,7 +60,7 @@ def main():
     Till().sell("t")
 """
 DISPATCH = '        if kind == "order":\n            self.pack(data)'
-DEAF = ("inbox=ORDERS", 'inbox="/queue/packing"')
+WRONG_INBOX = ("inbox=ORDERS", 'inbox="/queue/packing"')
 
 
 def shop(root, text=SHOP, **files):
@@ -81,7 +81,7 @@ def test_a_healthy_exchange_is_clean(tmp_path):
     ],
 )
 def test_the_model_names_the_sender_and_the_handler_of_a_type(tmp_path, dispatch):
-    project = read_project([shop(tmp_path, mended(SHOP, DISPATCH, dispatch))])
+    project = read_project([shop(tmp_path, edited(SHOP, DISPATCH, dispatch))])
     (send,) = project.senders_of("order", "/queue/orders")
     (handler,) = project.handlers_of("order", "/queue/orders")
     assert (send.location.file, send.location.line, send.location.function) == ("shop.py", 14, "Till.sell")
@@ -93,7 +93,7 @@ def test_the_model_names_the_sender_and_the_handler_of_a_type(tmp_path, dispatch
 @pytest.mark.parametrize(
     ("old", "new", "rules"),
     [
-        (*DEAF, ["destination-without-listener", "destination-without-sender"]),
+        (*WRONG_INBOX, ["destination-without-listener", "destination-without-sender"]),
         ('get("total_item_count"', 'get("total_count"', ["payload-key-never-sent"]),
         ('order.get("total_item_count", 0)', 'order["weight"]', ["payload-key-never-sent"]),
         ('"trace_id": order["trace_id"], ', "", ["correlation-id-lost"]),
@@ -101,7 +101,7 @@ def test_the_model_names_the_sender_and_the_handler_of_a_type(tmp_path, dispatch
     ],
 )
 def test_a_broken_exchange_is_found(tmp_path, old, new, rules):
-    report = report_on(shop(tmp_path, mended(SHOP, old, new)))
+    report = report_on(shop(tmp_path, edited(SHOP, old, new)))
     assert rules_of(report) == rules
     assert "low" not in {finding.severity for finding in report.analysis.findings}
 
@@ -118,17 +118,17 @@ def test_a_broken_exchange_is_found(tmp_path, old, new, rules):
     ],
 )
 def test_rules_stay_silent_where_the_code_may_be_right(tmp_path, old, new):
-    assert rules_of(report_on(shop(tmp_path, mended(SHOP, old, new)))) == []
+    assert rules_of(report_on(shop(tmp_path, edited(SHOP, old, new)))) == []
 
 
 def test_a_misaddressed_send_is_the_cause_of_the_idle_listener(tmp_path):
-    cause, effect = report_on(shop(tmp_path, mended(SHOP, *DEAF))).analysis.findings[::-1]
+    cause, effect = report_on(shop(tmp_path, edited(SHOP, *WRONG_INBOX))).analysis.findings[::-1]
     assert (cause.title, effect.title) == ("Nothing reads /queue/orders", "Nothing sends to /queue/packing")
     assert effect.cascades_from == cause.id
 
 
 def test_a_computed_destination_makes_the_rule_not_evaluated(tmp_path):
-    text = mended(mended(SHOP, *DEAF), "self.emit(ORDERS", "self.emit(trace.route()")
+    text = edited(edited(SHOP, *WRONG_INBOX), "self.emit(ORDERS", "self.emit(trace.route()")
     report = report_on(shop(tmp_path, text))
     assert rules_of(report) == []
     assert [entry.rule for entry in report.details.rules_not_evaluated] == ["destination-without-sender"]
@@ -136,7 +136,7 @@ def test_a_computed_destination_makes_the_rule_not_evaluated(tmp_path):
 
 def test_destinations_declared_external_are_left_alone(tmp_path):
     manifest = {"pyproject.toml": '[tool.episoded.analysis]\nexternal = ["/queue/*"]'}
-    assert rules_of(report_on(shop(tmp_path, mended(SHOP, *DEAF), **manifest))) == []
+    assert rules_of(report_on(shop(tmp_path, edited(SHOP, *WRONG_INBOX), **manifest))) == []
 
 
 def test_kafka_style_calls_and_decorated_subscribers_are_seen(tmp_path):
@@ -152,7 +152,7 @@ def test_kafka_style_calls_and_decorated_subscribers_are_seen(tmp_path):
     """
     project = read_project([write_project(tmp_path, {"app.py": text})])
     assert [send.destination for send in project.sends] == ["orders"]
-    assert [handler.function.name for handler in project.takers(project.sends[0])] == ["take"]
+    assert [handler.function.name for handler in project.handlers_for(project.sends[0])] == ["take"]
     assert rules_of(report_on(tmp_path)) == ["payload-key-never-sent"]
 
 

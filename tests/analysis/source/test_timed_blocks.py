@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.source_projects import mended, report_on, rules_of, write_app
+from tests.support.source_projects import edited, report_on, rules_of, write_app
 
 TIMED = """
 async def set_up():
@@ -14,7 +14,7 @@ async def main():
 
 def test_a_timed_block_must_outlast_the_work_that_it_awaits(tmp_path):
     assert rules_of(report_on(write_app(tmp_path / "bug", TIMED))) == ["timeout-shorter-than-child"]
-    assert rules_of(report_on(write_app(tmp_path / "twin", mended(TIMED, "60", "600")))) == []
+    assert rules_of(report_on(write_app(tmp_path / "twin", edited(TIMED, "60", "600")))) == []
 
 
 CAPPED = """

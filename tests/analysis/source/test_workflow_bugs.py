@@ -1,4 +1,4 @@
-"""A bug of each category, in several spellings, and the smallest change that mends it."""
+"""A bug of each category, in several spellings, and the smallest change that fixes it."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from episoded.analysis.findings import analysis_json
 from tests.support.findings import assert_valid
-from tests.support.source_projects import mended, report_on, rules_of, write_app
+from tests.support.source_projects import edited, report_on, rules_of, write_app
 
 RACE = """
 def prepare():
@@ -129,7 +129,7 @@ POLLS = """    task = run_function_in_background(set_up)
     while task.is_alive() and time.time() < deadline:
         time.sleep(1)
 """
-OWN_CLEARER = mended(OMITTED, "    clear_state()", "    STORE.clear()").replace(
+OWN_CLEARER = edited(OMITTED, "    clear_state()", "    STORE.clear()").replace(
     "reset_for", "clear_state_for"
 )
 
@@ -137,22 +137,22 @@ BUGS = {
     "race-condition": [
         (RACE, "    inject()", "    wait_for_task(task)\n    inject()"),
         (RACE, "    task = ", '    set_value("run_id", "r0")\n    task = '),
-        (mended(RACE, "(prepare)", '("app", "prepare")'), "    inject()", "    task.join()\n    inject()"),
-        (mended(RACE, "(prepare)", "(lambda: prepare())"), "    inject()", "    task.join()\n    inject()"),
+        (edited(RACE, "(prepare)", '("app", "prepare")'), "    inject()", "    task.join()\n    inject()"),
+        (edited(RACE, "(prepare)", "(lambda: prepare())"), "    inject()", "    task.join()\n    inject()"),
         (
-            mended(RACE, SPAWN, "task = threading.Thread(target=prepare)\n    task.start()"),
+            edited(RACE, SPAWN, "task = threading.Thread(target=prepare)\n    task.start()"),
             "    inject()",
             "    task.join()\n    inject()",
         ),
         (
-            mended(
+            edited(
                 RACE, SPAWN + "\n", "with ThreadPoolExecutor() as pool:\n        pool.submit(prepare)\n    "
             ),
             "        inject()",
             "    inject()",
         ),
         (
-            mended(RACE, SPAWN, "task = asyncio.create_task(prepare())").replace(
+            edited(RACE, SPAWN, "task = asyncio.create_task(prepare())").replace(
                 "def main", "async def main"
             ),
             "    inject()",
@@ -170,14 +170,14 @@ BUGS = {
     "cascading-failure": [
         (FALLBACK.replace("terminal_fallback", "send_keys"), "pass  # first", "MARKER.touch()"),
         (FALLBACK, "pass  # first", 'MARKER.write_text("{}")'),
-        (mended(FALLBACK, '    MARKER.write_text("{}")\n', ""), "pass  # first", "MARKER.touch()"),
+        (edited(FALLBACK, '    MARKER.write_text("{}")\n', ""), "pass  # first", "MARKER.touch()"),
     ],
     "silent-failure": [
-        (mended(SILENT, "    write_tasks(", "    ok = write_tasks("), "    log.", "    assert ok\n    log."),
+        (edited(SILENT, "    write_tasks(", "    ok = write_tasks("), "    log.", "    assert ok\n    log."),
         (SILENT, *CHECKED),
         (SILENT, "        return False", "        raise"),
         (
-            mended(SILENT, "    try:", "    if not folder.is_dir():\n        return\n    try:").replace(
+            edited(SILENT, "    try:", "    if not folder.is_dir():\n        return\n    try:").replace(
                 "return False", "raise"
             ),
             *CHECKED,
@@ -214,13 +214,13 @@ BUGS = {
         ),
     ],
     "timeout-inadequacy": [
-        (mended(TIMEOUT, WAIT, POLLS), *LONGER),
+        (edited(TIMEOUT, WAIT, POLLS), *LONGER),
         (TIMEOUT, *LONGER),
         (TIMEOUT + '\nmain("audit")', '"review": 300', '"audit": 300'),
-        (mended(TIMEOUT, WAIT, "    ThreadPoolExecutor().submit(set_up).result(FALLBACK_SECONDS)"), *LONGER),
-        (mended(TIMEOUT, WAIT, "    asyncio.run(asyncio.wait_for(set_up(), FALLBACK_SECONDS))"), *LONGER),
+        (edited(TIMEOUT, WAIT, "    ThreadPoolExecutor().submit(set_up).result(FALLBACK_SECONDS)"), *LONGER),
+        (edited(TIMEOUT, WAIT, "    asyncio.run(asyncio.wait_for(set_up(), FALLBACK_SECONDS))"), *LONGER),
         (
-            mended(
+            edited(
                 TIMEOUT,
                 WAIT,
                 '    subprocess.check_call([sys.executable, "-m", "app"], timeout=FALLBACK_SECONDS)',
@@ -231,7 +231,7 @@ BUGS = {
     ],
     "state-lifecycle-bug": [
         (
-            mended(
+            edited(
                 CLEARED,
                 "review():\n    clear_state()",
                 "review(fresh=True):\n    if fresh:\n        clear_state()",
@@ -242,7 +242,7 @@ BUGS = {
         (CLEARED, *READ_FIRST),
         (CLEARED, 'set_value("step", "review")', 'set_value("issue", "A-2")'),
         (
-            mended(CLEARED, "def main():", "def other():").replace('"A-1")\n', '"A-1")\ndef main():\n'),
+            edited(CLEARED, "def main():", "def other():").replace('"A-1")\n', '"A-1")\ndef main():\n'),
             *READ_FIRST,
         ),
     ],
@@ -250,7 +250,7 @@ BUGS = {
         (EARLY, "    print(", "    wait_for_task(task)\n    print("),
         (EARLY, "complete!", "started in the background"),
         (
-            mended(EARLY, EARLY_BODY, CLAIM + "    setup_review()\n"),
+            edited(EARLY, EARLY_BODY, CLAIM + "    setup_review()\n"),
             CLAIM + "    setup_review()\n",
             "    setup_review()\n" + CLAIM,
         ),
@@ -264,17 +264,17 @@ CASES = [
 
 
 @pytest.mark.parametrize(("category", "text", "old", "new"), CASES)
-def test_a_bug_is_found_in_its_category_and_its_mended_twin_is_clean(tmp_path, category, text, old, new):
+def test_a_bug_is_found_in_its_category_and_its_fixed_twin_is_clean(tmp_path, category, text, old, new):
     report = report_on(write_app(tmp_path / "bug", text))
     assert report.analysis.findings[0].category == category
     assert report.analysis.findings[0].severity != "low"
     assert "app.py" in report.analysis.findings[0].affected_files
     assert_valid(json.loads(analysis_json(report)))
-    assert rules_of(report_on(write_app(tmp_path / "twin", mended(text, old, new)))) == []
+    assert rules_of(report_on(write_app(tmp_path / "twin", edited(text, old, new)))) == []
 
 
 def test_a_race_cascades_to_the_false_success_and_the_disarmed_fallback(tmp_path):
-    body = mended(RACE, "    print(run_id)", '    Path("pending.json").write_text(run_id)')
+    body = edited(RACE, "    print(run_id)", '    Path("pending.json").write_text(run_id)')
     body += """    log.info("Injection succeeded")
     send_keys_fallback()
 
@@ -294,13 +294,13 @@ def send_keys_fallback():
 @pytest.mark.parametrize(
     "text",
     [
-        mended(RACE, "    inject()", "    while True:\n        inject()"),
-        mended(RACE, SPAWN, f"if sys.argv:\n        {SPAWN}\n        return"),
-        mended(RACE, f"{SPAWN}\n", f"if sys.argv:\n        {SPAWN}\n    else:\n    "),
+        edited(RACE, "    inject()", "    while True:\n        inject()"),
+        edited(RACE, SPAWN, f"if sys.argv:\n        {SPAWN}\n        return"),
+        edited(RACE, f"{SPAWN}\n", f"if sys.argv:\n        {SPAWN}\n    else:\n    "),
         'def put(a):\n    set_value(a.key, a.value)\ndef main():\n    get_value("token", required=True)',
         'def main(path):\n    config = json.loads(path.read_text())\n    print(config["users_own"])',
-        mended(CLEARED, "    clear_state()", "    if sys.argv:\n        clear_state()"),
-        mended(SILENT, "Auto-start succeeded", "Moving on"),
+        edited(CLEARED, "    clear_state()", "    if sys.argv:\n        clear_state()"),
+        edited(SILENT, "Auto-start succeeded", "Moving on"),
         'def main():\n    p = subprocess.Popen(["build"])\n    p.stdout.read()\n    print("Build complete")',
     ],
     ids=[
@@ -340,7 +340,7 @@ def test_a_near_miss_gives_no_finding(tmp_path, text):
 )
 def test_unchecked_commands_and_unbounded_requests_are_found(tmp_path, rule, text, old, new):
     assert rules_of(report_on(write_app(tmp_path / "bug", text))) == [rule]
-    assert rules_of(report_on(write_app(tmp_path / "twin", mended(text, old, new)))) == []
+    assert rules_of(report_on(write_app(tmp_path / "twin", edited(text, old, new)))) == []
 
 
 def test_commands_that_only_show_or_tidy_are_one_low_finding_a_file(tmp_path):

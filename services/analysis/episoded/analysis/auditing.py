@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from episoded.analysis.duplication import Scan, ScanOptions, scan_and_report
-from episoded.analysis.findings.files import write_texts
+from episoded.analysis.findings.output.files import write_texts
 from episoded.analysis.github import render_drafts
 from episoded.schemas.findings import Analysis
 

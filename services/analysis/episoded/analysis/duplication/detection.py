@@ -3,11 +3,8 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from episoded.analysis.duplication.descriptor import Descriptor
-from episoded.analysis.duplication.languages import fragments_of, read_source
-from episoded.analysis.duplication.layers import owners_of, surface_of
-from episoded.analysis.duplication.loading import loaded_files
-from episoded.analysis.duplication.matching import Matcher
+from episoded.analysis.duplication.matching.matcher import Matcher
+from episoded.analysis.duplication.matching.routes import Routes
 from episoded.analysis.duplication.model import (
     PATTERNS,
     Kind,
@@ -17,9 +14,12 @@ from episoded.analysis.duplication.model import (
     Surface,
     default_owner,
 )
-from episoded.analysis.duplication.project import Project, open_project
-from episoded.analysis.duplication.routes import Routes
-from episoded.analysis.duplication.text import Unreadable
+from episoded.analysis.duplication.project.descriptor import Descriptor
+from episoded.analysis.duplication.project.layers import owners_of, surface_of
+from episoded.analysis.duplication.project.loaded_scripts import loaded_files
+from episoded.analysis.duplication.project.selection import Project, open_project
+from episoded.analysis.duplication.reading.languages import fragments_of, read_source
+from episoded.analysis.duplication.reading.text import Unreadable
 from episoded.analysis.findings.text import counted
 from episoded.schemas.profile import load_profile
 

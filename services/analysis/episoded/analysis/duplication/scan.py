@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from episoded.analysis.duplication.detection import detect
 from episoded.analysis.duplication.model import Repeat, Scan, ScanOptions
+from episoded.analysis.duplication.project.files import REPORTS, real_path
+from episoded.analysis.duplication.reading.text import Unreadable, read_text
 from episoded.analysis.duplication.report import findings_json, report_markdown
-from episoded.analysis.duplication.text import Unreadable, read_text
-from episoded.analysis.duplication.tree import REPORTS, real_path
 from episoded.schemas.errors import InputError, describe_invalid
 
 DEFAULT_TARGET = "product workflow"
@@ -56,7 +56,7 @@ def write_report(scan: Scan, markdown: Path, findings: Path | None, scan_id: str
 
 
 def read_detections(path: Path, options: ScanOptions | None = None) -> Scan:
-    """Detections hold findings alone, so context and notices come from a new look at the project."""
+    """Detections hold only findings, so the project is scanned again for context and notices."""
     try:
         text = read_text(path, limit=_MAX_DETECTIONS_BYTES)
     except Unreadable as error:

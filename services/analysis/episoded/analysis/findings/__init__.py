@@ -5,8 +5,13 @@ Rules in a `RuleBook` yield `Draft`s; `assemble` links, scores and numbers them 
 """
 
 from episoded.analysis.findings.assemble import Report, Subject, assemble, kebab_case
-from episoded.analysis.findings.files import InvalidAnalysisError, analysis_json, load_analysis, write_report
-from episoded.analysis.findings.report import render_markdown
+from episoded.analysis.findings.output.files import (
+    InvalidAnalysisError,
+    analysis_json,
+    load_analysis,
+    write_report,
+)
+from episoded.analysis.findings.output.markdown import render_markdown
 from episoded.analysis.findings.rules import CannotEvaluateError, Draft, Evaluation, Match, Rule, RuleBook
 from episoded.analysis.findings.validate import list_faults
 

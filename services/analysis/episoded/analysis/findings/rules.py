@@ -1,4 +1,4 @@
-"""A rule is a pure function from facts to drafts, with what is always true of its findings beside it."""
+"""Rules. Each is a pure function from facts to draft findings, plus its category, severity and advice."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Draft:
     at: datetime | None = None
     locations: tuple[Location, ...] = ()
     log_positions: tuple[LogPosition, ...] = ()
-    # What showed a finding from code to happen in a real run.
+    # The evidence that a finding from source code happened in a real run.
     confirmed: str | None = None
     # These two replace the rule's own.
     severity: Severity | None = None
@@ -98,7 +98,7 @@ class RuleBook(Generic[Facts]):
         caused_by: tuple[str, ...] = (),
         severity_as_root: Severity | None = None,
     ) -> Callable[[Check[Facts]], Check[Facts]]:
-        """A decorator that enters a function in the book and leaves it as it is."""
+        """A decorator that registers the function as a rule and returns it unchanged."""
         rule = Rule(rule_id, category, severity, fix_size, impact, suggested_fix, caused_by, severity_as_root)
 
         def enter(check: Check[Facts]) -> Check[Facts]:

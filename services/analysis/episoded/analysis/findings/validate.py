@@ -18,7 +18,7 @@ _Findings = dict[int, dict[str, Any]]
 
 
 def list_faults(document: object) -> list[str]:
-    """One line a fault, for parsed JSON. A fault of shape hides none of the others."""
+    """One line for each fault in parsed JSON. A schema error does not hide the other faults."""
     if not isinstance(document, dict):
         return ["the analysis must be a JSON object"]
     faults = list(_shape_faults(document))

@@ -102,7 +102,7 @@ class GitHub:
         try:
             issue: Issue = self._parse(Issue, self._send("POST", self._target.issues_url, content | labels))
         except Refused as refusal:
-            # Anyone who can read may open an issue, but new labels take push access.
+            # Anyone with read access may open an issue, but creating a label needs push access.
             if not self._labelling or refusal.status not in (403, 422) or "label" not in str(refusal).lower():
                 raise
             self._labelling = False
@@ -179,7 +179,7 @@ class GitHub:
             waits.append(float(int(response.headers["retry-after"])))
         with suppress(KeyError, ValueError):
             if response.headers["x-ratelimit-remaining"] == "0":
-                # The reset is in whole seconds, on another clock.
+                # The reset time is in whole seconds, by GitHub's clock.
                 waits.append(int(response.headers["x-ratelimit-reset"]) + 1 - self._clock.now())
         return max(1, *waits) if waits else None
 

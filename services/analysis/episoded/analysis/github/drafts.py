@@ -50,7 +50,7 @@ def draft_issues(
             f"**Priority score:** {finding.priority_score} (rank {rank} of {len(findings)})",
         ]
         cascade = _cascade(finding, findings, numbers or {})
-        parts = ["\n".join(f"- {fact}" for fact in facts), _account(finding), cascade]
+        parts = ["\n".join(f"- {fact}" for fact in facts), _description(finding), cascade]
         body = "\n\n".join([*parts, f"<!-- episoded finding {keys[finding.id]} -->"]) + "\n"
         title = one_line(finding.title) or f"Finding {finding.id}"
         title = title if len(title) <= _LONGEST_TITLE else title[: _LONGEST_TITLE - 1] + "…"
@@ -76,7 +76,7 @@ def key_in(body: str) -> str | None:
 
 
 def with_cascade(body: str, cascade: str) -> str:
-    """Renews that part alone, so that what people have added to the issue stays."""
+    """Replace only the cascade section, to keep what people have added to the issue."""
     before, start, rest = body.rpartition(_CASCADE_START)
     _, end, after = rest.partition(_CASCADE_END)
     return before + cascade + after if start and end else f"{body.rstrip()}\n\n{cascade}\n"
@@ -101,7 +101,7 @@ def _without_secrets(finding: Finding, secrets: Sequence[str]) -> Finding:
     return finding.model_copy(update=hidden)
 
 
-def _account(finding: Finding, room: int = _LONGEST_TEXT) -> str:
+def _description(finding: Finding, room: int = _LONGEST_TEXT) -> str:
     affected = [
         *finding.affected_files,
         *(f"{name.removesuffix('()')}()" for name in finding.affected_functions),
@@ -116,7 +116,7 @@ def _account(finding: Finding, room: int = _LONGEST_TEXT) -> str:
         "Suggested fix": _prose(_clipped(finding.suggested_fix, room // 4)),
     }
     account = "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections.items() if text)
-    return account if len(account) <= _LONGEST_TEXT else _account(finding, room // 2)
+    return account if len(account) <= _LONGEST_TEXT else _description(finding, room // 2)
 
 
 def _cascade(finding: Finding, findings: Mapping[int, Finding], numbers: Mapping[int, int]) -> str:

@@ -18,7 +18,7 @@ class Filed(BaseModel):
     number: int
     url: str
     cascade: str | None = None
-    """The digest of the cascade that the issue is known to show."""
+    """A hash of the cascade section that was last written to the issue."""
 
 
 _REPOSITORIES = TypeAdapter(dict[str, dict[str, Filed]])

@@ -7,8 +7,8 @@ type and destination, each with a `location`. `analyze_source` turns a model int
 from datetime import datetime
 
 from episoded.analysis.findings import Report, Subject, assemble
-from episoded.analysis.source.facts.bus import Send, Subscription
-from episoded.analysis.source.facts.handlers import Handler
+from episoded.analysis.source.facts.messaging.bus import Send, Subscription
+from episoded.analysis.source.facts.messaging.handlers import Handler
 from episoded.analysis.source.project import Project, read_project
 from episoded.analysis.source.rules import RULES
 from episoded.analysis.source.steps import step_tables

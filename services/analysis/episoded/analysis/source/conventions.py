@@ -13,7 +13,7 @@ from episoded.schemas.text import decode_text
 
 
 class Conventions(BaseModel):
-    """What a project lists is added to these."""
+    """The defaults. Names that a project configures are added to them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -81,11 +81,11 @@ def read_toml(path: Path) -> dict[str, Any]:
             raise InputError(f"{path} is not a file of at most 1 MB. Give a TOML file.")
         return tomllib.loads(decode_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n"))
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read as TOML: {error}. Mend it.") from error
+        raise InputError(f"{path} cannot be read as TOML: {error}. Fix it.") from error
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
-    """A broken one stops nothing; the search for entry points names it as skipped."""
+    """A broken pyproject.toml reads as empty. The search for entry points reports it as skipped."""
     try:
         return read_toml(path)
     except InputError:

@@ -1,4 +1,4 @@
-"""The model of a project: all that rules, tables and the join with an episode ask about."""
+"""The model of a project, which the rules, the report's tables and the episode analysis query."""
 
 import ast
 from collections import defaultdict, deque
@@ -9,17 +9,23 @@ from pathlib import Path
 
 from episoded.analysis.source.code.files import read_sources
 from episoded.analysis.source.code.graph import Code
-from episoded.analysis.source.code.literals import HOLE, fits, texts
+from episoded.analysis.source.code.literals import UNKNOWN_PART, matches_template, texts
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import arguments, last_name, literal_text
 from episoded.analysis.source.conventions import Conventions, load_conventions
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, Boundaries
-from episoded.analysis.source.facts.bus import Send, Subscription, find_sends, find_subscriptions, may_meet
 from episoded.analysis.source.facts.entries import choose_entry, commands_by_owner, find_entries
-from episoded.analysis.source.facts.handlers import Handler, find_handlers
-from episoded.analysis.source.facts.log_calls import find_log_calls
-from episoded.analysis.source.facts.log_evidence import LogEvidence
-from episoded.analysis.source.facts.log_files import LogFiles, read_logs
+from episoded.analysis.source.facts.logs.calls import find_log_calls
+from episoded.analysis.source.facts.logs.evidence import LogEvidence
+from episoded.analysis.source.facts.logs.files import LogFiles, read_logs
+from episoded.analysis.source.facts.messaging.bus import (
+    Send,
+    Subscription,
+    find_sends,
+    find_subscriptions,
+    may_be_same,
+)
+from episoded.analysis.source.facts.messaging.handlers import Handler, find_handlers
 from episoded.analysis.source.facts.state import FILE, Access, find_accesses
 from episoded.analysis.source.facts.timeline import Timelines
 
@@ -59,9 +65,9 @@ class Project:
             self._listeners_on[_index_key(subscription.destination)].append(subscription)
 
     def senders_of(self, message_type: str | None, destination: str | None = None) -> list[Send]:
-        """The lines that send this type. None gives those whose type only a run would tell."""
+        """The sends of this type. None gives the sends whose type is computed at run time."""
         sends = self._sends_by_type.get(message_type, [])
-        return [send for send in sends if destination is None or may_meet(send.destination, destination)]
+        return [send for send in sends if destination is None or may_be_same(send.destination, destination)]
 
     def handlers_of(self, message_type: str | None, destination: str | None = None) -> list[Handler]:
         """The handlers of this type; with a destination, those that may listen there, typed or not."""
@@ -70,18 +76,20 @@ class Project:
             return list(typed)
         untyped = self._handlers_by_type.get(None, []) if message_type else []
         return [
-            h for h in typed + untyped if any(may_meet(own, destination) for own in h.destinations or "*")
+            h for h in typed + untyped if any(may_be_same(own, destination) for own in h.destinations or "*")
         ]
 
-    def takers(self, send: Send) -> list[Handler]:
+    def handlers_for(self, send: Send) -> list[Handler]:
         is_opaque = send.message_type is None and send.destination == "*"
         return [] if is_opaque else self.handlers_of(send.message_type, send.destination)
 
     def sends_to(self, destination: str) -> list[Send]:
-        """Sends that name it, wholly or in part. One whose destination is wholly unknown is left out."""
+        """Sends whose destination matches. Sends to a completely unknown destination are left out."""
         key = _index_key(destination)
         near = self.sends if key == "*" else self._sends_to.get(key, []) + self._sends_to.get("*", [])
-        return [send for send in near if send.destination != "*" and may_meet(send.destination, destination)]
+        return [
+            send for send in near if send.destination != "*" and may_be_same(send.destination, destination)
+        ]
 
     def listeners_on(self, destination: str) -> list[Subscription]:
         key = _index_key(destination)
@@ -90,26 +98,28 @@ class Project:
             if key == "*"
             else self._listeners_on.get(key, []) + self._listeners_on.get("*", [])
         )
-        return [one for one in near if one.destination != "*" and may_meet(one.destination, destination)]
+        return [one for one in near if one.destination != "*" and may_be_same(one.destination, destination)]
 
     def is_external(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.conventions.external)
 
     def may_write(self, store: str, key: str) -> bool:
         """Whether any write names the key, or computes a key that could be this one."""
-        return (store, key) in self.writes or any(fits(text, key) for text in self._computed_keys[store])
+        return (store, key) in self.writes or any(
+            matches_template(text, key) for text in self._computed_keys[store]
+        )
 
     @cached_property
     def _computed_keys(self) -> dict[str, set[str]]:
         found = defaultdict(set)
         for write in (write for (_, key), same in self.writes.items() if key is None for write in same):
-            for text in texts(self.code.values, write.key_node) or [HOLE]:
+            for text in texts(self.code.values, write.key_node) or [UNKNOWN_PART]:
                 found[write.store].add(text.rpartition("/")[2] if write.store == FILE else text)
         return found
 
     @cached_property
     def mentions(self) -> dict[str, list[ast.AST]]:
-        """Where each word stands as a string, a keyword, or a name that is used."""
+        """For each word, the nodes that use it as a string, a keyword argument or a name."""
         found: dict[str, list[ast.AST]] = defaultdict(list)
         for node in self.code.owner:
             if isinstance(node, ast.keyword):
@@ -138,7 +148,7 @@ class Project:
         return reached
 
     def edges(self, function: Function) -> Iterator[tuple[ast.Call, Function, str]]:
-        """Step 2: each call, what it sets going, and how."""
+        """Step 2: each call, the function that it runs, and whether it waits for it."""
         code = self.code
         for call in function.calls:
             yield from ((call, target, "synchronous") for target in code.targets.get(call, ()))
@@ -154,7 +164,9 @@ class Project:
                 passed = (target for given in arguments(call) for target in code.local.functions(given))
                 yield from ((call, target, "passed as a callback") for target in passed)
             for send in self.sends_at.get(call, ()):
-                yield from ((call, handler.function, "asynchronous (bus)") for handler in self.takers(send))
+                yield from (
+                    (call, handler.function, "asynchronous (bus)") for handler in self.handlers_for(send)
+                )
             for value in code.local.of(call.func):
                 yield from ((call, command, "synchronous") for command in self._commands.get(value.node, ()))
             # A listener's methods are called by the library that it is handed to.

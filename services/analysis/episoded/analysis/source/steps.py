@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from episoded.analysis.source.code.literals import numbers
 from episoded.analysis.source.code.syntax import arguments, last_name, walk_all
 from episoded.analysis.source.facts.boundaries import Boundary, time_limit
-from episoded.analysis.source.facts.bus import Send
+from episoded.analysis.source.facts.messaging.bus import Send
 from episoded.analysis.source.facts.state import FILE, STATE
 from episoded.analysis.source.facts.timeline import Step
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import listed, when_missing
-from episoded.analysis.source.rules.ordering import early_reads
+from episoded.analysis.source.rules.timing.races import early_reads
 from episoded.schemas.findings import StepTable
 
 _CHECKS = {"result", "exception", "add_done_callback", "returncode", "exitcode", "poll", "status", "gather"}
@@ -115,13 +115,13 @@ def _boundaries(project: Project) -> Iterator[list[str]]:
             "; ".join(filter(None, [stored and f"writes {stored}", held])) or "none that the parent can see",
         ]
     for send in _sends(project):
-        takers = project.takers(send)
-        replies = (one for h in takers for call in h.calls for one in project.sends_at.get(call, ()))
+        handlers_for = project.handlers_for(send)
+        replies = (one for h in handlers_for for call in h.calls for one in project.sends_at.get(call, ()))
         yield [
             code.place(send.call),
             f"bus: {send.message_type or 'a message'} to {send.destination}",
             send.location.function,
-            listed(handler.function.name for handler in takers) or "(no handler in the source)",
+            listed(handler.function.name for handler in handlers_for) or "(no handler in the source)",
             listed(send.payload.fields) or "(computed)",
             listed(reply.message_type or reply.destination for reply in replies) or "no reply",
         ]

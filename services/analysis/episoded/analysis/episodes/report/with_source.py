@@ -16,8 +16,8 @@ from episoded.analysis.episodes.rules import evaluate
 from episoded.analysis.episodes.summary import Summary
 from episoded.analysis.findings import Draft, Evaluation, Match
 from episoded.analysis.source import Project
-from episoded.analysis.source.code.literals import HOLE, fits
-from episoded.analysis.source.facts.bus import may_meet
+from episoded.analysis.source.code.literals import UNKNOWN_PART, matches_template
+from episoded.analysis.source.facts.messaging.bus import may_be_same
 from episoded.schemas.findings import Location
 
 _MIN_TEMPLATE_LENGTH = 8
@@ -114,7 +114,7 @@ def _unread_destination(draft: Draft, context: _Context) -> Iterator[_Proof]:
         if flow.destination in _entity_values(draft, "destination:"):
             nobody_listens = all(
                 session.subscriptions
-                and not any(may_meet(own, flow.destination or "") for own in session.subscriptions)
+                and not any(may_be_same(own, flow.destination or "") for own in session.subscriptions)
                 for session in sessions
             )
             if flow.destination in unconsumed or (sessions and nobody_listens):
@@ -163,10 +163,12 @@ def _swallowed_error(draft: Draft, context: _Context) -> Iterator[_Proof]:
         if (
             is_inside
             and call.reports_failure
-            and len(call.template.replace(HOLE, "")) >= _MIN_TEMPLATE_LENGTH
+            and len(call.template.replace(UNKNOWN_PART, "")) >= _MIN_TEMPLATE_LENGTH
         ):
             yield from (
-                _Proof(log_line(e.line)) for e in context.episode.errors if fits(call.template, e.line.text)
+                _Proof(log_line(e.line))
+                for e in context.episode.errors
+                if matches_template(call.template, e.line.text)
             )
 
 

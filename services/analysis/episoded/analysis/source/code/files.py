@@ -15,7 +15,7 @@ from episoded.schemas.findings import SkippedFile
 
 LARGEST_FILE = 2**20
 MOST_FILES = 20_000
-_FOREIGN_FOLDERS = {"__pycache__", "node_modules", "site-packages", "tests", "test"}
+_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "tests", "test"}
 _BUILD_FOLDERS = {"build", "dist"}
 _HIDDEN_SETTINGS = {".vscode", ".github", ".devcontainer"}
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|tests\.py")
@@ -25,7 +25,7 @@ _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|tests\.py")
 class SourceFile:
     root: Path
     relative: Path
-    # As reports show it: relative to the root, behind the root's name if two roots hold that path.
+    # For reports: relative to the root, with the root's name in front if two roots hold that path.
     path: str
     lines: list[str]
     tree: ast.Module
@@ -97,7 +97,7 @@ def _walk(root: Path, skipped: list[SkippedFile]) -> Iterator[Path]:
             if not os.path.islink(path):  # noqa: PTH114 (Path.is_symlink raises in a closed folder)
                 if name not in folders:
                     yield path
-            # What a link within the root leads to is read under its own name.
+            # A link within the root is not followed, because its target is read anyway.
             elif (name in folders or path.suffix == ".py") and not leads_within(path, root):
                 skip(path, "is a link that leads out of the root")
             elif path.suffix == ".py" and not os.path.exists(path):  # noqa: PTH110 (as above)
@@ -116,7 +116,7 @@ def _is_own_folder(folder: Path) -> bool:
         return folder.name in _HIDDEN_SETTINGS
     if folder.name in _BUILD_FOLDERS:
         return holds("__init__.py")
-    return folder.name not in _FOREIGN_FOLDERS and not holds("pyvenv.cfg") and not holds("conda-meta")
+    return folder.name not in _SKIPPED_FOLDERS and not holds("pyvenv.cfg") and not holds("conda-meta")
 
 
 def _source_text(path: Path) -> str:

@@ -35,7 +35,7 @@ class Code(Program):
         self.values = Values(self, self.modules, self.callers)
 
     def target(self, call: ast.AST) -> Function | None:
-        """The function as declared; overrides follow it in `targets`."""
+        """The function that the call runs. `targets` also lists its overrides."""
         found = self.targets.get(call) if isinstance(call, ast.Call) else None
         return found[0] if found else None
 
@@ -44,7 +44,7 @@ class Code(Program):
         return next((value.external for value in self.values.of(call.func) if value.external), "")
 
     def called_from(self, functions: Iterable[Function], depth: int) -> list[Function]:
-        """These functions and those that they reach in so many calls."""
+        """These functions, and the functions that they reach within `depth` calls."""
         found = dict.fromkeys(functions)
         layer = list(found)
         for _ in range(depth):
@@ -70,7 +70,7 @@ class Code(Program):
         for function in self.functions.values():
             if function.method_of and function.short_name not in _COMMON_METHODS:
                 methods[function.short_name].append(function)
-        doubtful = []
+        ambiguous = []
         for call in self.calls:
             found = self.local.of(call.func)
             if targets := list(dict.fromkeys(self._defined(call))):
@@ -80,14 +80,14 @@ class Code(Program):
             else:
                 self.resolution[call] = "library" if last_name(call) in _COMMON_METHODS else "unresolved"
                 if receiver(call) and last_name(call) in methods:
-                    doubtful.append(call)
-        only = {name: _only_definition(methods[name]) for name in set(map(last_name, doubtful))}
+                    ambiguous.append(call)
+        only = {name: _only_definition(methods[name]) for name in set(map(last_name, ambiguous))}
         # jedi's look-ups are limited, so they go first to the calls that nothing else would resolve.
         asked = sorted(
-            filter(self._is_inferable, doubtful), key=lambda call: only[last_name(call)] is not None
+            filter(self._is_inferable, ambiguous), key=lambda call: only[last_name(call)] is not None
         )
         inferred = infer_targets(self, self.sources.files, asked, scratch)
-        for call in doubtful:
+        for call in ambiguous:
             if target := inferred.get(call) or only[last_name(call)]:
                 self.targets[call], self.resolution[call] = [target], "jedi" if call in inferred else "name"
 
@@ -105,7 +105,7 @@ class Code(Program):
 
 
 def _only_definition(methods: list[Function]) -> Function | None:
-    """A name of several words that one class defines, overrides apart, can hardly mean another method."""
+    """The method, if its name has several words and only one class hierarchy defines it."""
     owners = {method.method_of for method in methods}
     first = [m for m in methods if m.method_of and owners.isdisjoint(m.method_of.ancestors()[1:])]
     return first[0] if len(first) == 1 and "_" in first[0].short_name.strip("_") else None

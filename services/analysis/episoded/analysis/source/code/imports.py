@@ -35,7 +35,7 @@ class Modules:
         return module in self._known
 
     def find(self, dotted: str, importer: SourceFile, level: int = 0) -> Path | None:
-        """Where several fit, the one nearest to the importer."""
+        """The module of this name. If several match, the one nearest to the importing file."""
         here = importer.root / importer.relative
         parts = [part for part in dotted.split(".") if part]
         if level:

@@ -1,4 +1,4 @@
-"""jedi's opinion on the calls that the index cannot resolve."""
+"""Uses jedi to resolve the calls that the index cannot."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from episoded.analysis.source.code.program import Function, Program
 from episoded.analysis.source.code.syntax import end, start
 from episoded.schemas.errors import InputError
 
-# A look-up takes some tens of milliseconds. A count, unlike a clock, gives the same result each time.
+# A look-up takes tens of milliseconds. The limit is a count, not a time, to keep results repeatable.
 MOST_LOOK_UPS = 150
 
 
@@ -24,7 +24,7 @@ def infer_targets(
     import jedi
 
     found = {}
-    with _temporary_folder(scratch) as folder, _confined(Path(folder).resolve()):
+    with _temporary_folder(scratch) as folder, _sandboxed_jedi(Path(folder).resolve()):
         copies, import_roots = _copy(files, Path(folder).resolve())
         project = jedi.Project(folder, sys_path=import_roots, smart_sys_path=False)
         defined = {(copies[f.file], start(f.node)[0]): f for f in program.functions.values() if f.outer}
@@ -67,7 +67,7 @@ def _copy(files: Sequence[SourceFile], folder: Path) -> tuple[dict[SourceFile, P
 
 
 @contextmanager
-def _confined(folder: Path) -> Iterator[None]:
+def _sandboxed_jedi(folder: Path) -> Iterator[None]:
     """By default jedi caches in the home folder, imports `gi` and searches the project for callers."""
     from jedi import settings
 

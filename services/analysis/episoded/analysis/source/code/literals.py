@@ -8,8 +8,8 @@ from itertools import islice, product
 from episoded.analysis.source.code.syntax import last_name, receiver
 from episoded.analysis.source.code.values import Frames, Value, Values, is_none
 
-# Stands in a text for a part that only a run would tell.
-HOLE = "\ue000"
+# Marks the part of a string that is computed at run time.
+UNKNOWN_PART = "\ue000"
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[sdrfi]|\{[^{}]*\}")
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _MOST_COMBINATIONS, _DEEPEST = 8, 4
@@ -22,15 +22,15 @@ def texts(values: Values, node: ast.AST | None, frames: Frames = (), depth: int 
 
 def texts_of(values: Values, value: Value, depth: int = 0) -> list[str]:
     def joined(parts: list[ast.expr], glue: str = "") -> list[str]:
-        options = [texts(values, part, value.frames, depth + 1) or [HOLE] for part in parts]
-        few = [choices if len(choices) <= _MOST_COMBINATIONS else [HOLE] for choices in options]
+        options = [texts(values, part, value.frames, depth + 1) or [UNKNOWN_PART] for part in parts]
+        few = [choices if len(choices) <= _MOST_COMBINATIONS else [UNKNOWN_PART] for choices in options]
         combined = list(islice(product(*few), _MOST_COMBINATIONS + 1))
         if len(combined) > _MOST_COMBINATIONS:
-            combined = [tuple(choices[0] if len(choices) == 1 else HOLE for choices in few)]
-        return [re.sub(f"{HOLE}+", HOLE, glue.join(row)) for row in combined]
+            combined = [tuple(choices[0] if len(choices) == 1 else UNKNOWN_PART for choices in few)]
+        return [re.sub(f"{UNKNOWN_PART}+", UNKNOWN_PART, glue.join(row)) for row in combined]
 
     def filled(template: ast.expr | None) -> list[str]:
-        return [with_holes(text) for text in texts(values, template, value.frames, depth + 1)]
+        return [mask_placeholders(text) for text in texts(values, template, value.frames, depth + 1)]
 
     match node := value.node:
         case ast.Constant(value=str(text)):
@@ -38,7 +38,7 @@ def texts_of(values: Values, value: Value, depth: int = 0) -> list[str]:
         case _ if is_none(value):
             return []
         case _ if depth > _DEEPEST:
-            return [HOLE]
+            return [UNKNOWN_PART]
         case ast.JoinedStr():
             return joined(
                 [part.value if isinstance(part, ast.FormattedValue) else part for part in node.values]
@@ -51,26 +51,26 @@ def texts_of(values: Values, value: Value, depth: int = 0) -> list[str]:
             return filled(receiver(node))
         case ast.Call() if value.external in ("pathlib.Path()", "os.path.join()"):
             return joined(node.args, "/")
-    return [HOLE]
+    return [UNKNOWN_PART]
 
 
-def with_holes(template: str) -> str:
-    return _PLACEHOLDER.sub(HOLE, template)
+def mask_placeholders(template: str) -> str:
+    return _PLACEHOLDER.sub(UNKNOWN_PART, template)
 
 
 def exact_text(values: Values, node: ast.AST | None, frames: Frames = ()) -> str | None:
     found = texts(values, node, frames)
-    return found[0] if len(found) == 1 and HOLE not in found[0] else None
+    return found[0] if len(found) == 1 and UNKNOWN_PART not in found[0] else None
 
 
-def shown(text: str) -> str:
-    return text.replace(HOLE, "*")
+def with_wildcards(text: str) -> str:
+    return text.replace(UNKNOWN_PART, "*")
 
 
-def fits(template: str, text: str) -> bool:
-    """Whether the fixed parts of the template stand in the text, in order."""
+def matches_template(template: str, text: str) -> bool:
+    """Whether the text contains the fixed parts of the template, in order."""
     position = 0
-    for part in template.split(HOLE):
+    for part in template.split(UNKNOWN_PART):
         position = text.find(part, position)
         if position < 0:
             return False

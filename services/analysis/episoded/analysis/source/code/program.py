@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from episoded.analysis.source.code.files import SourceFile
-from episoded.analysis.source.code.syntax import FunctionNode, end, has_unpacking, last_name, leaves, start
+from episoded.analysis.source.code.syntax import (
+    FunctionNode,
+    end,
+    ends_in_exit,
+    has_unpacking,
+    last_name,
+    start,
+)
 from episoded.schemas.findings import Location
 
 _SHARED_NODES = ast.expr_context | ast.operator | ast.boolop | ast.unaryop | ast.cmpop
@@ -24,7 +31,7 @@ class Class:
     subclasses: list["Class"] = field(default_factory=list)
 
     def ancestors(self) -> list["Class"]:
-        """Itself first."""
+        """This class, then its base classes."""
         return self._closure("bases")
 
     def descendants(self) -> list["Class"]:
@@ -71,7 +78,7 @@ class Function:
 
     @cached_property
     def parameters(self) -> dict[str, ast.expr | None]:
-        """Those that a caller gives, with their defaults."""
+        """The parameters that a caller can pass (so not `self`), with their defaults."""
         if isinstance(self.node, ast.Module):
             return {}
         spec = self.node.args
@@ -132,7 +139,7 @@ class Program:
         return next((self.classes[up] for up in self._above(node) if up in self.classes), None)
 
     def enclosing(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
-        """Each node around this one in its function, from the inside out, with its child on the way."""
+        """Each ancestor within the function, innermost first, paired with its child that holds the node."""
         for up in self._above(node):
             yield up, node
             if up in self.functions:
@@ -166,8 +173,10 @@ class Program:
                 if isinstance(up, ast.If | ast.IfExp) and child is not up.test and other is not child:
                     return other in block
                 rivals = isinstance(child, ast.match_case | ast.ExceptHandler) and type(other) is type(child)
-                return end(first) <= end(second) and not rivals and (other in block or not leaves(block))
-            if leaves(block):
+                return (
+                    end(first) <= end(second) and not rivals and (other in block or not ends_in_exit(block))
+                )
+            if ends_in_exit(block):
                 return False
         return False
 

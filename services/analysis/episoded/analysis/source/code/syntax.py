@@ -60,7 +60,7 @@ def is_exit(statement: ast.stmt) -> bool:
     return isinstance(statement, _EXITS)
 
 
-def leaves(block: Sequence[ast.stmt]) -> bool:
+def ends_in_exit(block: Sequence[ast.stmt]) -> bool:
     return bool(block) and is_exit(block[-1])
 
 
@@ -84,7 +84,7 @@ def start(node: ast.AST) -> tuple[int, int]:
 
 
 def end(node: ast.AST) -> tuple[int, int]:
-    """Nodes sorted by this stand in the order in which they finish running."""
+    """A sort key that puts nodes in the order in which they finish running."""
     return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
 
 
@@ -93,6 +93,6 @@ def words(text: str) -> list[str]:
 
 
 def stems(text: str) -> set[str]:
-    """Rough, but enough for `send_report` to meet "Report sent"."""
+    """Approximate word stems, so that `send_report` matches "Report sent"."""
     irregular = {"sent": "send", "wrote": "writ", "built": "buil"}
     return {irregular.get(word, word[:4]) for word in words(text) if len(word) > 3} - {"with", "from", "self"}

@@ -29,7 +29,7 @@ _SAME_AS_RECEIVER = {"encode", "copy", "strip", "lower"}
 
 @dataclass(frozen=True)
 class Value:
-    """The node at which the trail ends. With no other field set, it is a literal or is not known."""
+    """The node that a value comes from. With no other field set, it is a literal or is unknown."""
 
     node: ast.AST
     frames: Frames = ()
@@ -61,7 +61,7 @@ class Values:
         unknown = [Value(node, frames)]
         if self._depth > _DEEPEST:
             return unknown
-        self._known[node, frames] = unknown  # What a cycle finds.
+        self._known[node, frames] = unknown  # Stops the recursion if a value depends on itself.
         self._depth += 1
         found = list(dict.fromkeys(self._trace(node, frames)))
         self._depth -= 1
@@ -84,7 +84,7 @@ class Values:
         return self._each(bindings.get(name, []))
 
     def member(self, classes: Iterable[Class], name: str) -> list[Value]:
-        """From the first class that has it."""
+        """The values of this attribute, in the first class that defines it."""
         return next((self._each(cls.members[name]) for cls in classes if name in cls.members), [])
 
     def elements(self, node: ast.AST | None, frames: Frames = ()) -> Iterator[Value]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from episoded.analysis.source.code.graph import Code
-from episoded.analysis.source.code.literals import HOLE, exact_text, texts_of
+from episoded.analysis.source.code.literals import UNKNOWN_PART, exact_text, texts_of
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import (
     argument,
@@ -64,7 +64,7 @@ _WAITS = {
 class Boundary:
     kind: str
     call: ast.Call
-    # Where it sets off: for a thread, at `start()`.
+    # The call that starts the work. For a thread, that is `start()`.
     started: ast.Call
     children: tuple[Function, ...]
     # The variable that holds the task, thread or process.
@@ -81,7 +81,7 @@ def is_wait(code: Code, node: ast.AST) -> bool:
         return any(last_name(inner) == "sleep" for inner in ast.walk(node))
     if not isinstance(node, ast.Call):
         return False
-    if last_name(node) == "join":  # Not that of strings or paths.
+    if last_name(node) == "join":  # Leave out str.join and os.path.join.
         on = receiver(node)
         return (
             not isinstance(on, ast.Constant)
@@ -188,7 +188,7 @@ class Boundaries:
     def _run_by_command(self, call: ast.Call) -> Iterator[Function]:
         code = self._code
         command = command_words(code, call)
-        for before, word in zip([HOLE, *command], command, strict=False):
+        for before, word in zip([UNKNOWN_PART, *command], command, strict=False):
             if before == "-m" and (module := code.modules.find(word, code.owner[call].file)):
                 file = code.modules.file_at(module / "__main__") or code.modules.file_at(module)
                 yield from [code.functions[file.tree]] if file else []

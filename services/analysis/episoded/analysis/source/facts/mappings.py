@@ -15,7 +15,7 @@ _CALLS_FOLLOWED = 3
 
 @dataclass(frozen=True)
 class KeyUse:
-    """`key` is None where only a run would tell."""
+    """A read or write of a dictionary key. `key` is None if it is computed at run time."""
 
     key: str | None
     node: ast.AST
@@ -56,7 +56,7 @@ def key_use(code: Code, mapping: ast.AST) -> list[KeyUse]:
 
 
 def key_uses(code: Code, mentions: Iterable[ast.Name], depth: int = _CALLS_FOLLOWED) -> Iterator[KeyUse]:
-    """The same for many mentions, and in the functions to which they hand the dictionary."""
+    """The key uses of these mentions, also in the functions to which the dictionary is passed."""
     for mention in mentions:
         yield from key_use(code, mention)
         if depth and (handed := handed_to(code, mention)):
@@ -99,7 +99,7 @@ def payload_of(code: Code, value: Value, depth: int = 0) -> Payload:
 
 
 def _entries(code: Code, node: ast.AST) -> Iterator[tuple[str | None, ast.expr | None]]:
-    """Of a display, `dict(...)` or `update(...)`. With no key, the value is a mapping to merge, if any."""
+    """The entries of `{...}`, `dict(...)` or `update(...)`. An entry with no key is a mapping to merge."""
     if isinstance(node, ast.Dict):
         for key, value in zip(node.keys, node.values, strict=True):
             name = exact_text(code.local, key)

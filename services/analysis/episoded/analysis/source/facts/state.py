@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from episoded.analysis.source.code.graph import Code
-from episoded.analysis.source.code.literals import HOLE, exact_text, texts
+from episoded.analysis.source.code.literals import UNKNOWN_PART, exact_text, texts
 from episoded.analysis.source.code.syntax import argument, is_constant, last_name, literal_text, receiver
 from episoded.analysis.source.conventions import Conventions
 from episoded.analysis.source.facts.mappings import key_use
@@ -69,7 +69,9 @@ def key_of(code: Code, store: str, node: ast.AST | None) -> str | None:
     if store != FILE:
         return exact_text(code.local, node)
     names = {text.rpartition("/")[2] for text in texts(code.local, node)}
-    return names.pop() if len(names) == 1 and all(name and HOLE not in name for name in names) else None
+    return (
+        names.pop() if len(names) == 1 and all(name and UNKNOWN_PART not in name for name in names) else None
+    )
 
 
 def _file_access(code: Code, call: ast.Call) -> Iterator[Access]:
@@ -86,7 +88,7 @@ def _file_access(code: Code, call: ast.Call) -> Iterator[Access]:
 
 
 def _dictionary_accesses(code: Code, operations: dict[str, Operation]) -> Iterator[Access]:
-    """A module's dictionary that starts empty is state too, unless accessors already stand for it."""
+    """Uses of module-level dictionaries that start empty, outside the state accessor functions."""
     for function in code.functions.values():
         if function.short_name.startswith(tuple(operations)) or function.outer is None:
             continue

@@ -1,4 +1,4 @@
-"""What a function does, in order, with the steps of the functions that it calls spliced in."""
+"""What a function does, in order, including the steps of the functions that it calls."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import end, is_constant, last_name, start
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, Boundary, command_words, is_wait
-from episoded.analysis.source.facts.bus import Send
+from episoded.analysis.source.facts.messaging.bus import Send
 from episoded.analysis.source.facts.state import FILE, Access, key_of
 
 # "launch" is a command that returns once a service is starting; "unknown" is where a timeline was cut.
@@ -32,8 +32,8 @@ class Step:
     boundary: Boundary | None = None
     # False if a called function takes the step only on some condition.
     is_certain: bool = True
-    # The call that could have asked this clear to keep state and did not, and the parameter for that.
-    unasked: tuple[ast.Call, str] | None = None
+    # For a clear: the call that left out a `keep_x` argument, and the name of that parameter.
+    omitted_keep: tuple[ast.Call, str] | None = None
 
     @property
     def slot(self) -> tuple[str, str | None]:
@@ -75,7 +75,7 @@ class Timelines:
         return {step.slot: step for step in steps if step.kind == "write" and step.slot[1]}
 
     def made_by(self, boundary: Boundary) -> dict[tuple[str, str | None], Step]:
-        """What it writes, less the files that it reads first: those were there before it."""
+        """What the background work writes, except files that it reads first and so did not create."""
         first: dict[tuple[str, str | None], Kind] = {}
         for step in (step for child in boundary.children for step in self.of(child)):
             first.setdefault(step.slot, step.kind)
@@ -90,20 +90,20 @@ class Timelines:
         elif node in self._deferred or code.is_inside(node, ast.Lambda):
             return
         elif own and own[0].kind == "clear" and (function := code.target(node)):
-            yield from _as_asked(own, node, function)
+            yield from _apply_keep_argument(own, node, function)
         elif own:
-            inner = list(self._spliced(node)) if own[0].kind == "spawn" else []
+            inner = list(self._steps_of_callee(node)) if own[0].kind == "spawn" else []
             yield from (step for step in inner if step.kind == "write")
             yield from own
             yield from (step for step in inner if step.kind == "wait")
         elif code.external(node) in RUNS_A_COMMAND and _LAUNCH_WORDS.intersection(command_words(code, node)):
             yield Step("launch", node, node)
         else:
-            yield from self._spliced(node)
+            yield from self._steps_of_callee(node)
         if is_wait(code, node):
             yield Step("wait", node, node)
 
-    def _spliced(self, call: ast.Call) -> Iterator[Step]:
+    def _steps_of_callee(self, call: ast.Call) -> Iterator[Step]:
         code = self._code
         function = code.target(call)
         if function is None:
@@ -113,7 +113,9 @@ class Timelines:
         for step in steps[:_MOST_STEPS]:
             if (runs := self._runs(step.anchor, call, function)) is not False:
                 taken.append(replace(step, anchor=call, is_certain=step.is_certain and runs is True))
-        yield from (self._with_key(step, call, function) for step in _as_asked(taken, call, function))
+        yield from (
+            self._with_key(step, call, function) for step in _apply_keep_argument(taken, call, function)
+        )
         if len(steps) > _MOST_STEPS:
             yield Step("unknown", call, call)
 
@@ -143,20 +145,22 @@ class Timelines:
         return step
 
 
-def _as_asked(steps: list[Step], call: ast.Call, function: Function) -> Iterator[Step]:
-    """A function with a parameter such as `preserve_x` or `keep` is taken at its word."""
-    keeper = next(filter(_KEEPS_STATE.match, function.parameters), None)
-    if keeper is None:
+def _apply_keep_argument(steps: list[Step], call: ast.Call, function: Function) -> Iterator[Step]:
+    """Drop the clears of a call that passes `preserve_x` or `keep`, and mark those of one that does not."""
+    keep_parameter = next(filter(_KEEPS_STATE.match, function.parameters), None)
+    if keep_parameter is None:
         yield from steps
         return
-    given = function.argument(call, keeper)
+    given = function.argument(call, keep_parameter)
     keeps = not (
         is_constant(given, None, False) or (isinstance(given, ast.Tuple | ast.List) and not given.elts)
     )
     for step in steps:
         if step.kind == "clear" and not keeps:
             yield replace(
-                step, is_certain=True, unasked=None if keeper in function.passed(call) else (call, keeper)
+                step,
+                is_certain=True,
+                omitted_keep=None if keep_parameter in function.passed(call) else (call, keep_parameter),
             )
         elif step.kind != "clear" and (keeps or step.is_certain or step.kind not in ("read", "write")):
             yield step

@@ -1,6 +1,19 @@
-"""The rules on source. Each is one function; precision comes before recall."""
+"""The rules on source. Each is one function, and prefers to miss a bug over reporting a false one."""
 
 from episoded.analysis.findings import RuleBook
-from episoded.analysis.source.rules import deadlines, lifecycle, messages, ordering, results, settings
+from episoded.analysis.source.rules.failures import exit_codes, false_success
+from episoded.analysis.source.rules.messages import destinations, payloads
+from episoded.analysis.source.rules.state import lifecycle, settings
+from episoded.analysis.source.rules.timing import completion, deadlines, races
 
-RULES = RuleBook(deadlines.book, lifecycle.book, messages.book, ordering.book, results.book, settings.book)
+RULES = RuleBook(
+    completion.book,
+    deadlines.book,
+    destinations.book,
+    exit_codes.book,
+    false_success.book,
+    lifecycle.book,
+    payloads.book,
+    races.book,
+    settings.book,
+)

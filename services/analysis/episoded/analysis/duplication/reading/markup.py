@@ -4,7 +4,14 @@ import html
 import re
 from collections.abc import Iterator
 
-from episoded.analysis.duplication.literals import EXPRESSION, HOLE, SCRIPT, Fragment, Lines, string_literals
+from episoded.analysis.duplication.reading.literals import (
+    EXPRESSION,
+    PLACEHOLDER,
+    SCRIPT,
+    Fragment,
+    Lines,
+    string_literals,
+)
 
 
 def _between(opening: str, closing: str) -> str:
@@ -45,7 +52,9 @@ def template_fragments(source: str) -> Iterator[Fragment]:
     lines = Lines(source)
     for directive in _DIRECTIVE.finditer(source):
         yield from string_literals(directive[0], EXPRESSION, lines.at(directive.start()))
-    source = _DIRECTIVE.sub(lambda found: ("" if found[0][:2] == "{%" else HOLE) + _breaks(found), source)
+    source = _DIRECTIVE.sub(
+        lambda found: ("" if found[0][:2] == "{%" else PLACEHOLDER) + _breaks(found), source
+    )
 
     lines = Lines(source)
     for token in _TOKEN.finditer(source):

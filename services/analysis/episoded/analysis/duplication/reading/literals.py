@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from episoded.analysis.duplication.text import Unreadable
+from episoded.analysis.duplication.reading.text import Unreadable
 
-HOLE = "{}"
-"""Stands where a value is put into a string."""
+PLACEHOLDER = "{}"
+"""Marks where a value is inserted into a string."""
 
 
 class Fragment(NamedTuple):
@@ -54,7 +54,7 @@ HASHES = _syntax(r"(?<![$\w{])#[^\n]*+", f"{_TRIPLE}|{_QUOTED}")
 SQL = _syntax(rf"--[^\n]*+|{_BLOCK_COMMENT}", "'(?:[^']|'')*+'")
 EXPRESSION = _syntax("(?!)", _QUOTED)
 
-_JOINT = re.compile(r" *+\+ *+[\w.$()\[\]]++ *+\+ *+")
+_CONCATENATION = re.compile(r" *+\+ *+[\w.$()\[\]]++ *+\+ *+")
 _ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|(["'`/\\])|[nrt])""")
 _SCALAR = re.compile(r"[ \t]*+(?:- ++)*+(?:[\w.-]++[ \t]*+(?::(?=\s|$)|=))?(.*)")
 
@@ -74,18 +74,18 @@ def string_literals(source: str, syntax: re.Pattern[str], first_line: int = 1) -
             inner = Lines(body, line)
             for insert in re.finditer(_INSERT, body):
                 yield from string_literals(insert[0], EXPRESSION, inner.at(insert.start()))
-            body = re.sub(_INSERT, lambda insert: HOLE + "\n" * insert[0].count("\n"), body)
+            body = re.sub(_INSERT, lambda insert: PLACEHOLDER + "\n" * insert[0].count("\n"), body)
         body = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else escape[2] or " ", body)
         # "/orders/" + id + "/review/" is one path.
-        if held and held[-1].endswith("/") and _JOINT.fullmatch(source, held_end, token.start()):
+        if held and held[-1].endswith("/") and _CONCATENATION.fullmatch(source, held_end, token.start()):
             held.append(body)
         else:
             if held:
-                yield Fragment(HOLE.join(held), held_line)
+                yield Fragment(PLACEHOLDER.join(held), held_line)
             held, held_line = [body], line
         held_end = token.end()
     if held:
-        yield Fragment(HOLE.join(held), held_line)
+        yield Fragment(PLACEHOLDER.join(held), held_line)
 
 
 def setting_values(source: str) -> Iterator[Fragment]:
@@ -113,24 +113,26 @@ def python_literals(source: str) -> Iterator[Fragment]:
             case ast.Expr(value=ast.Constant()):
                 pass  # A docstring, or a string used as a comment.
             case ast.Constant(value=str(text)):
-                yield from _placed(text, node, rows)
+                yield from _with_line_numbers(text, node, rows)
             case ast.Constant(value=bytes(data)):
-                yield from _placed(data.decode(errors="replace"), node, rows)
+                yield from _with_line_numbers(data.decode(errors="replace"), node, rows)
             case ast.JoinedStr(values=values):
-                text = "".join(str(part.value) if isinstance(part, ast.Constant) else HOLE for part in values)
-                yield from _placed(text, node, rows)
+                text = "".join(
+                    str(part.value) if isinstance(part, ast.Constant) else PLACEHOLDER for part in values
+                )
+                yield from _with_line_numbers(text, node, rows)
                 pending += (part for part in values if not isinstance(part, ast.Constant))
             case ast.BinOp(
                 ast.BinOp(ast.Constant(str(head)), ast.Add(), middle), ast.Add(), ast.Constant(str(tail))
             ) if head.endswith("/"):
-                yield from _placed(head + HOLE + tail, node, rows)
+                yield from _with_line_numbers(head + PLACEHOLDER + tail, node, rows)
                 pending.append(middle)
             case _:
                 pending += ast.iter_child_nodes(node)
 
 
-def _placed(text: str, node: ast.expr, rows: list[str]) -> Iterator[Fragment]:
-    """Escapes and adjacent literals put a value's line breaks out of step with the source's."""
+def _with_line_numbers(text: str, node: ast.expr, rows: list[str]) -> Iterator[Fragment]:
+    """A literal with its line number. Escapes and joined literals make its lines differ from the source's."""
     spanned = rows[node.lineno - 1 : node.end_lineno]
     if text.count("\n") == len(spanned) - 1:
         yield Fragment(text, node.lineno)

@@ -26,13 +26,13 @@ _FALLBACK_NAMES = ("fallback", "fall_back", "recover", "failover")
 
 
 @dataclass(frozen=True)
-class _Loss:
+class _ClearedRead:
     write: Step | None
     clear: Step
     read: Step
 
 
-def _losses(project: Project, function: Function) -> Iterator[_Loss]:
+def _cleared_reads(project: Project, function: Function) -> Iterator[_ClearedRead]:
     code = project.code
     written: dict[tuple[str, str | None], Step] = {}
     rewritten: set[tuple[str, str | None]] = set()
@@ -52,7 +52,7 @@ def _losses(project: Project, function: Function) -> Iterator[_Loss]:
         elif step.kind == "read" and key and store != FILE and not _is_rewritten(step, rewritten):
             clear = clears.get(step.slot) or clears.get((store, None))
             if clear and clear.anchor is not step.anchor and code.can_follow(clear.anchor, step.anchor):
-                yield _Loss(written.get(step.slot), clear, step)
+                yield _ClearedRead(written.get(step.slot), clear, step)
 
 
 def _is_rewritten(read: Step, slots: set[tuple[str, str | None]]) -> bool:
@@ -76,9 +76,9 @@ def _are_related(one: str, other: str) -> bool:
 )
 def cleared_before_read(project: Project) -> Iterator[Draft]:
     code = project.code
-    losses = [loss for function in project.scope for loss in _losses(project, function)]
-    # With no write in sight, a clear at the start of a command is a fresh start, unless it is a callee's.
-    losses = [loss for loss in losses if loss.write or _is_wanted_by_parent(project, loss)]
+    losses = [loss for function in project.scope for loss in _cleared_reads(project, function)]
+    # A clear with no earlier write is a deliberate reset, unless it is the side effect of a call.
+    losses = [loss for loss in losses if loss.write or _is_read_by_caller(project, loss)]
     for same in grouped(losses, lambda loss: (loss.clear.node, loss.read.node)).values():
         loss = same[0]
         assert loss.read.access
@@ -93,7 +93,7 @@ def cleared_before_read(project: Project) -> Iterator[Draft]:
         )
 
 
-def _is_wanted_by_parent(project: Project, loss: _Loss) -> bool:
+def _is_read_by_caller(project: Project, loss: _ClearedRead) -> bool:
     callee = project.code.target(loss.clear.anchor)
     is_side_effect = callee is not None and not {"clear", "reset", "delete"} & set(words(callee.short_name))
     return is_side_effect and loss.read.anchor is loss.read.node and loss.read.slot in project.writes
@@ -113,15 +113,19 @@ def keep_argument_omitted(project: Project) -> Iterator[Draft]:
     found: list[tuple[tuple[ast.Call, str], Step]] = []
     for function in project.scope:
         found += [
-            (loss.clear.unasked, loss.read) for loss in _losses(project, function) if loss.clear.unasked
+            (loss.clear.omitted_keep, loss.read)
+            for loss in _cleared_reads(project, function)
+            if loss.clear.omitted_keep
         ]
         written: list[Step] = []
         for step in project.timelines.of(function):
             if step.kind == "write" and step.slot[1]:
                 written.append(step)
-            elif step.unasked and step.anchor is not step.unasked[0]:
-                kept = (w for w in written if set(words(step.unasked[1])[1:]) <= set(words(w.slot[1] or "")))
-                found += [(step.unasked, w) for w in kept if code.can_follow(w.anchor, step.anchor)]
+            elif step.omitted_keep and step.anchor is not step.omitted_keep[0]:
+                kept = (
+                    w for w in written if set(words(step.omitted_keep[1])[1:]) <= set(words(w.slot[1] or ""))
+                )
+                found += [(step.omitted_keep, w) for w in kept if code.can_follow(w.anchor, step.anchor)]
     for (call, parameter), same in grouped(found, lambda pair: pair[0]).items():
         accesses = [step.access for _, step in same if step.access]
         callee = code.targets[call][0]
@@ -150,12 +154,12 @@ def fallback_disarmed(project: Project) -> Iterator[Draft]:
     for read in project.accesses:
         if read.operation != "read" or not read.key or not project.in_scope(read.node):
             continue
-        if project.is_external(read.key) or not _arms_a_fallback(project, read):
+        if project.is_external(read.key) or not _enables_a_fallback(project, read):
             continue
         writes = project.writes.get((read.store, read.key), [])
         live = [write for write in writes if _is_used(project, code.owner[write.node])]
         exits = [_exit_before(project, write.node) for write in live]
-        if not all(exits) or (not live and not writes and not _must_be_own(project, read)):
+        if not all(exits) or (not live and not writes and not _only_project_can_write(project, read)):
             continue
         reason = "only by a path that gives up before it gets there" if live else "by no code that runs"
         yield draft(
@@ -168,7 +172,7 @@ def fallback_disarmed(project: Project) -> Iterator[Draft]:
         )
 
 
-def _arms_a_fallback(project: Project, read: Access) -> bool:
+def _enables_a_fallback(project: Project, read: Access) -> bool:
     code = project.code
     if not is_tested(project, read.node):
         return False
@@ -191,8 +195,8 @@ def _is_marker(read: Access) -> bool:
     return bool(stems(read.key or "") & stems("pending marker flag armed sentinel"))
 
 
-def _must_be_own(project: Project, read: Access) -> bool:
-    """Users supply settings and data, but never a marker."""
+def _only_project_can_write(project: Project, read: Access) -> bool:
+    """Users supply settings and data files, but only the project can write a marker."""
     return _is_marker(read) and not project.may_write(read.store, read.key or "")
 
 

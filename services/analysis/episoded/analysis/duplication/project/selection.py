@@ -1,14 +1,14 @@
-"""Settles what is to be scanned: the roots, the descriptor and the files."""
+"""Selects what to scan: the roots, the descriptor and the files."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from episoded.analysis.duplication.descriptor import DEFAULT_PATH, Descriptor, read_descriptor
-from episoded.analysis.duplication.languages import SOURCE
 from episoded.analysis.duplication.model import ScanOptions
-from episoded.analysis.duplication.tree import Glob, ProjectFile, list_files, real_path
+from episoded.analysis.duplication.project.descriptor import DEFAULT_PATH, Descriptor, read_descriptor
+from episoded.analysis.duplication.project.files import Glob, ProjectFile, list_files, real_path
+from episoded.analysis.duplication.reading.languages import SOURCE
 from episoded.schemas.errors import InputError
 
 _BUILT_IN_PROFILES = Glob("**/episoded/schemas/profiles/*.toml")
@@ -63,7 +63,7 @@ def _is_source(file: ProjectFile) -> bool:
 
 
 def _each_once(files: list[ProjectFile], seen: set[Path]) -> list[ProjectFile]:
-    """A file reached through a link or a second root is no copy of itself."""
+    """Drop repeats of one file that is also reached through a link or a second root."""
     kept = [file for file in files if not file.path.is_symlink()]
     links = sorted(set(files) - set(kept), key=lambda file: file.name)
     unique = set()

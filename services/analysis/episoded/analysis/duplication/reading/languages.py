@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from episoded.analysis.duplication import literals
-from episoded.analysis.duplication.literals import Fragment
-from episoded.analysis.duplication.markup import template_fragments
-from episoded.analysis.duplication.text import Unreadable, read_text
-from episoded.analysis.duplication.tree import ProjectFile, real_path
+from episoded.analysis.duplication.project.files import ProjectFile, real_path
+from episoded.analysis.duplication.reading import literals
+from episoded.analysis.duplication.reading.literals import Fragment
+from episoded.analysis.duplication.reading.markup import template_fragments
+from episoded.analysis.duplication.reading.text import Unreadable, read_text
 
 
 def _suffixes(names: str) -> frozenset[str]:

@@ -7,9 +7,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from episoded.analysis.source.code.literals import HOLE, fits
-from episoded.analysis.source.facts.log_calls import LogCall
-from episoded.analysis.source.facts.log_files import LogFiles
+from episoded.analysis.source.code.literals import UNKNOWN_PART, matches_template
+from episoded.analysis.source.facts.logs.calls import LogCall
+from episoded.analysis.source.facts.logs.files import LogFiles
 from episoded.schemas.findings import LogPosition
 
 # Fewer fixed characters than this would fit lines from anywhere.
@@ -26,13 +26,13 @@ class LogEvidence:
         self.untraced_errors: list[LogPosition] = []
         writers: dict[str, list[LogCall]] = defaultdict(list)
         for call in calls:
-            if len(call.template.replace(HOLE, "").strip()) >= _SHORTEST_TEMPLATE:
+            if len(call.template.replace(UNKNOWN_PART, "").strip()) >= _SHORTEST_TEMPLATE:
                 writers[_comparable(call.template.partition("\n")[0])].append(call)
         index = _by_rarest_word(writers)
         for line in (line for lines in files.lines.values() for line in lines):
             text = _comparable(_unescaped(line.text))
             options = (template for word in set(_WORD.findall(text)) for template in index.get(word, ()))
-            fitting = [template for template in options if fits(template, text)]
+            fitting = [template for template in options if matches_template(template, text)]
             if fitting:
                 for call in writers[max(fitting, key=lambda template: (len(template), template))]:
                     self.written_by[call.call].append(line)
@@ -55,8 +55,10 @@ def _unescaped(line: str) -> str:
 
 
 def _by_rarest_word(templates: Iterable[str]) -> dict[str, list[str]]:
-    # A word that touches a hole may be only part of a word in the line.
-    whole = {t: [w for w in re.findall(f"[\\w{HOLE}]+", t) if HOLE not in w] for t in templates}
+    # A word next to a computed part may be only part of a word in the log line.
+    whole = {
+        t: [w for w in re.findall(f"[\\w{UNKNOWN_PART}]+", t) if UNKNOWN_PART not in w] for t in templates
+    }
     frequency = Counter(word for found in whole.values() for word in found)
     index = defaultdict(list)
     for template, found in whole.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from episoded.analysis.source.code.graph import Code
-from episoded.analysis.source.code.literals import HOLE, shown, texts, texts_of
+from episoded.analysis.source.code.literals import UNKNOWN_PART, texts, texts_of, with_wildcards
 from episoded.analysis.source.code.program import Class, Function
 from episoded.analysis.source.code.syntax import (
     FunctionNode,
@@ -34,14 +34,14 @@ _WRAPPERS_FOLLOWED = 3
 
 @dataclass(frozen=True, eq=False)
 class Send:
-    """In a destination, `*` is a part that only a run would tell."""
+    """One send of a message. In a destination, `*` is a part that is computed at run time."""
 
     destination: str
     message_type: str | None
     location: Location
     call: ast.Call
     payload: Payload
-    # The destination is one that the message being answered named.
+    # True if the destination comes from the incoming message, as `reply_to` does.
     is_reply: bool
 
     @property
@@ -59,8 +59,8 @@ class Subscription:
     receivers: tuple[Function, ...]
 
 
-def may_meet(one: str, other: str) -> bool:
-    """Whether two destinations can be the same, given holes and the brokers' wildcards."""
+def may_be_same(one: str, other: str) -> bool:
+    """Whether two destinations can be the same, allowing for computed parts and wildcards."""
     if one.startswith(("/queue/", "/topic/")) != other.startswith(("/queue/", "/topic/")):
         one, other = (re.sub("^/(queue|topic)/", "", name) for name in (one, other))
     one, other = (re.sub(r"\.?[#>]$", "*", name) for name in (one, other))
@@ -73,7 +73,7 @@ def find_sends(code: Code, conventions: Conventions) -> list[Send]:
     senders = {code.owner[call] for call in parts}
     sends: dict[tuple[object, ...], Send] = {}
     for call, (destination, body) in parts.items():
-        # A call to a wrapper is reached from the inside, where the keys that the wrapper adds are seen.
+        # Start inside a wrapper and work out to its callers, to see the keys that the wrapper adds.
         if not _calls_a_wrapper(code, call, senders):
             for send in _sends(code, conventions, call, destination, body, ()):
                 sends.setdefault((send.call, send.destination, send.message_type), send)
@@ -97,14 +97,14 @@ def _destination_and_body(code: Code, call: ast.Call) -> tuple[ast.expr, ast.exp
 
 
 def _is_on_a_bus(code: Code, call: ast.Call, destination: ast.expr, body: ast.expr | None = None) -> bool:
-    """Sockets, signals and mailers have a `send` too."""
+    """Whether this is a broker call. Sockets, signals and mailers also have a `send` method."""
     names = [name for value in code.values.elements(destination) for name in texts_of(code.values, value)]
     if any(name.startswith(("/queue/", "/topic/")) for name in names):
         return True
     if _BUS_OBJECT.search(last_name(receiver(call) or call)):
         return True
-    # A word in capitals is a protocol's verb.
-    is_named = any(HOLE not in name and " " not in name and not name.isupper() for name in names)
+    # A name in capitals, such as HELLO, is a protocol command and not a destination.
+    is_named = any(UNKNOWN_PART not in name and " " not in name and not name.isupper() for name in names)
     return is_named and (body is None or any(map(is_dictionary, code.values.of(body))))
 
 
@@ -126,17 +126,19 @@ def _sends(
             return
         if not callers and any(isinstance(value.node, ast.arg) for value in code.local.of(to, frames)):
             return  # A wrapper that nothing uses.
-    for destination in _without_blanks(texts(code.values, to, frames)):
+    for destination in _non_empty(texts(code.values, to, frames)):
         for payload in payloads:
-            kinds = [text for value in _type(payload, conventions) for text in _climbed(code, value)]
-            for kind in kinds or [HOLE]:
-                known = None if HOLE in kind else kind
-                yield Send(shown(destination), known, code.location(site), site, payload, is_reply)
+            kinds = [
+                text for value in _type(payload, conventions) for text in _texts_from_callers(code, value)
+            ]
+            for kind in kinds or [UNKNOWN_PART]:
+                known = None if UNKNOWN_PART in kind else kind
+                yield Send(with_wildcards(destination), known, code.location(site), site, payload, is_reply)
 
 
-def _without_blanks(names: list[str]) -> list[str]:
+def _non_empty(names: list[str]) -> list[str]:
     """An empty name is a placeholder that is filled in later, or leaves the choice to the broker."""
-    return [name for name in names if name] or [HOLE for _ in names[:1]]
+    return [name for name in names if name] or [UNKNOWN_PART for _ in names[:1]]
 
 
 def _names_a_reply(code: Code, node: ast.AST) -> bool:
@@ -148,7 +150,7 @@ def _type(payload: Payload, conventions: Conventions) -> list[Value]:
     return next((payload.fields[key] for key in conventions.type_keys if key in payload.fields), [])
 
 
-def _climbed(code: Code, value: Value) -> list[str]:
+def _texts_from_callers(code: Code, value: Value) -> list[str]:
     return texts(code.values, value.node, value.frames)
 
 
@@ -166,15 +168,15 @@ def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscriptio
                 continue
             node = value.given_at or (value.node if value.node in code.owner else call)
             receivers = _receivers(code, conventions, call, node)
-            for text in _without_blanks(texts_of(code.values, value)):
-                destination = _as_wildcard(text) if keyword(call, "pattern") else shown(text)
+            for text in _non_empty(texts_of(code.values, value)):
+                destination = _as_wildcard(text) if keyword(call, "pattern") else with_wildcards(text)
                 subscription = Subscription(destination, code.location(node), node, receivers)
                 found.setdefault((node, destination, receivers), subscription)
     return list(found.values())
 
 
 def _subscribes(code: Code, conventions: Conventions, call: ast.Call) -> bool:
-    """Libraries vary the word, as in `wrap_subscribe`. The project's own functions are followed instead."""
+    """A configured subscriber, or any library call with `subscribe` in its name."""
     name = last_name(call)
     return name in conventions.subscribers or ("subscribe" in words(name) and not code.target(call))
 
@@ -193,7 +195,7 @@ def _subscribed_to(code: Code, call: ast.Call) -> ast.expr | None:
 
 def _is_connection(code: Code, node: ast.expr) -> bool:
     name = last_name(node).lower()
-    is_text = name.endswith(_DESTINATION) or any(text != HOLE for text in texts(code.values, node))
+    is_text = name.endswith(_DESTINATION) or any(text != UNKNOWN_PART for text in texts(code.values, node))
     return bool(_BUS_OBJECT.search(name)) and not is_text
 
 
@@ -216,9 +218,11 @@ def _receivers(code: Code, conventions: Conventions, call: ast.Call, origin: ast
         if callbacks := [function for node in given for function in code.values.functions(node)]:
             return tuple(callbacks)
     # A base class subscribes; the class that names the destination is the one that listens.
-    subscriber, namer = code.class_around(call), code.class_around(origin)
+    subscriber, naming_class = code.class_around(call), code.class_around(origin)
     made = [value.instance for value in code.local.of(origin)]
-    listeners = [cls for cls in (*made, namer, subscriber) if cls] or _made_near(code, call, origin)
+    listeners = [cls for cls in (*made, naming_class, subscriber) if cls] or _classes_created_near(
+        code, call, origin
+    )
     found = (code.local.member(cls.ancestors(), name) for cls in listeners for name in conventions.receivers)
     first = next(filter(None, found), [])
     if methods := tuple(code.functions[value.node] for value in first if value.node in code.functions):
@@ -230,7 +234,7 @@ def _receivers(code: Code, conventions: Conventions, call: ast.Call, origin: ast
     return tuple(function for function in plain if function) or (code.owner[call],)
 
 
-def _made_near(code: Code, *nodes: ast.AST) -> list[Class]:
+def _classes_created_near(code: Code, *nodes: ast.AST) -> list[Class]:
     made = (
         value.instance for node in nodes for call in code.owner[node].calls for value in code.local.of(call)
     )

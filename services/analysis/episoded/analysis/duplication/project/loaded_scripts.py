@@ -5,16 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from episoded.analysis.duplication.languages import (
+from episoded.analysis.duplication.project.files import ProjectFile
+from episoded.analysis.duplication.reading.languages import (
     COMPONENTS,
     SCRIPTS,
     fragments_of,
     is_template,
     read_source,
 )
-from episoded.analysis.duplication.markup import included_templates
-from episoded.analysis.duplication.text import Unreadable
-from episoded.analysis.duplication.tree import ProjectFile
+from episoded.analysis.duplication.reading.markup import included_templates
+from episoded.analysis.duplication.reading.text import Unreadable
 
 _SCRIPT_ENDINGS = tuple(sorted(SCRIPTS | COMPONENTS))
 _IMPLIED_ENDINGS = ("", *_SCRIPT_ENDINGS, "/index.js", "/index.ts")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from episoded.analysis.duplication.literals import Fragment, Lines
+from episoded.analysis.duplication.matching.routes import PATH, Routes, with_plain_ids
 from episoded.analysis.duplication.model import Kind
-from episoded.analysis.duplication.routes import PATH, Routes, with_plain_ids
+from episoded.analysis.duplication.reading.literals import Fragment, Lines
 
 
 def _any_of(values: Iterable[str]) -> str:
@@ -15,7 +15,7 @@ def _any_of(values: Iterable[str]) -> str:
 
 
 class Matcher:
-    """Labels count as whole words. Keys (tab ids and message types) count only as all that a quote holds."""
+    """Labels count as whole words. Tab ids and message types must be a whole string."""
 
     def __init__(self, labels: Iterable[str], keys: Mapping[str, Kind], routes: Routes) -> None:
         labels = set(labels)

@@ -9,8 +9,10 @@ from pathlib import Path
 
 REPORTS = ("reports", "workflow-duplication")
 
-# Not the project's own work, so entered only when a glob spells the name.
-_FOREIGN = frozenset({".git", ".hg", ".tox", ".venv", "__pycache__", "node_modules", "site-packages"})
+# These folders are scanned only if a glob names them.
+_THIRD_PARTY_FOLDERS = frozenset(
+    {".git", ".hg", ".tox", ".venv", "__pycache__", "node_modules", "site-packages"}
+)
 
 
 class Glob:
@@ -84,7 +86,7 @@ def list_files(root: Path, prefix: str, spelled: Collection[str], notices: list[
         for entry in entries:
             parts = (*folder, entry.name)
             name = prefix + "/".join(parts)
-            if parts[-2:] == REPORTS or (entry.name in _FOREIGN and entry.name not in spelled):
+            if parts[-2:] == REPORTS or (entry.name in _THIRD_PARTY_FOLDERS and entry.name not in spelled):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append(parts)

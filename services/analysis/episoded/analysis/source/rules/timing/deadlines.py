@@ -76,13 +76,13 @@ def timeout_shorter_than_child(project: Project) -> Iterator[Draft]:
     reported = set()
     for wait, children in _bounded_waits(project):
         limits = [limit for limit in numbers(code.values, time_limit(code, wait)) if limit[0] > 0]
-        allowances = [found for child in children for found in _allowances(project, child, wait)]
-        if not limits or not allowances or not project.in_scope(wait):
+        durations = [found for child in children for found in _child_durations(project, child, wait)]
+        if not limits or not durations or not project.in_scope(wait):
             continue
-        (seconds, stated), (needed, inner) = min(limits, key=_amount), max(allowances, key=_amount)
-        if seconds < needed and (stated, inner) not in reported and not _is_only_a_glance(project, wait):
+        (seconds, stated), (needed, inner) = min(limits, key=_amount), max(durations, key=_amount)
+        if seconds < needed and (stated, inner) not in reported and not _is_poll_or_shutdown(project, wait):
             reported.add((stated, inner))
-            outlasts = any(_is_sleep(project, step) for amount, step in allowances if amount > seconds)
+            outlasts = any(_is_sleep(project, step) for amount, step in durations if amount > seconds)
             attempts = (up for up, _ in code.enclosing(wait) if isinstance(up, ast.Try))
             yield draft(
                 project,
@@ -94,7 +94,7 @@ def timeout_shorter_than_child(project: Project) -> Iterator[Draft]:
                 proof=[
                     h for up in attempts for h in up.handlers if "Timeout" in ast.dump(h.type or ast.Pass())
                 ],
-                severity=Severity.LOW if _is_a_chosen_cap(project, wait) and not outlasts else None,
+                severity=Severity.LOW if _is_deliberate_limit(project, wait) and not outlasts else None,
             )
 
 
@@ -124,8 +124,8 @@ def _awaited_under(project: Project, limit: ast.Call) -> tuple[Function, ...]:
     return tuple(filter(None, awaited))
 
 
-def _allowances(project: Project, child: Function, wait: ast.AST) -> Iterator[tuple[float, ast.Call]]:
-    """The least that each sleep or timeout in the child can be."""
+def _child_durations(project: Project, child: Function, wait: ast.AST) -> Iterator[tuple[float, ast.Call]]:
+    """Each sleep or timeout in the child, with its smallest possible value."""
     code = project.code
     for function in code.called_from([child], _CALLS_FOLLOWED):
         for call in function.calls:
@@ -139,8 +139,8 @@ def _is_sleep(project: Project, call: ast.Call) -> bool:
     return project.code.external(call) in ("time.sleep", "asyncio.sleep")
 
 
-def _is_a_chosen_cap(project: Project, wait: ast.AST) -> bool:
-    """A timed block with errors caught around it is how a caller tightens a helper's general limit."""
+def _is_deliberate_limit(project: Project, wait: ast.AST) -> bool:
+    """Whether a timeout block has its errors caught, which shows that the shorter limit is intended."""
     code = project.code
 
     def catches(up: ast.AST, child: ast.AST) -> bool:
@@ -152,8 +152,8 @@ def _is_a_chosen_cap(project: Project, wait: ast.AST) -> bool:
     return is_block and any(catches(up, child) for up, child in code.enclosing(wait))
 
 
-def _is_only_a_glance(project: Project, wait: ast.AST) -> bool:
-    """Polling, and the short wait of a shutdown, are not meant to see the work through."""
+def _is_poll_or_shutdown(project: Project, wait: ast.AST) -> bool:
+    """A wait in a polling loop or in a shutdown is not meant to last until the work ends."""
     ending = {"stop", "close", "shutdown", "terminate", "cancel", "exit", "cleanup", "del"}
     return project.code.is_inside(wait, ast.While) or bool(
         ending & set(words(project.code.owner[wait].short_name))

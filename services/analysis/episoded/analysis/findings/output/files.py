@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from episoded.analysis.findings.assemble import Report
-from episoded.analysis.findings.report import render_markdown
+from episoded.analysis.findings.output.markdown import render_markdown
 from episoded.analysis.findings.text import counted
 from episoded.analysis.findings.validate import list_faults
 from episoded.schemas.errors import InputError
@@ -19,7 +19,7 @@ _LARGEST_FILE = 50 * 2**20
 
 class InvalidAnalysisError(InputError):
     def __init__(self, path: Path, faults: list[str]) -> None:
-        super().__init__(f"{path} has {counted(len(faults), 'fault')} to mend: {'; '.join(faults)}")
+        super().__init__(f"{path} has {counted(len(faults), 'fault')} to fix: {'; '.join(faults)}")
         self.faults = faults
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from episoded.analysis.source.code.graph import Code
-from episoded.analysis.source.code.literals import HOLE, exact_text, texts, texts_of
+from episoded.analysis.source.code.literals import UNKNOWN_PART, exact_text, texts, texts_of
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import key_read, last_name, leaves, start, walk_all
+from episoded.analysis.source.code.syntax import ends_in_exit, key_read, last_name, start, walk_all
 from episoded.analysis.source.code.values import is_none
 from episoded.analysis.source.conventions import Conventions
-from episoded.analysis.source.facts.bus import Send, Subscription
 from episoded.analysis.source.facts.mappings import KeyUse, handed_to, key_uses
+from episoded.analysis.source.facts.messaging.bus import Send, Subscription
 from episoded.schemas.findings import Location
 
 _CALLS_FOLLOWED = 3
@@ -43,18 +43,18 @@ def find_handlers(
         for function in subscription.receivers:
             receivers.setdefault(function, []).append(subscription.destination)
     near = {function: code.called_from([function], _CALLS_FOLLOWED - 1) for function in receivers}
-    heard: dict[Function, set[str]] = defaultdict(set)
+    destinations_of: dict[Function, set[str]] = defaultdict(set)
     for function, destinations in receivers.items():
         for helper in near[function]:
-            heard[helper].update(destinations)
+            destinations_of[helper].update(destinations)
 
     finder = _Finder(code, conventions)
     sent = {send.message_type for send in sends} - {None}
     handlers = [
         handler
-        for function in (code.functions.values() if sent else list(heard))
-        for handler in finder.typed(function, tuple(sorted(heard.get(function, ()))))
-        if function in heard or handler.message_type in sent
+        for function in (code.functions.values() if sent else list(destinations_of))
+        for handler in finder.typed(function, tuple(sorted(destinations_of.get(function, ()))))
+        if function in destinations_of or handler.message_type in sent
     ]
     dispatchers = {handler.dispatcher for handler in handlers}
     for function, destinations in receivers.items():
@@ -87,10 +87,15 @@ class _Finder:
                 ]
                 if not mentions and isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.NotIn):
                     continue  # A check against the known types, which handles none of them.
-                taker = next(filter(None, (handed_to(code, name) for name in mentions)), None)
+                handler_function = next(filter(None, (handed_to(code, name) for name in mentions)), None)
                 calls = [call for call in inside if isinstance(call, ast.Call)]
                 yield self._handler(
-                    kind, destinations, taker[0].node if taker else at, function, mentions, calls
+                    kind,
+                    destinations,
+                    handler_function[0].node if handler_function else at,
+                    function,
+                    mentions,
+                    calls,
                 )
 
     def untyped(self, function: Function, destinations: tuple[str, ...]) -> Handler:
@@ -120,7 +125,7 @@ class _Finder:
 
     @staticmethod
     def _subject(node: ast.AST) -> ast.expr | None:
-        """The expression by which this node chooses."""
+        """The expression that this comparison, `match` or table look-up dispatches on."""
         match node:
             case ast.Compare(ops=[ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()]):
                 return node.left
@@ -157,7 +162,7 @@ class _Finder:
                 for function in self.code.local.functions(entry)[:1]:
                     yield from ((kind, node, function) for kind in self._kinds(key))
         elif isinstance(node, ast.Call) and (cls := self.code.class_around(node)):
-            prefix = texts(self.code.local, node.args[1])[0].partition(HOLE)[0]
+            prefix = texts(self.code.local, node.args[1])[0].partition(UNKNOWN_PART)[0]
             for owner in [*cls.ancestors(), *cls.descendants()] if prefix else []:
                 for name, (member, *_) in owner.members.items():
                     if name.startswith(prefix) and member in self.code.functions:
@@ -166,7 +171,10 @@ class _Finder:
     def _kinds(self, node: ast.AST | None) -> list[str]:
         values = self.code.local
         return [
-            text for value in values.elements(node) for text in texts_of(values, value) if HOLE not in text
+            text
+            for value in values.elements(node)
+            for text in texts_of(values, value)
+            if UNKNOWN_PART not in text
         ]
 
     def _run_when_equal(self, test: ast.Compare) -> list[ast.stmt]:
@@ -177,4 +185,4 @@ class _Finder:
         if isinstance(test.ops[0], ast.Eq | ast.In):
             return choice.body
         block, index = self.code.block(choice)
-        return choice.orelse or (block[index + 1 :] if leaves(choice.body) else [])
+        return choice.orelse or (block[index + 1 :] if ends_in_exit(choice.body) else [])

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from episoded.analysis.source.code.graph import Code
-from episoded.analysis.source.code.literals import HOLE, texts, with_holes
+from episoded.analysis.source.code.literals import UNKNOWN_PART, mask_placeholders, texts
 from episoded.analysis.source.code.syntax import last_name, literal_text, receiver
 
 _LEVELS = {"debug", "info", "success", "warning", "warn", "error", "exception", "critical"}
@@ -60,11 +60,13 @@ def find_log_calls(code: Code) -> dict[ast.AST, LogCall]:
         is_stream = name == "write" and on is not None and "log" in last_name(on).lower()
         if call.args and (is_logger or is_stream or name in _PRINTERS):
             template = _template(code, call.args[0])
-            found[call] = LogCall(call, name, (with_holes(template) if call.args[1:] else template).strip())
+            found[call] = LogCall(
+                call, name, (mask_placeholders(template) if call.args[1:] else template).strip()
+            )
     return found
 
 
 def _template(code: Code, message: ast.expr) -> str:
     if isinstance(message, ast.JoinedStr):
-        return "".join(literal_text(part) or HOLE for part in message.values)
-    return next(iter(texts(code.local, message)), HOLE)
+        return "".join(literal_text(part) or UNKNOWN_PART for part in message.values)
+    return next(iter(texts(code.local, message)), UNKNOWN_PART)

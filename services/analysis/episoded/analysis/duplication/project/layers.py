@@ -1,14 +1,14 @@
-"""Each file's owner layer, and its surface: whether it can change what users meet."""
+"""Each file's owner layer, and its surface: active code, tests, docs, routes or unloaded code."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from episoded.analysis.duplication.descriptor import Descriptor
-from episoded.analysis.duplication.languages import COMPONENTS, PROSE, SCRIPTS, is_template
 from episoded.analysis.duplication.model import Surface
-from episoded.analysis.duplication.tree import ProjectFile
+from episoded.analysis.duplication.project.descriptor import Descriptor
+from episoded.analysis.duplication.project.files import ProjectFile
+from episoded.analysis.duplication.reading.languages import COMPONENTS, PROSE, SCRIPTS, is_template
 
 _CONVENTIONAL = ("views", "pages", "api", "services", "tasks")
 _TEST_FOLDERS = frozenset({"tests", "test", "testing", "__tests__"})
@@ -29,7 +29,7 @@ def _role(file: ProjectFile) -> str | None:
 
 
 def surface_of(file: ProjectFile, descriptor: Descriptor, loaded: set[ProjectFile]) -> Surface:
-    # Without UI globs nothing tells current from old, so all is current.
+    # Without UI globs, every template and script counts as current.
     match _role(file):
         case "tests":
             return Surface.TESTS
@@ -47,7 +47,7 @@ def surface_of(file: ProjectFile, descriptor: Descriptor, loaded: set[ProjectFil
 def owners_of(
     files: Sequence[ProjectFile], descriptor: Descriptor, root_names: Mapping[Path, str]
 ) -> dict[ProjectFile, str]:
-    """Layers of one name in several roots change apart, so each takes its root's name too."""
+    """Each file's layer. Layers of one name in several roots are separate, and get the root's name."""
     declared, found = {}, {}
     roots_with: dict[str, set[Path]] = defaultdict(set)
     for file in files:

@@ -10,11 +10,11 @@ from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.files import LARGEST_FILE
 from episoded.analysis.source.code.literals import exact_text
 from episoded.analysis.source.code.syntax import (
+    ends_in_exit,
     is_constant,
     key_read,
     keyword,
     last_name,
-    leaves,
     literal_text,
     start,
     walk_all,
@@ -66,7 +66,7 @@ def required_setting_never_set(project: Project) -> Iterator[Draft]:
         return
     in_data, anywhere = _words_in(code.sources.other_files)
     for (kind, key), same in grouped(needs, lambda need: need[:2]).items():
-        # A document can hand a setting to the user, unless it belongs in a file that the code writes.
+        # A setting that the docs mention is the user's to set, unless the code writes the settings file.
         is_for_users = kind == "environment variable" or (kind == "setting" and not _writes_settings(project))
         if key in (anywhere if is_for_users else in_data) or _is_provided_in_code(project, key):
             continue
@@ -86,8 +86,8 @@ def _required_state(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
         if read.operation != "read" or read.store != STATE or not read.key or not project.in_scope(read.node):
             continue
         assert isinstance(read.node, ast.Call)
-        is_demanded = is_constant(keyword(read.node, "required"), True) or "require" in last_name(read.node)
-        if (is_demanded or _gives_up_without(project, read.node)) and not project.may_write(STATE, read.key):
+        is_required = is_constant(keyword(read.node, "required"), True) or "require" in last_name(read.node)
+        if (is_required or _gives_up_without(project, read.node)) and not project.may_write(STATE, read.key):
             yield "state key", read.key, read.node
 
 
@@ -98,11 +98,11 @@ def _required_entries(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
         key = exact_text(code.local, read[1]) if read else None
         if not read or not key:
             continue
-        is_demanded = isinstance(node, ast.Subscript) and not _is_optional(project, node, key)
+        is_required = isinstance(node, ast.Subscript) and not _is_optional(project, node, key)
         if last_name(read[0]) == "environ":
-            if is_demanded and not _SET_BY_THE_SYSTEM.fullmatch(key.upper()):
+            if is_required and not _SET_BY_THE_SYSTEM.fullmatch(key.upper()):
                 yield "environment variable", key, node
-        elif _SETTINGS.search(last_name(read[0])) and (is_demanded or _gives_up_without(project, node)):
+        elif _SETTINGS.search(last_name(read[0])) and (is_required or _gives_up_without(project, node)):
             origins = [value for value in code.values.of(read[0]) if not is_none(value)]
             if origins and all(
                 _is_settings_file(project, v) or payload_of(code, v).is_closed for v in origins
@@ -124,15 +124,15 @@ def _is_optional(project: Project, node: ast.AST, key: str) -> bool:
 
 
 def _gives_up_without(project: Project, read: ast.AST) -> bool:
-    """It is skipped without a word of how to set it: a check that raises or exits has validated it."""
+    """Whether the code silently returns if the value is missing. Exiting counts as validation."""
     block = when_missing(project, read)
     has_default = isinstance(read, ast.Call) and any(not is_constant(a, None, False) for a in read.args[1:])
     told = any(last_name(node) == "exit" for node in walk_all(block))
-    return leaves(block) and not has_default and not told
+    return ends_in_exit(block) and not has_default and not told
 
 
 def _is_settings_file(project: Project, value: Value) -> bool:
-    """JSON from a file that the project names or writes. Any other is the user's, or a server's."""
+    """Whether this is JSON from a settings file that the project names or writes."""
     if not value.external.startswith("json.load"):
         return False
     slots = [
@@ -147,7 +147,7 @@ def _writes_settings(project: Project) -> bool:
 
 
 def _is_provided_in_code(project: Project, key: str) -> bool:
-    """Whether the name stands anywhere but in a read: as a key, a keyword, or a line of a template."""
+    """Whether the code may set the name: as a key, a keyword argument or a line of a template."""
     code = project.code
     reads = {access.key_node for access in project.accesses if access.operation == "read"}
 

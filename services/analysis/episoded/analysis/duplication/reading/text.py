@@ -11,7 +11,7 @@ _CODING_LINE = re.compile(rb"(?:.*\n)?[ \t\f]*#.*?coding[:=]")
 
 
 class Unreadable(Exception):
-    """Its text completes the sentence "the file ..."."""
+    """A file that cannot be used. The message completes the sentence "the file ..."."""
 
 
 def read_text(path: Path, *, limit: int = MAX_BYTES) -> str:

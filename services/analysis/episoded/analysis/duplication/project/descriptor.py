@@ -1,12 +1,12 @@
-"""The project's own account of its workflow, in loose Markdown."""
+"""Reads the descriptor: the Markdown file in which a project describes its workflow."""
 
 import difflib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from episoded.analysis.duplication.text import Unreadable, read_text
-from episoded.analysis.duplication.tree import Glob
+from episoded.analysis.duplication.project.files import Glob
+from episoded.analysis.duplication.reading.text import Unreadable, read_text
 from episoded.schemas.errors import InputError
 
 DEFAULT_PATH = ".engineering/docs/product-workflows.md"

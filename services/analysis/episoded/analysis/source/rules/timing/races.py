@@ -1,15 +1,14 @@
-"""Rules on work that is taken to be done while it may still be running."""
+"""Rules on code that depends on background work and does not wait for it."""
 
 import ast
 from collections.abc import Iterator
 
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
-from episoded.analysis.source.code.literals import numbers, shown
+from episoded.analysis.source.code.literals import numbers
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import argument, end, is_constant, last_name, start, stems, walk_all
-from episoded.analysis.source.facts.boundaries import Boundary, command_words
-from episoded.analysis.source.facts.log_calls import LogCall
+from episoded.analysis.source.code.syntax import argument, end, is_constant, last_name, start
+from episoded.analysis.source.facts.boundaries import Boundary
 from episoded.analysis.source.facts.timeline import Step
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import (
@@ -23,11 +22,6 @@ from episoded.analysis.source.rules.drafting import (
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
-# Further from the spawn than this, a line that shares a word with it is about something else.
-_LINES_APART = 20
-_CLAIM_WORDS = stems("complete finished done ready succeeded successfully")
-_ACTIONS = stems("setup install initialise build sync migrate deploy upload download provision import")
-_AFTERWARDS = stems("print show report record notify mark save clean summary verify check post result")
 
 
 @book.rule(
@@ -113,7 +107,7 @@ def _is_empty_until(project: Project, write: ast.Attribute) -> bool:
 
 
 def early_reads(project: Project, function: Function) -> Iterator[tuple[Step, Step, Step]]:
-    """A spawn, a read, and the spawned write that the read may overtake."""
+    """Each race: the spawn, the read, and the background write that may come after the read."""
     code = project.code
     written = set()
     awaited: dict[tuple[str, str | None], tuple[Step, Step]] = {}
@@ -172,80 +166,4 @@ def _sleep_between(project: Project, call: ast.Call) -> tuple[ast.Call, Step, St
             launch = step
         elif step.kind == "send" and launch and code.can_follow(call, step.anchor):
             return call, launch, step
-    return None
-
-
-@book.rule(
-    "completion-logged-early",
-    Category.OBSERVABILITY_GAP,
-    Severity.MEDIUM,
-    FixSize.SMALL,
-    impact="Whoever reads the log takes the work for finished, and looks for a later failure in the wrong place.",
-    suggested_fix="Log the line when the work has finished, or say that it has started.",
-)
-def completion_logged_early(project: Project) -> Iterator[Draft]:
-    code = project.code
-    for log in project.log_calls.values():
-        if not log.claims_completion or not project.in_scope(log.call):
-            continue
-        if work := _running_at(project, log) or _following(project, log):
-            yield draft(
-                project,
-                f'"{shown(log.template)}" is logged before the work is done',
-                f"{code.owner[log.call].name} logs this line without having waited for {work[1]}.",
-                [log.call, work[0]],
-                about=[function_entity(project, log.call)],
-            )
-
-
-def _running_at(project: Project, log: LogCall) -> tuple[ast.AST, str] | None:
-    code = project.code
-    running: list[Step] = []
-    for step in project.timelines.of(code.owner[log.call]):
-        if end(step.anchor) > end(log.call):
-            break
-        if step.kind in ("wait", "unknown"):
-            running.clear()
-        elif step.boundary and step.is_certain and code.can_follow(step.anchor, log.call):
-            running.append(step)
-    subject = stems(log.template) - _CLAIM_WORDS
-    block, index = code.block(log.call)
-    for step in running:
-        assert step.boundary
-        name = _work_name(project, step.boundary)
-        is_next = index > 0 and step.boundary.children and step.boundary.started in ast.walk(block[index - 1])
-        # Any look at the handle, such as reading its output, may be how the caller learns that it is done.
-        uses = code.owner[log.call].uses.get(step.boundary.handle, [])
-        is_watched = any(end(step.anchor) < end(use) < start(log.call) for use in uses)
-        is_about_it = subject & stems(name) and start(log.call)[0] - end(step.anchor)[0] <= _LINES_APART
-        if (is_next or is_about_it) and not is_watched and not _runs_for_ever(step.boundary):
-            return step.node, name
-    return None
-
-
-def _work_name(project: Project, boundary: Boundary) -> str:
-    named = [child.name for child in boundary.children if child.outer]
-    return (
-        listed(named) or shown(" ".join(command_words(project.code, boundary.call))) or "the background work"
-    )
-
-
-def _runs_for_ever(boundary: Boundary) -> bool:
-    return any(isinstance(node, ast.While) for child in boundary.children for node in child.nodes)
-
-
-def _following(project: Project, log: LogCall) -> tuple[ast.AST, str] | None:
-    """A call soon after that is named for the very action that the line calls complete."""
-    code = project.code
-    subject = stems(log.template) - _CLAIM_WORDS
-    block, index = code.block(log.call)
-    later = [node for statement in block[index + 1 :] for node in ast.walk(statement)]
-    if any(project.log_calls[node].claims_success for node in later if node in project.log_calls):
-        return None  # One stage of several, each with a line of its own.
-    for call in (node for node in walk_all(block[index + 1 : index + 4]) if isinstance(node, ast.Call)):
-        spawned = [step.boundary for step in project.timelines.of(code.owner[call]) if step.anchor is call]
-        names = [_work_name(project, boundary) for boundary in spawned if boundary]
-        for name in names or [target.short_name for target in code.targets.get(call, [])]:
-            if subject & stems(name) & _ACTIONS and not stems(name) & _AFTERWARDS:
-                return call, name
     return None

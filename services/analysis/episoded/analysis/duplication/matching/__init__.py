@@ -1,0 +1,1 @@
+"""Finds labels, tab ids, routes and message types in text."""

@@ -1,0 +1,1 @@
+"""The scanned project: its descriptor, its files, and the layer of each."""

@@ -1,0 +1,1 @@
+"""Turns a file into the pieces of text in which a workflow value can occur."""

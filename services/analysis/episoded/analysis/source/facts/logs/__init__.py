@@ -1,0 +1,1 @@
+"""Logging calls, log files, and which call wrote which line."""

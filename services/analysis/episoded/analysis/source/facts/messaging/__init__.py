@@ -1,0 +1,1 @@
+"""Sends, subscriptions and message handlers."""

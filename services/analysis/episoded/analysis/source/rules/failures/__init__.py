@@ -1,0 +1,1 @@
+"""Rules on failures that are not reported."""

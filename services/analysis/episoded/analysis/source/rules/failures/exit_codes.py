@@ -1,0 +1,136 @@
+"""The rule on commands whose exit code nobody checks."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from episoded.analysis.findings import Draft, RuleBook
+from episoded.analysis.findings.grouping import grouped
+from episoded.analysis.source.code.literals import UNKNOWN_PART, with_wildcards
+from episoded.analysis.source.code.program import Function
+from episoded.analysis.source.code.syntax import (
+    ends_in_exit,
+    has_unpacking,
+    is_constant,
+    is_negative,
+    keyword,
+    last_name,
+    stems,
+    walk_all,
+)
+from episoded.analysis.source.facts.boundaries import command_words
+from episoded.analysis.source.project import Project
+from episoded.analysis.source.rules.drafting import draft, function_entity, listed
+from episoded.analysis.source.rules.failures.dropped_results import CLEANUP_WORDS, dropped_value, logs_after
+from episoded.schemas.findings import Category, FixSize, Severity
+
+book: RuleBook[Project] = RuleBook()
+_RETURNS_A_CODE = {"subprocess.run", "subprocess.call", "os.system"}
+# Commands that show something or clean up. Their failure rarely matters.
+_HARMLESS_COMMANDS = {
+    "status",
+    "ps",
+    "ls",
+    "logs",
+    "show",
+    "list",
+    "echo",
+    "clear",
+    "cls",
+    "--version",
+    "--help",
+    "cat",
+}
+_HARMLESS_COMMANDS |= {
+    "stop",
+    "down",
+    "shutdown",
+    "kill",
+    "pkill",
+    "taskkill",
+    "rm",
+    "prune",
+    "sleep",
+    "open",
+    "xdg-open",
+    "--abort",
+}
+
+
+@book.rule(
+    "exit-code-ignored",
+    Category.SILENT_FAILURE,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    impact="If the command fails, the caller goes on, and ends, as if it had worked.",
+    suggested_fix="Pass check=True, or test the return code and stop.",
+)
+def exit_code_ignored(project: Project) -> Iterator[Draft]:
+    code = project.code
+    dropped = [
+        call for function in project.scope for call in function.calls if _drops_exit_code(project, call)
+    ]
+    serious = {call for call in dropped if _is_serious(project, call)}
+    for where, same in grouped(
+        dropped, lambda c: code.owner[c] if c in serious else code.owner[c].file
+    ).items():
+        name = where.name if isinstance(where, Function) and where.outer else code.owner[same[0]].file.path
+        commands = listed(with_wildcards(" ".join(command_words(code, call)[:3])) for call in same)
+        yield draft(
+            project,
+            f"Exit codes are dropped in {name}",
+            f"Nothing looks at how these commands end: {commands}.",
+            same,
+            about=[function_entity(project, call) for call in same],
+            severity=None if same[0] in serious else Severity.LOW,
+        )
+
+
+def _drops_exit_code(project: Project, call: ast.Call) -> bool:
+    check = keyword(call, "check")
+    is_unchecked = (check is None or is_constant(check, False)) and not has_unpacking(call)
+    is_command = is_unchecked and project.code.external(call) in _RETURNS_A_CODE
+    return is_command and dropped_value(project, project.code.parent[call]) is call
+
+
+def _is_serious(project: Project, call: ast.Call) -> bool:
+    code = project.code
+    command = command_words(code, call)
+    is_cleanup = code.is_inside(call, ast.ExceptHandler) or stems(code.owner[call].short_name) & CLEANUP_WORDS
+    holders = [last_name(target) for target in getattr(code.parent[call], "targets", [])]
+    is_deliberate = keyword(call, "check") is not None or holders == ["_"]
+    is_known = any(UNKNOWN_PART not in word for word in command) and not is_deliberate
+    claims = any(log.claims_success for log in logs_after(project, call))
+    programs = [word.rpartition("/")[2] for word in command if "bin/" in word]
+    is_harmless = not _HARMLESS_COMMANDS.isdisjoint([*command, *programs])
+    return (
+        not is_cleanup and not is_harmless and (is_known or claims) and not _output_is_checked(project, call)
+    )
+
+
+def _output_is_checked(project: Project, call: ast.Call) -> bool:
+    """Whether the command's output file is checked, by this function or by all of its callers."""
+    code = project.code
+    function, given = code.owner[call], _names_in(call.args)
+
+    def is_checked_by(caller: ast.Call) -> bool:
+        passed = (function.argument(caller, name) for name in function.parameters if name in given)
+        return _file_is_required_after(project, caller, _names_in(filter(None, passed)))
+
+    callers = code.callers.get(function, [])
+    return _file_is_required_after(project, call, given) or (
+        bool(callers) and all(map(is_checked_by, callers))
+    )
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {last_name(node) for node in walk_all(nodes)} - {"", "self", "str", "Path"}
+
+
+def _file_is_required_after(project: Project, call: ast.Call, given: set[str]) -> bool:
+    block, index = project.code.block(call)
+    for guard in block[index + 1 : index + 4]:
+        if isinstance(guard, ast.If) and is_negative(guard.test) and ends_in_exit(guard.body):
+            asked = set(map(last_name, ast.walk(guard.test)))
+            if asked & given and asked & {"exists", "is_file", "isfile"}:
+                return True
+    return False

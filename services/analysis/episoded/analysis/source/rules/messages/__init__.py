@@ -1,0 +1,1 @@
+"""Rules on what senders and handlers expect of each other."""

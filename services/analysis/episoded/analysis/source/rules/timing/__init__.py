@@ -1,0 +1,1 @@
+"""Rules on timeouts and on the order of concurrent work."""
