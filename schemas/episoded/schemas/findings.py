@@ -109,6 +109,14 @@ class NotEvaluated(_Closed):
     reason: str
 
 
+class Suppressed(_Closed):
+    """A place where a rule matched, and a comment or the configuration hides the result."""
+
+    rule: str
+    location: Location
+    reason: str
+
+
 class SkippedFile(_Closed):
     path: str
     reason: str
@@ -126,6 +134,13 @@ class FindingDetail(_Closed):
     locations: list[Location]
     log_positions: list[LogPosition]
     entities: list[str]
+    related: list[int] = Field(
+        [], description="Findings on the same code, key or destination, outside its cascade."
+    )
+    is_reachable: bool = Field(True, description="False if no entry point reaches the code.")
+    lowered_from: Severity | None = Field(
+        None, description="The severity that it would have in reachable code."
+    )
 
 
 class AnalysisDetails(_Closed):
@@ -137,3 +152,4 @@ class AnalysisDetails(_Closed):
     rules_evaluated: list[str]
     rules_not_evaluated: list[NotEvaluated]
     skipped_files: list[SkippedFile]
+    suppressed: list[Suppressed] = []

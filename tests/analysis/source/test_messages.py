@@ -127,11 +127,17 @@ def test_a_misaddressed_send_is_the_cause_of_the_idle_listener(tmp_path):
     assert effect.cascades_from == cause.id
 
 
-def test_a_computed_destination_makes_the_rule_not_evaluated(tmp_path):
+def test_a_computed_destination_is_listed_as_not_evaluated(tmp_path):
     text = edited(edited(SHOP, *WRONG_INBOX), "self.emit(ORDERS", "self.emit(trace.route()")
     report = report_on(shop(tmp_path, text))
     assert rules_of(report) == []
-    assert [entry.rule for entry in report.details.rules_not_evaluated] == ["destination-without-sender"]
+    assert [(entry.rule, entry.reason) for entry in report.details.rules_not_evaluated] == [
+        ("destination-without-listener", "the send at shop.py:14 has a computed destination"),
+        (
+            "destination-without-sender",
+            "/queue/packing may be the computed destination of the send at shop.py:14",
+        ),
+    ]
 
 
 def test_destinations_declared_external_are_left_alone(tmp_path):

@@ -206,7 +206,6 @@ BUGS = {
             '"a"',
             '"token"',
         ),
-        ('def main():\n    print(os.environ["APP_TOKEN"])', '["APP_TOKEN"]', '.get("APP_TOKEN", "")'),
         (
             'TASK = {"runOptions": {"runOn": "folderOpen"}}\nSETTINGS = {}',
             "SETTINGS = {}",

@@ -12,7 +12,15 @@ from episoded.analysis.findings.output.files import (
     write_report,
 )
 from episoded.analysis.findings.output.markdown import render_markdown
-from episoded.analysis.findings.rules import CannotEvaluateError, Draft, Evaluation, Match, Rule, RuleBook
+from episoded.analysis.findings.rules import (
+    CannotEvaluateError,
+    Draft,
+    Evaluation,
+    Match,
+    Rule,
+    RuleBook,
+    Unchecked,
+)
 from episoded.analysis.findings.validate import list_faults
 
 __all__ = [
@@ -25,6 +33,7 @@ __all__ = [
     "Rule",
     "RuleBook",
     "Subject",
+    "Unchecked",
     "analysis_json",
     "assemble",
     "kebab_case",

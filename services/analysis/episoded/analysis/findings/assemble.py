@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from episoded.analysis.findings.cascade import count_descendants, link_causes
+from episoded.analysis.findings.cascade import count_descendants, find_related, link_causes
 from episoded.analysis.findings.rules import Evaluation, Match
 from episoded.analysis.findings.taxonomy import SEVERITY_WEIGHT, priority_score
 from episoded.analysis.findings.text import one_line, visible
@@ -27,6 +27,8 @@ _LONGEST_NAME = 100
 _LONGEST_TITLE = 200
 _FURTHER_CAUSES_NAMED = 5
 _ENTITIES_KEPT = 100
+_RELATED_KEPT = 10
+_UNREACHABLE = " No entry point reaches this code."
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Ranked(NamedTuple):
     finding: Finding
     match: Match
     descendants: int
+    lowered_from: Severity | None
 
 
 def kebab_case(name: str) -> str:
@@ -69,6 +72,7 @@ def assemble(subject: Subject, evaluation: Evaluation) -> Report:
     """The same matches give the same report, in whatever order the rules found them."""
     ranked = rank(evaluation)
     findings = [entry.finding for entry in ranked]
+    related = find_related([entry.match for entry in ranked])
     analysis = Analysis(
         workflow=kebab_case(subject.workflow),
         analyzed_at=subject.analyzed_at.astimezone(UTC),
@@ -84,11 +88,14 @@ def assemble(subject: Subject, evaluation: Evaluation) -> Report:
         analysis,
         AnalysisDetails(
             symptom=subject.symptom,
-            findings=[_detail(entry) for entry in ranked],
+            findings=[_detail(entry, related[place]) for place, entry in enumerate(ranked)],
             steps=sorted(subject.steps, key=lambda table: table.step),
             rules_evaluated=sorted(evaluation.evaluated),
             rules_not_evaluated=sorted(evaluation.not_evaluated, key=lambda entry: entry.rule),
             skipped_files=sorted(subject.skipped_files, key=lambda entry: entry.path),
+            suppressed=sorted(
+                evaluation.suppressed, key=lambda s: (s.location.file, s.location.line, s.rule)
+            ),
         ),
     )
 
@@ -108,11 +115,22 @@ def _canonical_order(match: Match) -> tuple[object, ...]:
 
 def rank(evaluation: Evaluation) -> list[Ranked]:
     matches = sorted(set(evaluation.matches), key=_canonical_order)
-    forest = link_causes(matches)
+    last = _ranked_last(matches)
+    forest = link_causes(matches, left_out=last)
     below = {node: count or 0 for node, count in count_descendants(forest.parents).items()}
-    severity = {n: _severity(matches[n], forest.parents[n] is None and below[n] > 0) for n in below}
+    own = {n: _severity(matches[n], forest.parents[n] is None and below[n] > 0) for n in below}
+    severity = own | dict.fromkeys(last, Severity.LOW)
     score = {n: priority_score(severity[n], below[n], matches[n].rule.fix_size) for n in below}
-    order = sorted(below, key=lambda node: (-score[node], -below[node], node))
+    order = sorted(
+        below,
+        key=lambda node: (
+            -score[node],
+            -below[node],
+            node in last,
+            -SEVERITY_WEIGHT[own[node]] if node in last else 0,
+            node,
+        ),
+    )
     ids = {node: number for number, node in enumerate(order, start=1)}
     children = defaultdict(list)
     for node in order:
@@ -129,18 +147,34 @@ def rank(evaluation: Evaluation) -> list[Ranked]:
             severity=severity[node],
             affected_files=_distinct(place.file for place in draft.locations),
             affected_functions=_distinct(place.function for place in draft.locations),
-            description=visible(draft.description + _name_further_causes(further)),
+            description=visible(
+                draft.description
+                + _name_further_causes(further)
+                + ("" if draft.is_reachable else _UNREACHABLE)
+            ),
             evidence=_evidence(matches[node]),
             suggested_fix=visible(draft.suggested_fix or rule.suggested_fix),
             cascades_from=None if parent is None else ids[parent],
             cascades_to=children[node],
             priority_score=score[node],
         )
-        ranked.append(Ranked(finding, matches[node], below[node]))
+        lowered_from = own[node] if own[node] != severity[node] else None
+        ranked.append(Ranked(finding, matches[node], below[node], lowered_from))
     return ranked
 
 
-def _detail(entry: Ranked) -> FindingDetail:
+def _ranked_last(matches: Sequence[Match]) -> set[int]:
+    """The findings in unreachable code, if there are others to put before them.
+
+    The format orders findings by score, so these can only come last as `low` and outside any cascade.
+    """
+    unreachable = {node for node, match in enumerate(matches) if not match.draft.is_reachable}
+    return unreachable if len(unreachable) < len(matches) else set()
+
+
+def _detail(entry: Ranked, related_places: set[int]) -> FindingDetail:
+    in_cascade = {entry.finding.cascades_from, *entry.finding.cascades_to}
+    related = sorted(place + 1 for place in related_places if place + 1 not in in_cascade)
     rule, draft = entry.match.rule, entry.match.draft
     return FindingDetail(
         id=entry.finding.id,
@@ -152,6 +186,9 @@ def _detail(entry: Ranked) -> FindingDetail:
         locations=list(draft.locations),
         log_positions=list(draft.log_positions),
         entities=sorted(draft.entities)[:_ENTITIES_KEPT],
+        related=related[:_RELATED_KEPT],
+        is_reachable=draft.is_reachable,
+        lowered_from=entry.lowered_from,
     )
 
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from episoded.schemas.findings import Category, FixSize, Location, LogPosition, NotEvaluated, Severity
+from episoded.schemas.findings import (
+    Category,
+    FixSize,
+    Location,
+    LogPosition,
+    NotEvaluated,
+    Severity,
+    Suppressed,
+)
 
 Facts = TypeVar("Facts")
 
@@ -33,6 +41,10 @@ class Draft:
     evidence: tuple[str, ...]
     # What the finding is about, such as "agent:a-1" or "key:run_id". A cause and its effect share one.
     entities: frozenset[str] = frozenset()
+    # What else it relies on, such as the functions that it calls. A finding about one of these can cause it.
+    depends_on: frozenset[str] = frozenset()
+    # False for code that no entry point reaches.
+    is_reachable: bool = True
     # When it began. Where both are known, a cause is never later than its effect.
     at: datetime | None = None
     locations: tuple[Location, ...] = ()
@@ -42,6 +54,13 @@ class Draft:
     # These two replace the rule's own.
     severity: Severity | None = None
     suggested_fix: str | None = None
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Yielded by a rule for one thing that it could not check. The rule's other results still count."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -57,12 +76,14 @@ class Evaluation:
     matches: tuple[Match, ...] = ()
     evaluated: tuple[str, ...] = ()
     not_evaluated: tuple[NotEvaluated, ...] = ()
+    suppressed: tuple[Suppressed, ...] = ()
 
     def __add__(self, other: "Evaluation") -> "Evaluation":
         return Evaluation(
             self.matches + other.matches,
             self.evaluated + other.evaluated,
             self.not_evaluated + other.not_evaluated,
+            self.suppressed + other.suppressed,
         )
 
 
@@ -70,7 +91,7 @@ class CannotEvaluateError(Exception):
     """Raised by a rule whose facts are missing. The text says which, and goes into the report."""
 
 
-Check = Callable[[Facts], Iterable[Draft]]
+Check = Callable[[Facts], Iterable[Draft | Unchecked]]
 
 
 class RuleBook(Generic[Facts]):
@@ -113,7 +134,7 @@ class RuleBook(Generic[Facts]):
         evaluated, not_evaluated = [], []
         for rule, check in self._checks.values():
             try:
-                drafts = list(check(facts))
+                results = list(check(facts))
             except CannotEvaluateError as missing:
                 not_evaluated.append(NotEvaluated(rule=rule.id, reason=str(missing)))
             except Exception as error:
@@ -123,7 +144,9 @@ class RuleBook(Generic[Facts]):
                 not_evaluated.append(NotEvaluated(rule=rule.id, reason=f"it raised {error!r}"))
             else:
                 evaluated.append(rule.id)
-                matches.extend(Match(rule, draft) for draft in drafts)
+                matches.extend(Match(rule, draft) for draft in results if isinstance(draft, Draft))
+                reasons = dict.fromkeys(item.reason for item in results if isinstance(item, Unchecked))
+                not_evaluated += [NotEvaluated(rule=rule.id, reason=reason) for reason in reasons]
         return Evaluation(tuple(matches), tuple(evaluated), tuple(not_evaluated))
 
     def _add(self, rule: Rule, check: Check[Facts]) -> None:

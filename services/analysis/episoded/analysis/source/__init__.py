@@ -6,7 +6,7 @@ type and destination, each with a `location`. `analyze_source` turns a model int
 
 from datetime import datetime
 
-from episoded.analysis.findings import Report, Subject, assemble
+from episoded.analysis.findings import Evaluation, Report, Subject, assemble
 from episoded.analysis.source.facts.messaging.bus import Send, Subscription
 from episoded.analysis.source.facts.messaging.handlers import Handler
 from episoded.analysis.source.project import Project, read_project
@@ -20,7 +20,9 @@ __all__ = [
     "Send",
     "Subscription",
     "analyze_source",
+    "check_suppressions",
     "describe",
+    "evaluate",
     "read_project",
 ]
 
@@ -46,7 +48,17 @@ def describe(
     )
 
 
+def check_suppressions(project: Project) -> list[str]:
+    """Notices about comments and exclusions that have no effect. An unknown excluded rule is an error."""
+    return project.suppressions.check([rule.id for rule in RULES.rules])
+
+
+def evaluate(project: Project) -> Evaluation:
+    """The results of all rules, without those that the project suppresses."""
+    return project.suppressions.apply(RULES.evaluate(project))
+
+
 def analyze_source(
     project: Project, now: datetime, workflow: str | None = None, symptom: str | None = None
 ) -> Report:
-    return assemble(describe(project, now, workflow, symptom), RULES.evaluate(project))
+    return assemble(describe(project, now, workflow, symptom), evaluate(project))

@@ -12,8 +12,9 @@ from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.literals import UNKNOWN_PART, matches_template, texts
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import arguments, last_name, literal_text
-from episoded.analysis.source.conventions import Conventions, load_conventions
+from episoded.analysis.source.conventions import Conventions, load_configuration
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, Boundaries
+from episoded.analysis.source.facts.call_paths import CallPaths, message_handlers, request_handlers
 from episoded.analysis.source.facts.entries import choose_entry, commands_by_owner, find_entries
 from episoded.analysis.source.facts.logs.calls import find_log_calls
 from episoded.analysis.source.facts.logs.evidence import LogEvidence
@@ -24,15 +25,26 @@ from episoded.analysis.source.facts.messaging.bus import (
     find_sends,
     find_subscriptions,
     may_be_same,
+    without_prefix,
 )
 from episoded.analysis.source.facts.messaging.handlers import Handler, find_handlers
+from episoded.analysis.source.facts.other_files import named_in_settings
+from episoded.analysis.source.facts.reachability import unreachable_functions
 from episoded.analysis.source.facts.state import FILE, Access, find_accesses
 from episoded.analysis.source.facts.timeline import Timelines
+from episoded.analysis.source.suppressions import Suppressions
 
 
 class Project:
-    def __init__(self, code: Code, conventions: Conventions, log_files: LogFiles, entry: str | None) -> None:
-        self.code, self.conventions = code, conventions
+    def __init__(
+        self,
+        code: Code,
+        conventions: Conventions,
+        suppressions: Suppressions,
+        log_files: LogFiles,
+        entry: str | None,
+    ) -> None:
+        self.code, self.conventions, self.suppressions = code, conventions, suppressions
         self.entries = find_entries(code, conventions)
         self.entry = choose_entry(code, self.entries, entry) if entry else None
         self.sends = find_sends(code, conventions)
@@ -133,6 +145,28 @@ class Project:
     def in_scope(self, node: ast.AST) -> bool:
         return self.code.owner[node] in self.scope
 
+    def reports(self, rule: str, node: ast.AST) -> bool:
+        """Whether this rule's match at the node is in scope and not suppressed."""
+        return self.in_scope(node) and not self.suppressions.hides(rule, self.code.location(node))
+
+    @cached_property
+    def unreachable(self) -> set[Function]:
+        if self.entry:
+            return set()
+        return unreachable_functions(
+            self.code, self.entries, named_in_settings(self.code.sources.other_files)
+        )
+
+    @cached_property
+    def from_message_handlers(self) -> CallPaths:
+        return CallPaths(
+            self.code, message_handlers(self.code, self.conventions, self.subscriptions, self.handlers)
+        )
+
+    @cached_property
+    def from_request_handlers(self) -> CallPaths:
+        return CallPaths(self.code, request_handlers(self.code))
+
     @cached_property
     def scope(self) -> dict[Function, None]:
         """The functions under analysis: what the chosen entry reaches, nearest first, or else all."""
@@ -186,7 +220,7 @@ class Project:
 
 def _index_key(destination: str) -> str:
     is_pattern = any(mark in destination for mark in "*#>?[")
-    return "*" if is_pattern else destination.removeprefix("/queue/").removeprefix("/topic/")
+    return "*" if is_pattern else without_prefix(destination)
 
 
 def read_project(
@@ -200,6 +234,8 @@ def read_project(
 ) -> Project:
     """Read the code and the logs. jedi works in a temporary folder, made in `scratch` if that is given."""
     sources = read_sources(roots)
-    conventions = load_conventions(sources.roots, conventions_file)
+    conventions, exclusions = load_configuration(sources.roots, conventions_file)
     log_files = read_logs(sources.roots, logs, static_only)
-    return Project(Code(sources, scratch), conventions, log_files, entry)
+    return Project(
+        Code(sources, scratch), conventions, Suppressions(sources.files, exclusions), log_files, entry
+    )

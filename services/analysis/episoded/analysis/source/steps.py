@@ -11,6 +11,7 @@ from episoded.analysis.source.facts.state import FILE, STATE
 from episoded.analysis.source.facts.timeline import Step
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import listed, when_missing
+from episoded.analysis.source.rules.state.early_reads import reads_before_only_write
 from episoded.analysis.source.rules.timing.races import early_reads
 from episoded.schemas.findings import StepTable
 
@@ -64,11 +65,13 @@ def _state(project: Project) -> list[list[str]]:
     starts = [f for entry in ([project.entry] if project.entry else project.entries) for f in entry.functions]
     reached = [step.access for f in starts for step in project.timelines.of(f) if step.access]
     early = {read.node for _, read, _ in _early(project)}
+    before_write = {read.node for read, _ in reads_before_only_write(project)}
     rows = []
     for access in dict.fromkeys([*reached, *project.accesses]):
         if project.in_scope(access.node) and (access.key or access.store != FILE):
             key = access.key or ("(computed)" if access.key_node or access.operation != "clear" else "(all)")
             note = "read before the background write" if access.node in early else ""
+            note = note or ("read before its only write" if access.node in before_write else "")
             is_unwritten = access.store == STATE and access.key and (STATE, access.key) not in project.writes
             note = note or ("no write names this key" if is_unwritten and access.operation == "read" else "")
             where = [code.owner[access.node].name, code.place(access.node)]

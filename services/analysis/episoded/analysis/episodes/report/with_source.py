@@ -47,7 +47,7 @@ def evaluate_with_source(data: ReportData, project: Project) -> Evaluation:
         if project.sends_to(destination) or project.is_external(destination)
     )
     episode = replace(data.summary, destinations_in_source=fed if project.sends else None)
-    seen, in_source = evaluate(episode), source.RULES.evaluate(project)
+    seen, in_source = evaluate(episode), source.evaluate(project)
     agent_code = AgentCode(data, project)
     located = [
         (m.rule, _locate(m.draft, agent_code)) for m in seen.matches if isinstance(m.draft, Observation)

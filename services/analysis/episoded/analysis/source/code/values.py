@@ -5,6 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from episoded.analysis.source.code.defaults import (
+    DeclaredOptions,
+    default_of_call,
+    default_of_parameter,
+    is_optional_input,
+)
 from episoded.analysis.source.code.imports import Modules
 from episoded.analysis.source.code.program import Class, Function, Program
 from episoded.analysis.source.code.syntax import (
@@ -49,7 +55,8 @@ class Values:
     def __init__(
         self, program: Program, modules: Modules, callers: Mapping[Function, list[ast.Call]] | None = None
     ) -> None:
-        self.program, self.modules, self._callers = program, modules, callers or {}
+        self.program, self.modules, self._callers = program, modules, callers
+        self._declared = DeclaredOptions(program)
         self._known: dict[tuple[ast.AST, Frames], list[Value]] = {}
         self._depth = 0
 
@@ -105,7 +112,7 @@ class Values:
             case ast.Name():
                 return self._name(node, frames)
             case ast.Attribute():
-                return self._attribute(node, frames)
+                return self._attribute(node, node.value, node.attr, frames)
             case ast.Call():
                 return self._result(node, frames)
             case ast.arg():
@@ -117,7 +124,11 @@ class Values:
             case ast.IfExp():
                 return self._each([node.body, node.orelse], frames)
             case ast.BoolOp():
-                return self._each(node.values, frames)
+                *first, last = node.values
+                given = (
+                    value for value in self._each(first, frames) if not is_optional_input(value.external)
+                )
+                return [*given, *self.of(last, frames)]
             case ast.Await() | ast.NamedExpr():
                 return self.of(node.value, frames)
         return [Value(node, frames)]
@@ -168,6 +179,8 @@ class Values:
                 if isinstance(source, ast.For) and isinstance(source.iter, ast.Call) and index == 1:
                     return self._looped(argument(source.iter, 0), frames) if source.iter.args else []
                 rows = self.of(source.value, frames) if isinstance(source, ast.Assign) else []
+                if index == 0 and any(row.external.endswith(".parse_known_args()") for row in rows):
+                    return rows
                 tuples = [(row.node.elts, row.frames) for row in rows if isinstance(row.node, ast.Tuple)]
                 return [
                     v for items, at in tuples if len(items) == len(targets) for v in self.of(items[index], at)
@@ -203,8 +216,12 @@ class Values:
             return annotated
         if frames and frames[-1][1] is function:
             return self.of(function.argument(frames[-1][0], node.arg), frames[:-1])
+        if self._callers is None:
+            return []
+        if not self._callers.get(function):
+            return self.of(default_of_parameter(function, node.arg))
         found = []
-        for call in self._callers.get(function, []):
+        for call in self._callers[function]:
             passed = self.of(function.argument(call, node.arg)) or [Value(node)]
             found += _given_at(passed, call) if function.short_name == "__init__" else passed
         return found
@@ -221,31 +238,39 @@ class Values:
         module = self.modules.find(name, file)
         return [Value(node, module=module, external="" if module else name)]
 
-    def _attribute(self, node: ast.Attribute, frames: Frames) -> Iterator[Value]:
-        for base in self.of(node.value, frames):
+    def _attribute(self, node: ast.AST, holder: ast.expr, name: str, frames: Frames) -> Iterator[Value]:
+        for base in self.of(holder, frames):
             cls = base.instance or self.program.classes.get(base.node)
             found = []
             if base.external == "super()" and (around := self.program.class_around(node)):
-                found = self.member(around.ancestors()[1:], node.attr)
+                found = self.member(around.ancestors()[1:], name)
             elif base.module:
-                found = self.global_named(base.module, node.attr)
+                found = self.global_named(base.module, name)
             elif cls:
-                found = self.member(cls.ancestors(), node.attr)
+                found = self.member(cls.ancestors(), name)
                 if isinstance(base.node, ast.arg):
-                    own = (at for sub in cls.descendants() for at in sub.members.get(node.attr, []))
+                    own = (at for sub in cls.descendants() for at in sub.members.get(name, []))
                     found = found + [value for at in own for value in _given_at(self.of(at), at)]
             elif base.external:
-                found = [Value(node, frames, f"{base.external}.{node.attr}")]
+                found = self._declared_value(base, name) or [Value(node, frames, f"{base.external}.{name}")]
             elif isinstance(base.node, ast.Constant):
                 if base.node.value is None:
                     continue
-                found = [base] if node.attr == "value" else []  # A member of an enumeration.
+                found = [base] if name == "value" else []  # A member of an enumeration.
             for value in found or [Value(node, frames)]:
                 getter = self.program.functions.get(value.node)
                 if getter and any(last_name(mark).endswith("property") for mark in getter.decorators):
                     yield from self._each(returned.value for returned in getter.returns)
                 else:
                     yield value
+
+    def _declared_value(self, holder: Value, name: str) -> list[Value]:
+        """An attribute of a library's object whose value the project declares."""
+        if holder.external == "django.conf.settings":
+            return self._each(self._declared.django_settings(name))
+        if holder.external.endswith((".parse_args()", ".parse_known_args()")):
+            return self._each(self._declared.argument_defaults(name, holder.node))
+        return []
 
     def _result(self, call: ast.Call, frames: Frames) -> Iterator[Value]:
         first = argument(call, 0)
@@ -270,10 +295,18 @@ class Values:
                 )
             elif callee.external in _SAME_AS_ARGUMENT and first:
                 yield from self.of(first, frames)
-            elif callee.external in ("os.getenv", "os.environ.get") and len(call.args) > 1:
-                yield from self.of(call.args[1], frames)
+            elif callee.external == "getattr" and (name := literal_text(argument(call, 1))):
+                yield from self._attribute_or_default(call, name, frames)
+            elif default := default_of_call(call, callee.external):
+                yield from self.of(default, frames)
             else:
                 yield Value(call, frames, callee.external and f"{callee.external}()")
+
+    def _attribute_or_default(self, call: ast.Call, name: str, frames: Frames) -> list[Value]:
+        """The values of `getattr(x, "name", default)`."""
+        found = self._attribute(call, call.args[0], name, frames)
+        defined = [value for value in found if value.node is not call]
+        return defined or self.of(argument(call, 2), frames) or [Value(call, frames, "getattr()")]
 
     def _item(
         self, holder: ast.expr, key: ast.expr | None, default: ast.expr | None, frames: Frames

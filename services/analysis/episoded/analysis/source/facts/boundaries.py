@@ -19,6 +19,7 @@ from episoded.analysis.source.code.syntax import (
     start,
     walk_all,
 )
+from episoded.analysis.source.code.values import Frames
 from episoded.analysis.source.conventions import Conventions
 from episoded.analysis.source.facts.entries import Entry, entry_functions
 
@@ -29,12 +30,11 @@ RUNS_A_COMMAND = {
     "subprocess.check_output",
     "os.system",
 }
+STARTS_A_PROCESS = {"subprocess.Popen", "asyncio.create_subprocess_exec", "asyncio.create_subprocess_shell"}
 TIMED_BLOCKS = {"asyncio.timeout", "async_timeout.timeout", "anyio.fail_after", "trio.fail_after"}
 _LIBRARY_SPAWNERS = {
-    "subprocess.Popen": "process",
+    **dict.fromkeys(STARTS_A_PROCESS, "process"),
     "multiprocessing.Process": "process",
-    "asyncio.create_subprocess_exec": "process",
-    "asyncio.create_subprocess_shell": "process",
     "threading.Thread": "thread",
     "threading.Timer": "thread",
     "asyncio.ensure_future": "task",
@@ -119,9 +119,9 @@ def _loop_limit(code: Code, loop: ast.While) -> ast.expr | None:
     return next((name for name in names if "timeout" in name.id.lower()), None)
 
 
-def command_words(code: Code, call: ast.Call) -> list[str]:
+def command_words(code: Code, call: ast.Call, frames: Frames = ()) -> list[str]:
     given = call.args if "create_subprocess" in last_name(call) else [argument(call, 0, "args")]
-    values = [value for node in given for value in code.values.elements(node)]
+    values = [value for node in given for value in code.values.elements(node, frames)]
     return [word for value in values for text in texts_of(code.values, value) for word in text.split()]
 
 
@@ -153,7 +153,7 @@ class Boundaries:
                 found += filter(None, [code.target(work)]) if is_call else code.local.functions(work)
             if found:
                 return tuple(found)
-        return tuple(self._named_by_text(call)) or tuple(self._run_by_command(call))
+        return tuple(self._named_by_text(call)) or tuple(self.run_by_command(call))
 
     @staticmethod
     def _work(call: ast.Call) -> list[ast.expr]:
@@ -185,9 +185,10 @@ class Boundaries:
     def _own_name(self, call: ast.Call) -> str:
         return "." + self._code.owner[call].file.relative.stem
 
-    def _run_by_command(self, call: ast.Call) -> Iterator[Function]:
+    def run_by_command(self, call: ast.Call, frames: Frames = ()) -> Iterator[Function]:
+        """The project's scripts and modules that a command line names."""
         code = self._code
-        command = command_words(code, call)
+        command = command_words(code, call, frames)
         for before, word in zip([UNKNOWN_PART, *command], command, strict=False):
             if before == "-m" and (module := code.modules.find(word, code.owner[call].file)):
                 file = code.modules.file_at(module / "__main__") or code.modules.file_at(module)

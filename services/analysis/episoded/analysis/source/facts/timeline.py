@@ -9,8 +9,9 @@ from typing import Literal
 
 from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import end, is_constant, last_name, start
+from episoded.analysis.source.code.syntax import end, is_constant, start
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, Boundary, command_words, is_wait
+from episoded.analysis.source.facts.call_paths import runs_in_call
 from episoded.analysis.source.facts.messaging.bus import Send
 from episoded.analysis.source.facts.state import FILE, Access, key_of
 
@@ -111,28 +112,13 @@ class Timelines:
         steps = self.of(function)
         taken = []
         for step in steps[:_MOST_STEPS]:
-            if (runs := self._runs(step.anchor, call, function)) is not False:
+            if (runs := runs_in_call(code, step.anchor, call, function)) is not False:
                 taken.append(replace(step, anchor=call, is_certain=step.is_certain and runs is True))
         yield from (
             self._with_key(step, call, function) for step in _apply_keep_argument(taken, call, function)
         )
         if len(steps) > _MOST_STEPS:
             yield Step("unknown", call, call)
-
-    def _runs(self, node: ast.AST, call: ast.Call, function: Function) -> bool | None:
-        """Whether this call takes the branches around the node. None if no constant argument settles it."""
-        while branch := self._code.branch_around(node):
-            if not isinstance(branch, ast.If):
-                return None
-            test, is_negated = branch.test, isinstance(branch.test, ast.UnaryOp)
-            flag = test.operand if isinstance(test, ast.UnaryOp) else test
-            given = function.argument(call, flag.id) if isinstance(flag, ast.Name) else None
-            if not isinstance(given, ast.Constant) or len(function.bindings[last_name(flag)]) > 1:
-                return None
-            if (bool(given.value) != is_negated) != (end(node) <= end(branch.body[-1])):
-                return False
-            node = branch
-        return True
 
     def _with_key(self, step: Step, call: ast.Call, function: Function) -> Step:
         """Fill in a key that the called function takes as a parameter."""

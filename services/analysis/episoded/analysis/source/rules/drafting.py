@@ -1,7 +1,7 @@
 """What the rules on source share: drafts that quote code and logs."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from episoded.analysis.findings import Draft
 from episoded.analysis.source.code.syntax import is_negative, last_name, walk_all
@@ -10,6 +10,7 @@ from episoded.analysis.source.project import Project
 from episoded.schemas.findings import Severity
 
 _LINES_QUOTED, _LOG_LINES_QUOTED, _NAMES_LISTED = 20, 6, 6
+_CALLS_FOLLOWED = 3
 
 
 def draft(
@@ -19,10 +20,15 @@ def draft(
     nodes: Sequence[ast.AST],
     *,
     about: Iterable[str] = (),
+    through: Iterable[ast.AST] = (),
     proof: Iterable[ast.AST] = (),
     severity: Severity | None = None,
 ) -> Draft:
-    """The first node is where the fault lies. `proof` is code that runs only when the fault strikes."""
+    """A finding whose first node is where the fault lies.
+
+    A fault in the code under `through`, or in what that calls, can cause this one.
+    `proof` is code that runs only when the fault happens.
+    """
     code = project.code
     nodes = list(dict.fromkeys(nodes))
     quotes = list(dict.fromkeys(f"{code.place(node)}: {code.code(node)}" for node in nodes))
@@ -35,6 +41,8 @@ def draft(
         description,
         tuple(quotes),
         entities=frozenset(about),
+        depends_on=frozenset(_call_path_entities(project, through)),
+        is_reachable=any(code.owner[node] not in project.unreachable for node in nodes),
         locations=tuple(dict.fromkeys(map(code.location, nodes))),
         log_positions=tuple(logged[:_LOG_LINES_QUOTED]),
         confirmed=f"{proving[0].file}:{proving[0].line} is written only when this happens"
@@ -42,6 +50,17 @@ def draft(
         else None,
         severity=severity,
     )
+
+
+def _call_path_entities(project: Project, nodes: Iterable[ast.AST]) -> Iterator[str]:
+    code = project.code
+    inside = [node for node in walk_all(nodes) if isinstance(node, ast.Call)]
+    callees = code.called_from(filter(None, map(code.target, inside)), _CALLS_FOLLOWED)
+    yield from (
+        function_entity(project, node) for node in (*inside[:1], *(callee.node for callee in callees))
+    )
+    for call in inside:
+        yield from (f"destination:{send.destination}" for send in project.sends_at.get(call, ()))
 
 
 def listed(names: Iterable[str]) -> str:

@@ -21,6 +21,12 @@ _SUCCESS = re.compile(
     r"|installed|updated|injected|configured|applied|complete[d]?|finished|done|ok)\b",
     re.I,
 )
+_ACTION_DONE = re.compile(
+    r"\b((re)?(started|loaded|built|connected|moved|named|stored)|stopped|launched|booted|added|deleted|deployed"
+    r"|enabled|disabled|synced|copied|submitted|mounted|migrated|(de)?activated|initiali[sz]ed|imported|exported"
+    r"|provisioned|processed|ready|is up|are up)\b",
+    re.I,
+)
 _COMPLETION = re.compile(r"\b(complete[d]?|finished|done|succeeded|is ready|ready[.!]*$)", re.I)
 _PROMISE = re.compile(
     r"background|\b(will|when|once|until|after|wait\w*|start(ed|ing)|queued|scheduled)\b", re.I
@@ -40,6 +46,11 @@ class LogCall:
     @property
     def claims_success(self) -> bool:
         return not self.reports_failure and bool(_SUCCESS.search(self.template))
+
+    @property
+    def claims_action_done(self) -> bool:
+        """Wider than `claims_success`: also "Agents started" and "User added"."""
+        return self.claims_success or (not self.reports_failure and bool(_ACTION_DONE.search(self.template)))
 
     @property
     def claims_completion(self) -> bool:

@@ -29,6 +29,10 @@ _BODY = ("body", "value", "message", "payload", "msg", "data")
 _BUS_OBJECT = re.compile(
     "conn|bus|broker|producer|consumer|publisher|channel|stomp|kafka|mq|client|transport", re.I
 )
+_REPLY_ADDRESS = re.compile(
+    "reply|(answer|respond|return)[-_]?(to|addr)|[\"'](response|callback)_(queue|topic)", re.I
+)
+_SUBSCRIBING_KEYWORD = re.compile("subscri(be|ption)_(to|queues?|topics?|destinations?)")
 _WRAPPERS_FOLLOWED = 3
 
 
@@ -57,12 +61,27 @@ class Subscription:
     location: Location
     node: ast.AST
     receivers: tuple[Function, ...]
+    call: ast.Call
+
+
+def without_prefix(destination: str) -> str:
+    return re.sub("^/(queue|topic)/", "", destination)
+
+
+def is_reply_key(key: str) -> bool:
+    """Whether a key, header or argument of this name says where to send the reply."""
+    return bool(_REPLY_ADDRESS.search(f"'{key}"))
+
+
+def is_unknown(destination: str) -> bool:
+    """Whether the whole name is computed at run time, as in `*` and `/queue/*`."""
+    return not without_prefix(destination).strip("*./")
 
 
 def may_be_same(one: str, other: str) -> bool:
     """Whether two destinations can be the same, allowing for computed parts and wildcards."""
     if one.startswith(("/queue/", "/topic/")) != other.startswith(("/queue/", "/topic/")):
-        one, other = (re.sub("^/(queue|topic)/", "", name) for name in (one, other))
+        one, other = without_prefix(one), without_prefix(other)
     one, other = (re.sub(r"\.?[#>]$", "*", name) for name in (one, other))
     return one == other or fnmatchcase(one, other) or fnmatchcase(other, one)
 
@@ -124,7 +143,7 @@ def _sends(
             for caller in callers:
                 yield from _sends(code, conventions, call, to, body, ((caller, function), *frames))
             return
-        if not callers and any(isinstance(value.node, ast.arg) for value in code.local.of(to, frames)):
+        if not callers and _is_unused_parameter(code, to, frames):
             return  # A wrapper that nothing uses.
     for destination in _non_empty(texts(code.values, to, frames)):
         for payload in payloads:
@@ -136,6 +155,14 @@ def _sends(
                 yield Send(with_wildcards(destination), known, code.location(site), site, payload, is_reply)
 
 
+def _is_unused_parameter(code: Code, node: ast.expr, frames: Frames) -> bool:
+    """A command's option gets its value from the command line, and a default is a value too."""
+    parameters = [value.node for value in code.local.of(node, frames) if isinstance(value.node, ast.arg)]
+    if not parameters or any(last_name(mark) == "command" for mark in code.owner[parameters[0]].decorators):
+        return False
+    return texts(code.values, node, frames) == [UNKNOWN_PART]
+
+
 def _non_empty(names: list[str]) -> list[str]:
     """An empty name is a placeholder that is filled in later, or leaves the choice to the broker."""
     return [name for name in names if name] or [UNKNOWN_PART for _ in names[:1]]
@@ -143,7 +170,7 @@ def _non_empty(names: list[str]) -> list[str]:
 
 def _names_a_reply(code: Code, node: ast.AST) -> bool:
     is_computed = node in code.owner and not isinstance(node, ast.Constant | ast.JoinedStr)
-    return is_computed and "reply" in code.code(node).lower()
+    return is_computed and bool(_REPLY_ADDRESS.search(code.code(node)))
 
 
 def _type(payload: Payload, conventions: Conventions) -> list[Value]:
@@ -170,7 +197,7 @@ def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscriptio
             receivers = _receivers(code, conventions, call, node)
             for text in _non_empty(texts_of(code.values, value)):
                 destination = _as_wildcard(text) if keyword(call, "pattern") else with_wildcards(text)
-                subscription = Subscription(destination, code.location(node), node, receivers)
+                subscription = Subscription(destination, code.location(node), node, receivers, call)
                 found.setdefault((node, destination, receivers), subscription)
     return list(found.values())
 
@@ -178,11 +205,17 @@ def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscriptio
 def _subscribes(code: Code, conventions: Conventions, call: ast.Call) -> bool:
     """A configured subscriber, or any library call with `subscribe` in its name."""
     name = last_name(call)
-    return name in conventions.subscribers or ("subscribe" in words(name) and not code.target(call))
+    is_named = "subscribe" in words(name) or _subscribing_keyword(call) is not None
+    return name in conventions.subscribers or (is_named and not code.target(call))
+
+
+def _subscribing_keyword(call: ast.Call) -> ast.expr | None:
+    """A base class outside the source may be given its destination, as in `subscription_queue="orders"`."""
+    return next((k.value for k in call.keywords if _SUBSCRIBING_KEYWORD.fullmatch(k.arg or "")), None)
 
 
 def _subscribed_to(code: Code, call: ast.Call) -> ast.expr | None:
-    if named := keyword(call, *_DESTINATION, "pattern"):
+    if named := keyword(call, *_DESTINATION, "pattern") or _subscribing_keyword(call):
         return named
     match call.args:
         # A helper takes the connection first, and the callback after the destination.

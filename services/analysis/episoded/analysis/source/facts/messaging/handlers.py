@@ -31,6 +31,8 @@ class Handler:
     dispatcher: Function
     keys: tuple[KeyUse, ...]
     calls: tuple[ast.Call, ...]
+    # The comparison, `case` or table look-up that selects it.
+    branch: ast.AST
 
 
 def find_handlers(
@@ -77,7 +79,7 @@ class _Finder:
             for kind, at, body in self._branches(node):
                 if isinstance(body, Function):
                     mentions = body.uses.get(next(iter(body.parameters), ""), [])
-                    yield self._handler(kind, destinations, body.node, function, mentions, body.calls)
+                    yield self._handler(kind, destinations, body.node, function, mentions, body.calls, at)
                     continue
                 inside = sorted(walk_all(body), key=start)
                 mentions = [
@@ -96,6 +98,7 @@ class _Finder:
                     function,
                     mentions,
                     calls,
+                    at,
                 )
 
     def untyped(self, function: Function, destinations: tuple[str, ...]) -> Handler:
@@ -105,7 +108,9 @@ class _Finder:
         mentions = [name for names in function.uses.values() for name in names if is_parsed(name)]
         if not mentions and len(function.parameters) == 1:
             mentions = function.uses.get(next(iter(function.parameters)), [])
-        return self._handler(None, destinations, function.node, function, mentions, function.calls)
+        return self._handler(
+            None, destinations, function.node, function, mentions, function.calls, function.node
+        )
 
     def _handler(
         self,
@@ -115,13 +120,14 @@ class _Finder:
         dispatcher: Function,
         mentions: list[ast.Name],
         calls: list[ast.Call],
+        branch: ast.AST,
     ) -> Handler:
         code = self.code
         callees = code.called_from(filter(None, map(code.target, calls)), _CALLS_FOLLOWED)
         all_calls = (*calls, *(call for callee in callees for call in callee.calls))
         function = code.functions.get(at, dispatcher)
         keys = tuple(key_uses(code, mentions))
-        return Handler(kind, destinations, code.location(at), function, dispatcher, keys, all_calls)
+        return Handler(kind, destinations, code.location(at), function, dispatcher, keys, all_calls, branch)
 
     @staticmethod
     def _subject(node: ast.AST) -> ast.expr | None:
@@ -139,12 +145,24 @@ class _Finder:
     def _messages_typed_by(self, subject: ast.expr | None) -> set[ast.AST]:
         """If the subject is a message's type, the origins of that message."""
         values = self.code.local
-        return {
+        return self._unpacked_with(subject) | {
             message.node
             for value in values.of(subject)
             if (read := key_read(value.node)) and exact_text(values, read[1]) in self.conventions.type_keys
             for message in values.of(read[0], value.frames)
             if not is_none(message)
+        }
+
+    def _unpacked_with(self, subject: ast.expr | None) -> set[ast.AST]:
+        """The `message` of `message, msg_type = decode(frame)`, where `decode` is outside the source."""
+        if not isinstance(subject, ast.Name) or subject.id not in self.conventions.type_keys:
+            return set()
+        if self.code.owner[subject].short_name not in self.conventions.receivers:
+            return set()
+        targets = (value.node for value in self.code.local.of(subject) if isinstance(value.node, ast.Name))
+        rows = (self.code.parent[target] for target in targets)
+        return {
+            n for row in rows if isinstance(row, ast.Tuple) for n in row.elts if last_name(n) != subject.id
         }
 
     def _branches(self, node: ast.AST) -> Iterator[_Branch]:

@@ -17,14 +17,17 @@ from episoded.analysis.source.code.syntax import (
     stems,
     walk_all,
 )
-from episoded.analysis.source.facts.boundaries import command_words
+from episoded.analysis.source.facts.boundaries import STARTS_A_PROCESS, command_words
+from episoded.analysis.source.facts.logs.calls import LogCall
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, listed
+from episoded.analysis.source.rules.failures.claims import claims_after, is_about
 from episoded.analysis.source.rules.failures.dropped_results import CLEANUP_WORDS, dropped_value, logs_after
+from episoded.analysis.source.rules.failures.failure_results import RETURNS_A_CODE
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
-_RETURNS_A_CODE = {"subprocess.run", "subprocess.call", "os.system"}
+_RULE = "exit-code-ignored"
 # Commands that show something or clean up. Their failure rarely matters.
 _HARMLESS_COMMANDS = {
     "status",
@@ -57,7 +60,7 @@ _HARMLESS_COMMANDS |= {
 
 
 @book.rule(
-    "exit-code-ignored",
+    _RULE,
     Category.SILENT_FAILURE,
     Severity.MEDIUM,
     FixSize.SMALL,
@@ -66,9 +69,8 @@ _HARMLESS_COMMANDS |= {
 )
 def exit_code_ignored(project: Project) -> Iterator[Draft]:
     code = project.code
-    dropped = [
-        call for function in project.scope for call in function.calls if _drops_exit_code(project, call)
-    ]
+    calls = (call for function in project.scope for call in function.calls)
+    dropped = [call for call in calls if _drops_exit_code(project, call) and project.reports(_RULE, call)]
     serious = {call for call in dropped if _is_serious(project, call)}
     for where, same in grouped(
         dropped, lambda c: code.owner[c] if c in serious else code.owner[c].file
@@ -86,10 +88,46 @@ def exit_code_ignored(project: Project) -> Iterator[Draft]:
 
 
 def _drops_exit_code(project: Project, call: ast.Call) -> bool:
-    check = keyword(call, "check")
-    is_unchecked = (check is None or is_constant(check, False)) and not has_unpacking(call)
-    is_command = is_unchecked and project.code.external(call) in _RETURNS_A_CODE
-    return is_command and dropped_value(project, project.code.parent[call]) is call
+    code, check = project.code, keyword(call, "check")
+    if (check is not None and not is_constant(check, False)) or has_unpacking(call):
+        return False
+    name, statement = code.external(call), code.parent[call]
+    if name in RETURNS_A_CODE and dropped_value(project, statement) is call:
+        return True
+    if name not in RETURNS_A_CODE and name not in STARTS_A_PROCESS:
+        return False
+    # The result or the process is used for something, so it takes a claim of success to make this a bug.
+    uses = _uses_of_result(project, call)
+    waits = [use for use in uses if last_name(code.parent[use]) in ("wait", "communicate")]
+    if not uses or not (waits or name in RETURNS_A_CODE):
+        return False
+    return all(_ignores_status(project, use) for use in uses) and bool(_claim(project, call))
+
+
+def _uses_of_result(project: Project, call: ast.Call) -> list[ast.Name]:
+    code = project.code
+    holder = code.parent[call]
+    match code.parent[holder] if isinstance(holder, ast.Await) else holder:
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.withitem(optional_vars=ast.Name(id=name)):
+            uses = code.owner[call].uses.get(name, [])
+            return [use for use in uses if any(value.node is call for value in code.local.of(use))]
+    return []
+
+
+def _ignores_status(project: Project, use: ast.Name) -> bool:
+    """Whether this use of a process only waits for it, or only logs its output."""
+    code = project.code
+    member = last_name(code.parent[use])
+    statement = next(parent for parent, _ in code.enclosing(use) if isinstance(parent, ast.stmt))
+    if member in ("wait", "communicate"):
+        return isinstance(statement, ast.Expr)
+    return member in ("stdout", "stderr", "pid") and getattr(statement, "value", None) in project.log_calls
+
+
+def _claim(project: Project, call: ast.Call) -> LogCall | None:
+    """The log line that claims that the command worked."""
+    command = " ".join(command_words(project.code, call))
+    return next((claim.log for claim in claims_after(project, call, command) if claim.log), None)
 
 
 def _is_serious(project: Project, call: ast.Call) -> bool:
@@ -99,9 +137,12 @@ def _is_serious(project: Project, call: ast.Call) -> bool:
     holders = [last_name(target) for target in getattr(code.parent[call], "targets", [])]
     is_deliberate = keyword(call, "check") is not None or holders == ["_"]
     is_known = any(UNKNOWN_PART not in word for word in command) and not is_deliberate
-    claims = any(log.claims_success for log in logs_after(project, call))
+    claim = _claim(project, call)
+    claims = claim is not None or any(log.claims_success for log in logs_after(project, call))
     programs = [word.rpartition("/")[2] for word in command if "bin/" in word]
-    is_harmless = not _HARMLESS_COMMANDS.isdisjoint([*command, *programs])
+    harmless = _HARMLESS_COMMANDS.intersection([*command, *programs])
+    # "Stopped" after an unchecked `stop` is a false claim like any other.
+    is_harmless = bool(harmless) and not (claim and is_about(claim, " ".join(harmless)))
     return (
         not is_cleanup and not is_harmless and (is_known or claims) and not _output_is_checked(project, call)
     )

@@ -11,7 +11,7 @@ from episoded.analysis.source.facts.mappings import KeyUse, payload_of
 from episoded.analysis.source.facts.messaging.bus import Send, may_be_same
 from episoded.analysis.source.facts.messaging.handlers import Handler
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, listed
+from episoded.analysis.source.rules.drafting import draft, function_entity, listed
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
@@ -24,10 +24,15 @@ book: RuleBook[Project] = RuleBook()
     FixSize.SMALL,
     impact="The handler always gets its default, or raises KeyError, in place of the sender's value.",
     suggested_fix="Use one name for the key on both sides, or have the sender include it.",
+    caused_by=("correlation-id-lost", "message-type-mismatch"),
 )
 def payload_key_never_sent(project: Project) -> Iterator[Draft]:
     misses = [
-        miss for h in project.handlers if h.function in project.scope for miss in _unsent_reads(project, h)
+        miss
+        for h in project.handlers
+        if h.function in project.scope
+        for miss in _unsent_reads(project, h)
+        if not project.suppressions.hides("payload-key-never-sent", project.code.location(miss[1].node))
     ]
     serious = [m for m in misses if _near_name(m[1], m[2]) or _is_required(project, m[1])]
     for (kind, key), same in grouped(serious, lambda miss: (miss[0].message_type, miss[1].key)).items():
@@ -39,7 +44,7 @@ def payload_key_never_sent(project: Project) -> Iterator[Draft]:
             f"{listed(h.function.name for h, _, _ in same)} reads {key}, which no sender includes."
             + (f" The senders write {near}." if near else ""),
             [*(use.node for _, use, _ in same), *(send.call for send in senders)],
-            about=[f"key:{key}", f"type:{kind}"],
+            about=[f"key:{key}", f"type:{kind}", *(function_entity(project, use.node) for _, use, _ in same)],
         )
     reported = {use for _, use, _ in serious}
     minor = (miss for miss in misses if miss[1] not in reported)

@@ -147,7 +147,12 @@ def keep_argument_omitted(project: Project) -> Iterator[Draft]:
     FixSize.SMALL,
     impact="When the main path fails, the fallback that exists for that case does nothing either.",
     suggested_fix="Write the marker before anything that can fail, or let the fallback run without it.",
-    caused_by=("read-before-background-write", "cleared-before-read", "swallowed-then-success"),
+    caused_by=(
+        "read-before-background-write",
+        "read-before-write",
+        "cleared-before-read",
+        "swallowed-then-success",
+    ),
 )
 def fallback_disarmed(project: Project) -> Iterator[Draft]:
     code = project.code

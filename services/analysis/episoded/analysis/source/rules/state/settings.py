@@ -7,7 +7,6 @@ from pathlib import Path
 
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
-from episoded.analysis.source.code.files import LARGEST_FILE
 from episoded.analysis.source.code.literals import exact_text
 from episoded.analysis.source.code.syntax import (
     ends_in_exit,
@@ -21,32 +20,17 @@ from episoded.analysis.source.code.syntax import (
 )
 from episoded.analysis.source.code.values import Value, is_none
 from episoded.analysis.source.facts.mappings import payload_of
+from episoded.analysis.source.facts.other_files import words_in
 from episoded.analysis.source.facts.state import FILE, STATE
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, when_missing
 from episoded.schemas.findings import Category, FixSize, Severity
-from episoded.schemas.text import decode_text
 
 book: RuleBook[Project] = RuleBook()
 _SETTINGS = re.compile("(^|_)(settings|config|cfg|prefs)$", re.I)
-_DATA_FILES = {".json", ".jsonc", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".code-workspace"}
-_SCRIPTS_AND_DOCUMENTS = {
-    "",
-    ".sh",
-    ".env",
-    ".example",
-    ".template",
-    ".service",
-    ".ps1",
-    ".md",
-    ".rst",
-    ".txt",
-}
 _SET_BY_THE_SYSTEM = re.compile(
     "HOME|PATH|USER.*|PWD|SHELL|LANG|TE?MP.*|HOSTNAME|.*APPDATA|(GITHUB|CI|SLURM|XDG)_.*"
 )
-# A key and its value that have no effect unless a setting is made too.
-_COMPANIONS = {("runOn", "folderOpen"): "task.allowAutomaticTasks"}
 
 
 @book.rule(
@@ -60,11 +44,11 @@ _COMPANIONS = {("runOn", "folderOpen"): "task.allowAutomaticTasks"}
 )
 def required_setting_never_set(project: Project) -> Iterator[Draft]:
     code = project.code
-    needs = [*_required_state(project), *_required_entries(project), *_required_companions(project)]
+    needs = [*_required_state(project), *_required_entries(project), *_required_dependencies(project)]
     needs = [need for need in needs if not project.is_external(need[1])]
     if not needs:
         return
-    in_data, anywhere = _words_in(code.sources.other_files)
+    in_data, anywhere = words_in(code.sources.other_files)
     for (kind, key), same in grouped(needs, lambda need: need[:2]).items():
         # A setting that the docs mention is the user's to set, unless the code writes the settings file.
         is_for_users = kind == "environment variable" or (kind == "setting" and not _writes_settings(project))
@@ -78,6 +62,8 @@ def required_setting_never_set(project: Project) -> Iterator[Draft]:
             nodes,
             about=[f"key:{key}", *(function_entity(project, node) for node in nodes)],
             proof=[statement for node in nodes for statement in when_missing(project, node)],
+            # A missing variable raises KeyError with its name, so only the documentation is lacking.
+            severity=Severity.LOW if kind == "environment variable" else None,
         )
 
 
@@ -110,11 +96,13 @@ def _required_entries(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
                 yield "setting", key, node
 
 
-def _required_companions(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
+def _required_dependencies(project: Project) -> Iterator[tuple[str, str, ast.AST]]:
+    needed = grouped(project.conventions.setting_dependencies, lambda entry: entry.key)
     for node in (node for function in project.scope for node in function.nodes if isinstance(node, ast.Dict)):
         for key, value in zip(node.keys, node.values, strict=True):
-            if setting := _COMPANIONS.get((literal_text(key) or "", literal_text(value) or "")):
-                yield "editor setting", setting, value
+            for entry in needed.get(literal_text(key) or "", []):
+                if entry.value is None or (isinstance(value, ast.Constant) and value.value == entry.value):
+                    yield entry.kind, entry.needs, value
 
 
 def _is_optional(project: Project, node: ast.AST, key: str) -> bool:
@@ -163,19 +151,3 @@ def _is_provided_in_code(project: Project, key: str) -> bool:
     assigns = re.compile(rf"(^|[\s{{,]){re.escape(key)}=|\"{re.escape(key)}\" *:")
     in_template = any(key in text and assigns.search(text) for text in project.mentions)
     return in_template or any(map(provides, project.mentions.get(key, [])))
-
-
-def _words_in(files: list[Path]) -> tuple[set[str], set[str]]:
-    """The names in settings files, and those in settings, scripts and documents."""
-    in_data: set[str] = set()
-    anywhere: set[str] = set()
-    for path in files:
-        try:
-            is_wanted = path.suffix in _DATA_FILES | _SCRIPTS_AND_DOCUMENTS or "Dockerfile" in path.name
-            if is_wanted and path.is_file() and path.stat().st_size <= LARGEST_FILE:
-                found = re.findall(r"\w+(?:[.-]\w+)*", decode_text(path.read_bytes()))
-                anywhere.update(found)
-                in_data.update(found if path.suffix in _DATA_FILES else ())
-        except OSError:
-            continue
-    return in_data, anywhere

@@ -11,6 +11,7 @@ from episoded.analysis.source.code.literals import numbers
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import (
     argument,
+    end,
     has_unpacking,
     is_constant,
     keyword,
@@ -18,15 +19,29 @@ from episoded.analysis.source.code.syntax import (
     walk_all,
     words,
 )
-from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND, TIMED_BLOCKS, is_wait, time_limit
+from episoded.analysis.source.code.values import is_none
+from episoded.analysis.source.facts.boundaries import (
+    RUNS_A_COMMAND,
+    STARTS_A_PROCESS,
+    TIMED_BLOCKS,
+    command_words,
+    is_wait,
+    time_limit,
+)
+from episoded.analysis.source.facts.call_paths import CallPaths
 from episoded.analysis.source.project import Project
-from episoded.analysis.source.rules.drafting import draft, function_entity
+from episoded.analysis.source.rules.drafting import draft, function_entity, listed
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
 # httpx and aiohttp have default timeouts; these have none.
-_REQUESTS = re.compile(r"requests(\.sessions)?(\.[Ss]ession\(\))?\.(get|post|put|patch|delete|head|request)")
-_STANDARD = {"urllib.request.urlopen": 2, "http.client.HTTPConnection": 2, "http.client.HTTPSConnection": 4}
+REQUESTS = re.compile(r"requests(\.sessions)?(\.[Ss]ession\(\))?\.(get|post|put|patch|delete|head|request)")
+STANDARD_REQUESTS = {
+    "urllib.request.urlopen": 2,
+    "http.client.HTTPConnection": 2,
+    "http.client.HTTPSConnection": 4,
+}
+_TIMED_BLOCK = re.compile("timeout|fail_after|move_on_after|deadline", re.I)
 _CALLS_FOLLOWED = 4
 
 
@@ -44,16 +59,17 @@ def request_without_deadline(project: Project) -> Iterator[Draft]:
 
     def is_unbounded(call: ast.Call) -> bool:
         name = code.external(call)
-        if _REQUESTS.fullmatch(name):
+        if REQUESTS.fullmatch(name):
             limit = keyword(call, "timeout")
-        elif name in _STANDARD and not has_default:
-            limit = argument(call, _STANDARD[name], "timeout")
+        elif name in STANDARD_REQUESTS and not has_default:
+            limit = argument(call, STANDARD_REQUESTS[name], "timeout")
         else:
             return False
         return is_constant(limit, None) or (limit is None and not has_unpacking(call))
 
     unbounded = (call for function in project.scope for call in function.calls if is_unbounded(call))
-    for file, same in grouped(unbounded, lambda call: code.owner[call].file).items():
+    reported = (call for call in unbounded if project.reports("request-without-deadline", call))
+    for file, same in grouped(reported, lambda call: code.owner[call].file).items():
         yield draft(
             project,
             f"{counted(len(same), 'HTTP request')} with no timeout in {file.path}",
@@ -61,6 +77,59 @@ def request_without_deadline(project: Project) -> Iterator[Draft]:
             sorted(same, key=lambda call: call.lineno),
             about=[function_entity(project, call) for call in same],
         )
+
+
+@book.rule(
+    "subprocess-without-deadline",
+    Category.TIMEOUT_INADEQUACY,
+    Severity.MEDIUM,
+    FixSize.SMALL,
+    impact="One command that hangs holds the handler for ever, and the messages or requests behind it wait.",
+    suggested_fix="Pass a timeout to the command. When it expires, kill the process and report the failure.",
+)
+def subprocess_without_deadline(project: Project) -> Iterator[Draft]:
+    code = project.code
+    reached_by: dict[ast.Call, CallPaths] = {}
+    for paths in (project.from_request_handlers, project.from_message_handlers):
+        for call in paths.calls(lambda call: _waits_for_process_for_ever(project, call)):
+            is_bounded = any(_is_under_a_deadline(project, step) for step in (*paths.path_to(call), call))
+            if not is_bounded and project.reports("subprocess-without-deadline", call):
+                reached_by[call] = paths
+    for file, same in grouped(reached_by, lambda call: code.owner[call].file).items():
+        same.sort(key=lambda call: call.lineno)
+        yield draft(
+            project,
+            f"{counted(len(same), 'command')} with no timeout under a handler in {file.path}",
+            f"{listed(reached_by[call].root_of(call).name for call in same)} waits for these without a limit.",
+            [*same, *reached_by[same[0]].path_to(same[0])],
+            about=[function_entity(project, call) for call in same],
+        )
+
+
+def _waits_for_process_for_ever(project: Project, call: ast.Call) -> bool:
+    code, name = project.code, project.code.external(call)
+    maker, _, method = name.rpartition("().")
+    if maker in STARTS_A_PROCESS and method in ("wait", "communicate"):
+        limit = argument(call, 0 if method == "wait" else 1, "timeout")
+        # A process that has been killed, or has been seen to end, is only being reaped.
+        earlier = (other for other in code.owner[call].calls if end(other) < end(call))
+        if any(last_name(other) in ("kill", "terminate", "killpg", "poll") for other in earlier):
+            return False
+    elif name in RUNS_A_COMMAND and command_words(code, call)[:1] != ["timeout"]:
+        limit = keyword(call, "timeout")
+    else:
+        return False
+    if limit is None:
+        return not has_unpacking(call)
+    return all(map(is_none, code.values.of(limit)))
+
+
+def _is_under_a_deadline(project: Project, call: ast.Call) -> bool:
+    for parent, _ in project.code.enclosing(call):
+        managers = [item.context_expr for item in getattr(parent, "items", [])]
+        if last_name(parent) == "wait_for" or any(_TIMED_BLOCK.search(last_name(one)) for one in managers):
+            return True
+    return False
 
 
 @book.rule(

@@ -134,6 +134,7 @@ def early_reads(project: Project, function: Function) -> Iterator[tuple[Step, St
     FixSize.MEDIUM,
     impact="On a slow day the message goes out before its consumer has subscribed, and is lost or left waiting.",
     suggested_fix="Wait until each process says that it is ready, with a deadline, in place of the sleep.",
+    caused_by=("exit-code-ignored", "swallowed-then-success"),
 )
 def sleep_as_synchronisation(project: Project) -> Iterator[Draft]:
     for function in project.scope:
@@ -149,6 +150,7 @@ def sleep_as_synchronisation(project: Project) -> Iterator[Draft]:
             "Nothing asks if the listeners are up.",
             [*(sleep for sleep, _, _ in found), found[0][1].node, found[0][2].anchor, found[0][2].node],
             about=[f"destination:{send.destination}" for send in sends],
+            through=[call for call in function.calls if end(call) < end(found[-1][0])],
         )
 
 
