@@ -3,7 +3,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from episoded.analysis.findings import render_markdown, write_report
+from episoded.analysis.findings import render_markdown, render_method, write_report
 from episoded.analysis.findings.text import markdown_text
 from episoded.schemas.findings import Location, SkippedFile, StepTable
 from tests.support.findings import match, report_of
@@ -66,7 +66,7 @@ def test_the_report_has_every_part_of_the_template_in_order():
         "## Priority Order\n\n| Priority | ID | Title | Severity | Score |",
         "| 1 | 1 | plain | medium | 6 |",
         "## Files Analyzed",
-        "### Step 2: plain",
+        "[nightly-build-method.md](nightly-build-method.md)",
     ]
     assert re.search(".*?".join(map(re.escape, parts)), markdown, re.DOTALL)
 
@@ -75,6 +75,7 @@ def test_the_report_has_every_part_of_the_template_in_order():
 def test_users_text_stays_text(text):
     markdown = render_markdown(report_with(text))
     assert structure(markdown) == structure(render_markdown(report_with("plain")))
+    assert structure(render_method(report_with(text))) == structure(render_method(report_with("plain")))
     assert "".join(t.content for t in PARSER.parse(markdown_text(text))[1].children) == " ".join(text.split())
     graph = next(token.content for token in PARSER.parse(markdown) if token.info == "mermaid")
     for line in graph.splitlines()[1:]:
@@ -89,9 +90,15 @@ def test_characters_that_no_file_takes_are_spelled_out(tmp_path):
 
 def test_a_long_table_is_cut_and_says_so():
     table = StepTable(step=3, title="State", columns=["n"], rows=[[str(n)] for n in range(1000)])
-    markdown = render_markdown(report_of(steps=[table]))
-    assert "200 of 1,000 rows" in markdown
+    assert "200 of 1,000 rows" in render_method(report_of(steps=[table]))
+
+
+def test_the_report_stays_short_because_tables_are_apart_and_long_lists_are_folded():
+    table = StepTable(step=3, title="State", columns=["n"], rows=[[f"row {n}"] for n in range(1000)])
+    markdown = render_markdown(report_of(steps=[table], source_files=[f"{n}.py" for n in range(11)]))
     assert "no findings" in markdown
+    assert "row 1" not in markdown
+    assert "<details><summary>11 files</summary>" in markdown
 
 
 def test_a_leading_number_is_escaped_only_where_it_would_start_a_list():

@@ -35,7 +35,7 @@ def test_several_sources_give_one_report_and_its_files(analyze, tmp_path):
     words = ["--workflow", "My Flow", "--symptom", "It hangs", "--output", "out", "--format", "json"]
     status, out, err = analyze("--source", "a", "b", *words)
     assert (status, [row["where"] for row in json.loads(out)]) == (0, ["=b.py:3", "a/app.py:3", "b/app.py:3"])
-    assert err.count("wrote ") == 3
+    assert err.count("wrote ") == 4
     assert_valid(json.loads((tmp_path / "out/my-flow-analysis.json").read_text()))
     assert "**Symptom:** It hangs" in (tmp_path / "out/my-flow-analysis.md").read_text()
 
@@ -151,7 +151,7 @@ def test_nothing_is_run_nothing_else_is_written_and_the_bytes_repeat(tmp_path):
     subprocess.run([sys.executable, "-m", "episoded.daemon", *words], env=environment, cwd=home, check=True)
     write_report(report_on(root), tmp_path / "2")
     first, second = ({p.name: p.read_bytes() for p in (tmp_path / run).iterdir()} for run in "12")
-    assert len(first) == 3
+    assert len(first) == 4
     assert first == second
     assert {path.name for path in tmp_path.iterdir()} == {"root", "home", "1", "2"}
     assert ({path.name for path in root.iterdir()}, list(home.iterdir())) == (set(files), [])

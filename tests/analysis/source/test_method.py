@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from episoded.analysis.findings import render_markdown
+from episoded.analysis.findings import render_method
 from episoded.analysis.source import read_project
 from episoded.schemas.errors import InputError
 from tests.support.source_projects import report_on, rules_of, write_app, write_project
@@ -58,7 +58,7 @@ def test_the_tables_show_each_step(tmp_path):
     assert [(row[3], row[5]) for row in boundaries] == [("prepare", "writes run_id")]
     modes = [row[1:3] for row in rows(report, "Failure modes") if row[0] == "app.py:16"]
     assert modes == [["not finished", "none"], ["fails silently", "none"], ["too late", "none"]]
-    assert all(f"### Step {step}:" in render_markdown(report) for step in range(1, 7))
+    assert all(f"## Step {step}:" in render_method(report) for step in range(1, 7))
 
 
 def test_a_wait_a_check_and_a_deadline_are_credited(tmp_path):

@@ -11,7 +11,7 @@ from episoded.analysis.findings.output.files import (
     load_analysis,
     write_report,
 )
-from episoded.analysis.findings.output.markdown import render_markdown
+from episoded.analysis.findings.output.markdown import render_markdown, render_method
 from episoded.analysis.findings.rules import (
     CannotEvaluateError,
     Draft,
@@ -40,5 +40,6 @@ __all__ = [
     "list_faults",
     "load_analysis",
     "render_markdown",
+    "render_method",
     "write_report",
 ]

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from episoded.analysis.findings.taxonomy import is_at_least
 from episoded.analysis.findings.text import counted, markdown_block, markdown_code, markdown_text, one_line
 from episoded.analysis.github.redaction import hide_secrets
-from episoded.schemas.findings import Analysis, Finding
+from episoded.schemas.findings import Analysis, Finding, Severity
 
 _LONGEST_TITLE = 256
 # GitHub takes 65,536 characters; the rest is room for the cascade.
@@ -33,14 +34,22 @@ class IssueDraft:
 
 
 def draft_issues(
-    analysis: Analysis, numbers: Mapping[int, int] | None = None, secrets: Sequence[str] = ()
+    analysis: Analysis,
+    numbers: Mapping[int, int] | None = None,
+    secrets: Sequence[str] = (),
+    floor: Severity = Severity.LOW,
 ) -> list[IssueDraft]:
-    """In priority order. `numbers` maps findings to their issues; `secrets` adds to what is always hidden."""
+    """The findings at or above `floor`, in priority order.
+
+    `numbers` maps findings to their issues; `secrets` adds to what is always hidden.
+    """
     findings = {finding.id: _without_secrets(finding, secrets) for finding in analysis.findings}
     keys = _keys(analysis)
     entry_point = hide_secrets(analysis.entry_point, secrets)
     drafts = []
     for rank, finding in enumerate((findings[number] for number in analysis.priority_order), 1):
+        if not is_at_least(finding.severity, floor):
+            continue
         facts = [
             f"**Workflow:** {markdown_code(_clipped(analysis.workflow, 200))}",
             f"**Entry point:** {markdown_code(_clipped(entry_point, 500))}",
@@ -59,9 +68,9 @@ def draft_issues(
     return drafts
 
 
-def render_drafts(analysis: Analysis, secrets: Sequence[str] = ()) -> str:
+def render_drafts(analysis: Analysis, secrets: Sequence[str] = (), floor: Severity = Severity.LOW) -> str:
     """One Markdown document with every issue that would be created."""
-    drafts = draft_issues(analysis, secrets=secrets)
+    drafts = draft_issues(analysis, secrets=secrets, floor=floor)
     parts = [f"# Issue drafts: {markdown_code(analysis.workflow)}", f"{counted(len(drafts), 'issue')}."]
     for draft in drafts:
         labels = ", ".join(map(markdown_code, draft.labels))

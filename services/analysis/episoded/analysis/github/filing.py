@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from episoded.analysis.github.client import GitHub, Refused
 from episoded.analysis.github.drafts import IssueDraft, draft_issues, with_cascade
 from episoded.analysis.github.issue_map import Filed, IssueMap
-from episoded.schemas.findings import Analysis
+from episoded.schemas.findings import Analysis, Severity
 
 
 @dataclass
@@ -19,11 +19,12 @@ class Filing:
     issue_map: IssueMap
     tell: Callable[[str], None]
     secrets: Sequence[str] = ()
+    floor: Severity = Severity.LOW
     rows: list[dict[str, object]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
     def run(self) -> None:
-        drafts = draft_issues(self.analysis, secrets=self.secrets)
+        drafts = draft_issues(self.analysis, secrets=self.secrets, floor=self.floor)
         filed = self.issue_map.filed
         self._recover(drafts)
         # Nothing is created until the map is known to be writable.
@@ -41,7 +42,9 @@ class Filing:
                     "title": draft.title,
                 }
             )
-        numbers = {draft.finding_id: filed[draft.key].number for draft in drafts if draft.key in filed}
+        # A finding below the floor may have an issue from an earlier run, and links to it stay.
+        every = draft_issues(self.analysis, secrets=self.secrets)
+        numbers = {draft.finding_id: filed[draft.key].number for draft in every if draft.key in filed}
         for draft in draft_issues(self.analysis, numbers, self.secrets):
             if draft.key in filed and filed[draft.key].cascade != _digest(draft):
                 self._link(draft, filed[draft.key])

@@ -26,11 +26,25 @@ def command(
     symptom: shared.Symptom = None,
     conventions: shared.Conventions = None,
     now: shared.Now = None,
+    fail_on: shared.FailOn = None,
+    baseline: shared.Baseline = None,
+    sarif: shared.Sarif = None,
     output_format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
     """Find what is wrong with an episode, with source code or with both, and what to fix first."""
     request = shared.Request(
-        episode, source, entry, workflow, output, logs, static_only, symptom, conventions, now
+        episode,
+        source,
+        entry,
+        workflow,
+        output,
+        logs,
+        static_only,
+        symptom,
+        conventions,
+        now,
+        baseline,
+        sarif,
     )
-    shared.print_findings(shared.analyse(request)[0], output_format)
+    shared.conclude(shared.analyse(request), output_format, fail_on)

@@ -31,6 +31,9 @@ def command(
     profile: Annotated[
         str | None, typer.Option(metavar="NAME_OR_FILE", help="Scan for this profile's message types.")
     ] = None,
+    fail_on: shared.FailOn = None,
+    baseline: shared.Baseline = None,
+    sarif: shared.Sarif = None,
     output_format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
@@ -43,11 +46,22 @@ def command(
     from episoded.analysis.github.redaction import secrets_in
 
     request = shared.Request(
-        episode, source, entry, workflow, output, logs, static_only, symptom, conventions, now
+        episode,
+        source,
+        entry,
+        workflow,
+        output,
+        logs,
+        static_only,
+        symptom,
+        conventions,
+        now,
+        baseline,
+        sarif,
     )
-    report, written = shared.analyse(request)
-    analysis = load_analysis(written[0])
-    shared.tell(f"{written[0]} is valid: {counted(len(analysis.findings), 'finding')}")
+    result = shared.analyse(request)
+    analysis = load_analysis(result.written[0])
+    shared.tell(f"{result.written[0]} is valid: {counted(len(analysis.findings), 'finding')}")
     shared.tell(f"wrote {write_drafts(analysis, output, secrets_in(os.environ))}")
     if source:
         scan = scan_beside(analysis, output, source, descriptor, profile)
@@ -57,4 +71,4 @@ def command(
             shared.tell(f"wrote {path}: {counted(len(scan.findings), 'finding')}")
     else:
         shared.tell("notice: the duplication scan was left out, because it needs --source")
-    shared.print_findings(report, output_format)
+    shared.conclude(result, output_format, fail_on)

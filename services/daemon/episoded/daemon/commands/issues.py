@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from episoded.daemon.terminal.options import Format, FormatOption
+from episoded.schemas.findings import Severity
 
 
 def command(
@@ -23,6 +24,9 @@ def command(
     max_wait: Annotated[
         int, typer.Option(min=0, help="The longest wait for a rate limit, in seconds.")
     ] = 900,
+    min_severity: Annotated[
+        Severity, typer.Option(case_sensitive=False, help="Leave out findings below this severity.")
+    ] = Severity.LOW,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Validate an analysis, then create one GitHub issue for each finding, in priority order."""
@@ -40,21 +44,22 @@ def command(
     if repo is not None:
         checked_repository(repo)
     if dry_run and output_format is Format.TABLE:
-        print(render_drafts(analysis, secrets), end="")
+        print(render_drafts(analysis, secrets, min_severity), end="")
         return
-    if dry_run or not analysis.findings:
-        rows = [
-            (draft.finding_id, draft.title, draft.labels, draft.body)
-            for draft in draft_issues(analysis, secrets=secrets)
-        ]
+    drafts = draft_issues(analysis, secrets=secrets, floor=min_severity)
+    if dry_run or not drafts:
+        rows = [(draft.finding_id, draft.title, draft.labels, draft.body) for draft in drafts]
         if rows or output_format is not Format.TABLE:
             print_rows(("finding", "title", "labels", "body"), rows, output_format)
-        _tell("Nothing was sent." if rows else "The analysis has no findings, so nothing was sent.")
+        above = f" of {min_severity} or above" if analysis.findings else ""
+        _tell("Nothing was sent." if rows else f"The analysis has no findings{above}, so nothing was sent.")
         return
 
     target = find_target(repo, os.environ)
     with only_run(analysis_file), closing(GitHub(target, _tell, max_wait, Clock())) as github:
-        filing = Filing(analysis, github, IssueMap(map_path(analysis_file), target), _tell, secrets)
+        filing = Filing(
+            analysis, github, IssueMap(map_path(analysis_file), target), _tell, secrets, min_severity
+        )
         try:
             filing.run()
         except Unavailable as error:

@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from episoded.daemon.terminal.options import Format
 from episoded.schemas.errors import InputError
+from episoded.schemas.findings import Severity
 
 if TYPE_CHECKING:
     from episoded.analysis.episodes.report_data import ReportData
@@ -37,9 +38,19 @@ Logs = Annotated[
 StaticOnly = Annotated[bool, typer.Option("--static-only", help="Skip other git worktrees.")]
 Symptom = Annotated[str | None, typer.Option(metavar="TEXT", help="The report's Symptom line.")]
 Conventions = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="TOML that names the code's accessors and spawners.")
+    Path | None, typer.Option(metavar="FILE", help="TOML with the code's own names, and exclusions.")
 ]
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="The report's date, in ISO 8601.")]
+FailOn = Annotated[
+    Severity | None,
+    typer.Option(case_sensitive=False, help="Exit 1 if a new finding has this severity or a higher one."),
+]
+Baseline = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="An earlier <workflow>-analysis.json. Its findings are not new."),
+]
+Sarif = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the findings as SARIF 2.1.0.")]
+_REASONS_PRINTED = 20
 _COLUMNS = ("id", "priority_score", "severity", "category", "title", "where")
 
 
@@ -75,12 +86,43 @@ class Request:
     symptom: str | None
     conventions: Path | None
     now: str | None
+    baseline: Path | None = None
+    sarif: Path | None = None
 
 
-def analyse(request: Request) -> tuple["Report", list[Path]]:
-    """The report, and the files that were written."""
+@dataclass(frozen=True)
+class Result:
+    report: "Report"
+    # The files in the output folder, the analysis first.
+    written: list[Path]
+    # The ids of the findings that the baseline has too.
+    known: set[int]
+
+
+def analyse(request: Request) -> Result:
     from episoded.analysis.findings import write_report
+    from episoded.analysis.findings.baseline import known_findings, load_baseline
+    from episoded.analysis.findings.output.sarif import write_sarif
 
+    # The baseline is read first, because the output may replace it.
+    baseline = load_baseline(request.baseline) if request.baseline else None
+    report, project = _make_report(request)
+    for skipped in report.details.skipped_files:
+        tell(f"skipped {skipped.path}: {skipped.reason}")
+    written = write_report(report, request.output) if request.output else []
+    for path in written:
+        tell(f"wrote {path}")
+    known = known_findings(report.analysis, baseline) if baseline else None
+    if request.sarif:
+        files = (
+            {file.path: file.root / file.relative for file in project.code.sources.files} if project else {}
+        )
+        write_sarif(report, request.sarif, files, known)
+        tell(f"wrote {request.sarif}")
+    return Result(report, written, known or set())
+
+
+def _make_report(request: Request) -> tuple["Report", "Project | None"]:
     analyzed_at = _time(request.now)
     if request.episode is not None:
         from episoded.analysis.episodes.report import analyze_episode
@@ -89,19 +131,13 @@ def analyse(request: Request) -> tuple["Report", list[Path]]:
             raise InputError("--entry, --logs and --conventions apply to code. Give --source DIR too.")
         data = _read_episode(request.episode)
         project = _read_project(request) if request.source else None
-        report = analyze_episode(data, analyzed_at, project, request.workflow, request.symptom)
-    elif request.source:
-        from episoded.analysis.source import analyze_source
-
-        report = analyze_source(_read_project(request), analyzed_at, request.workflow, request.symptom)
-    else:
+        return analyze_episode(data, analyzed_at, project, request.workflow, request.symptom), project
+    if not request.source:
         raise InputError("Nothing to analyse. Name an episode, or give --source DIR.")
-    for skipped in report.details.skipped_files:
-        tell(f"skipped {skipped.path}: {skipped.reason}")
-    written = write_report(report, request.output) if request.output else []
-    for path in written:
-        tell(f"wrote {path}")
-    return report, written
+    from episoded.analysis.source import analyze_source
+
+    project = _read_project(request)
+    return analyze_source(project, analyzed_at, request.workflow, request.symptom), project
 
 
 def _read_episode(name: str) -> "ReportData":
@@ -121,9 +157,9 @@ def _read_episode(name: str) -> "ReportData":
 
 
 def _read_project(request: Request) -> "Project":
-    from episoded.analysis.source import read_project
+    from episoded.analysis.source import check_suppressions, read_project
 
-    return read_project(
+    project = read_project(
         request.source or (),
         entry=request.entry,
         logs=request.logs or (),
@@ -131,6 +167,9 @@ def _read_project(request: Request) -> "Project":
         conventions_file=request.conventions,
         scratch=request.output,
     )
+    for notice in check_suppressions(project):
+        tell(f"notice: {notice}")
+    return project
 
 
 def _time(text: str | None) -> datetime:
@@ -149,15 +188,54 @@ def tell(line: str) -> None:
     print(one_line(line), file=sys.stderr)
 
 
-def print_findings(report: "Report", output_format: Format) -> None:
+def conclude(result: Result, output_format: Format, fail_on: Severity | None) -> None:
+    """Print the new findings and what was left out. Exit 1 if one of them reaches `fail_on`."""
+    from episoded.analysis.findings.baseline import failing_findings
+    from episoded.analysis.findings.text import counted
+
+    report = result.report
+    _print_findings(result, output_format)
+    _print_not_evaluated(report)
+    if result.known:
+        tell(f"not shown: {counted(len(result.known), 'finding')} that the baseline has")
+    if report.details.suppressed:
+        tell(f"not shown: {counted(len(report.details.suppressed), 'place')} suppressed or excluded")
+    if fail_on and (failing := failing_findings(report, fail_on, result.known)):
+        lowered = sum(report.details.findings[finding.id - 1].lowered_from is not None for finding in failing)
+        note = f" ({lowered} in unreachable code, listed as low)" if lowered else ""
+        tell(f"failed: {counted(len(failing), 'finding')} of {fail_on} or above{note}")
+        raise typer.Exit(1)
+
+
+def _print_not_evaluated(report: "Report") -> None:
+    from episoded.analysis.findings.grouping import grouped
+
+    reasons = list(grouped(report.details.rules_not_evaluated, lambda entry: entry.reason).items())
+    for reason, same in reasons[:_REASONS_PRINTED]:
+        tell(f"not evaluated: {', '.join(entry.rule for entry in same)}: {reason}")
+    if len(reasons) > _REASONS_PRINTED:
+        tell(
+            f"not evaluated: {len(reasons) - _REASONS_PRINTED:,} more, listed in the report that --output writes"
+        )
+
+
+def _print_findings(result: Result, output_format: Format) -> None:
     from episoded.daemon.terminal.output import print_rows
 
+    report = result.report
     rows = [
         finding.model_dump(mode="json")
         | {"rule": detail.rule, "where": "".join(f"{at.file}:{at.line}" for at in detail.locations[:1])}
         for finding, detail in zip(report.analysis.findings, report.details.findings, strict=True)
+        if finding.id not in result.known
     ]
     names = list(rows[0]) if rows and output_format is Format.JSON else list(_COLUMNS)
     if output_format is Format.TABLE and not any(row["where"] for row in rows):
         names.remove("where")
-    print_rows(names, [[row[name] for name in names] for row in rows], output_format, empty="No findings.")
+    empty = "No new findings" if result.known else "No findings"
+    empty += (
+        " in what was evaluated."
+        if report.details.rules_not_evaluated or report.details.skipped_files
+        else "."
+    )
+    print_rows(names, [[row[name] for name in names] for row in rows], output_format, empty=empty)

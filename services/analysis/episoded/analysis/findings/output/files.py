@@ -1,4 +1,4 @@
-"""Writing a report's three files, and reading an analysis back."""
+"""Writing a report's files, and reading an analysis back."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from episoded.analysis.findings.assemble import Report
-from episoded.analysis.findings.output.markdown import render_markdown
+from episoded.analysis.findings.output.markdown import render_markdown, render_method
 from episoded.analysis.findings.text import counted
 from episoded.analysis.findings.validate import list_faults
 from episoded.schemas.errors import InputError
@@ -28,23 +28,24 @@ def analysis_json(report: Report) -> str:
 
 
 def write_report(report: Report, folder: Path) -> list[Path]:
-    """Write `<workflow>-analysis.json`, `-analysis.md` and `-details.json`, and return them in that order."""
+    """Write `<workflow>-analysis.json`, `-analysis.md`, `-details.json` and `-method.md`, in that order."""
     name = report.analysis.workflow
     texts = {
         f"{name}-analysis.json": analysis_json(report),
         f"{name}-analysis.md": render_markdown(report),
         f"{name}-details.json": _json(report.details),
+        f"{name}-method.md": render_method(report),
     }
     return write_texts(folder, texts)
 
 
-def write_texts(folder: Path, texts: dict[str, str]) -> list[Path]:
+def write_texts(folder: Path, texts: dict[str, str], option: str = "--output") -> list[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in texts.items():
             _replace(folder / name, text)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --output.") from error
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another {option}.") from error
     return [folder / name for name in texts]
 
 

@@ -1,4 +1,4 @@
-"""The Markdown report. Every value passes through one of the functions of `text`."""
+"""The Markdown report and the method's tables. Every value passes through one of the functions of `text`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,12 +14,20 @@ from episoded.analysis.findings.text import (
 from episoded.schemas.findings import Finding, FindingDetail, Severity, StepTable
 
 _ROWS_SHOWN = 200
+_FILES_SHOWN = 10
 # Mermaid refuses, by default, a diagram of over 50,000 characters or 500 edges.
 _NODES_SHOWN = 100
 
 
 def render_markdown(report: Report) -> str:
     return "\n\n".join(_blocks(report)) + "\n"
+
+
+def render_method(report: Report) -> str:
+    """The tables of the method's steps, which are too long for the report itself."""
+    name = report.analysis.workflow
+    steps = (block for table in report.details.steps for block in _step(table, f"{name}-details.json"))
+    return "\n\n".join([f"# Method: {markdown_code(name)}", *steps]) + "\n"
 
 
 def _blocks(report: Report) -> Iterator[str]:
@@ -47,7 +55,7 @@ def _blocks(report: Report) -> Iterator[str]:
         ["Priority", "ID", "Title", "Severity", "Score"],
         ([rank, f.id, f.title, f.severity, f.priority_score] for rank, f in enumerate(ranked, start=1)),
     )
-    yield from ("## Files Analyzed", _code_list(analysis.source_files_analyzed))
+    yield from ("## Files Analyzed", *_folded(analysis.source_files_analyzed))
     yield from _appendices(report)
 
 
@@ -66,7 +74,8 @@ def _summary(report: Report, ranked: list[Finding]) -> str:
     if confirmed := sum(detail.confirmed is not None for detail in details.findings):
         sentences.append(f"A real run confirms {counted(confirmed, 'finding')} from code.")
     if details.rules_not_evaluated:
-        sentences.append(f"{counted(len(details.rules_not_evaluated), 'rule')} could not be evaluated.")
+        incomplete = {entry.rule for entry in details.rules_not_evaluated}
+        sentences.append(f"{counted(len(incomplete), 'rule')} could not be evaluated, or only in part.")
     if details.skipped_files:
         sentences.append(f"{counted(len(details.skipped_files), 'file')} had to be skipped.")
     return " ".join(sentences)
@@ -81,6 +90,8 @@ def _finding(finding: Finding, detail: FindingDetail, by_id: dict[int, Finding])
     yield f'<a id="finding-{finding.id}"></a>'
     yield f"### {finding.id}. {markdown_text(finding.title)} ({finding.severity} — {finding.category})"
     facts = [f"**Priority Score:** {finding.priority_score}", f"**Rule:** {markdown_code(detail.rule)}"]
+    if detail.lowered_from:
+        facts.append(f"**Ranked last:** unreachable code, which would otherwise be {detail.lowered_from}")
     if detail.confirmed:
         facts.append(f"**Confirmed:** {markdown_text(detail.confirmed)}")
     yield "  \n".join(facts)
@@ -91,6 +102,10 @@ def _finding(finding: Finding, detail: FindingDetail, by_id: dict[int, Finding])
         yield "Cascades to: " + "; ".join(_link(by_id[child]) for child in finding.cascades_to)
     if finding.cascades_from is not None:
         yield f"Cascades from: {_link(by_id[finding.cascades_from])}"
+    if detail.related:
+        yield "Shares code, a key or a destination with: " + "; ".join(
+            _link(by_id[n]) for n in detail.related
+        )
     yield from ("#### Affected Code", "**Files**", _code_list(finding.affected_files))
     yield from ("**Functions**", _code_list([f"{name}()" for name in finding.affected_functions]))
     yield from ("#### Suggested Fix", markdown_text(finding.suggested_fix))
@@ -110,21 +125,30 @@ def _graph(ranked: list[Finding]) -> Iterator[str]:
 def _appendices(report: Report) -> Iterator[str]:
     analysis, details = report.analysis, report.details
     if analysis.log_files_analyzed:
-        yield from ("## Logs Analyzed", _code_list(analysis.log_files_analyzed))
+        yield from ("## Logs Analyzed", *_folded(analysis.log_files_analyzed))
     if details.skipped_files:
         yield "## Files Skipped"
         yield _table(["File", "Reason"], ([entry.path, entry.reason] for entry in details.skipped_files))
     if details.rules_not_evaluated:
         yield "## Rules Not Evaluated"
         yield _table(["Rule", "Reason"], ([e.rule, e.reason] for e in details.rules_not_evaluated))
+    if details.suppressed:
+        yield "## Suppressed"
+        rows = ([e.rule, f"{e.location.file}:{e.location.line}", e.reason] for e in details.suppressed)
+        yield _table(["Rule", "Where", "Reason"], rows)
     if details.steps:
-        yield "## Method"
-    for table in details.steps:
-        yield from _step(table, f"{analysis.workflow}-details.json")
+        name = f"{analysis.workflow}-method.md"
+        yield from ("## Method", f"The tables of each step are in [{name}]({name}).")
+
+
+def _folded(files: Sequence[str]) -> list[str]:
+    if len(files) <= _FILES_SHOWN:
+        return [_code_list(files)]
+    return [f"<details><summary>{counted(len(files), 'file')}</summary>", _code_list(files), "</details>"]
 
 
 def _step(table: StepTable, details_file: str) -> Iterator[str]:
-    yield f"### Step {table.step}: {markdown_text(table.title)}"
+    yield f"## Step {table.step}: {markdown_text(table.title)}"
     if table.note:
         yield markdown_text(table.note)
     yield _table(table.columns, table.rows[:_ROWS_SHOWN]) if table.rows else "None."
