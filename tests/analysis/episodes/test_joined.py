@@ -136,7 +136,7 @@ def test_analyze_writes_a_valid_report_with_the_steps_of_the_episode(stored, tmp
     done = episoded("analyze", scene.run, "--output", tmp_path, "--format", "json", url=url)
     assert json.loads(done.stdout)[0]["rule"] == "sent-before-consumer"
     assert_valid(json.loads((tmp_path / "stf-datataking-analysis.json").read_text()))
-    report = (tmp_path / "stf-datataking-analysis.md").read_text()
+    report = "".join((tmp_path / f"stf-datataking-{part}.md").read_text() for part in ("analysis", "method"))
     for part in (
         "F1 --> F2",
         "| stf_gen to data | confirmed | confirmed | refuted |",
@@ -170,6 +170,7 @@ def test_an_audit_fills_one_folder_hides_secrets_and_can_be_repeated(stored, tmp
     written = audit()
     assert {name.removeprefix("reports/audit/") for name in written} == {
         *(f"stf-datataking-{part}" for part in ("analysis.json", "analysis.md", "details.json", "issues.md")),
+        "stf-datataking-method.md",
         *(f"duplication/{part}" for part in ("detections.jsonl", "report.md", "findings.json")),
     }
     scan = json.loads(written["reports/audit/duplication/findings.json"])
