@@ -77,7 +77,7 @@ def test_routes_compare_equal_however_the_id_is_written(project, name, source):
 
 
 def test_only_paths_of_the_declared_shape_are_routes(project):
-    paths = ["/api/v2/parcels/7/weight", "/parcels/list/", "/users/7/pack/", "/old/parcels/7/pack/"]
+    paths = ["/api/v2/parcels/7/weight", "/parcels/list/", "/users/7/pack/", "/tmp/parcels/7/pack/"]
     assert list(project.everything({"a.py": f"x = {paths}"})) == ["/api/v2/parcels/{id}/weight/"]
 
 
@@ -86,3 +86,65 @@ def test_a_message_type_that_is_an_ordinary_word_counts_only_as_a_whole_string(p
     found = project.everything({"a.js": source, "b.py": "x = slice(1)"}, profile="swf")
     assert found["slice"].active_lines == {"a.js": [2]}
     assert found["slice"].pattern == "duplicated_workflow_knowledge"
+
+
+@pytest.mark.parametrize(
+    ("path", "is_route"),
+    [
+        ("/eu/parcels/7/pack/", True),
+        ("https://post.example/apps/eu/parcels/7/pack/", True),
+        ("{base}/eu/parcels/{key}/pack/", True),
+        ("templates/parcels/7/pack/", False),
+        ("/admin/parcels/7/pack/", False),
+    ],
+)
+def test_a_route_is_found_behind_a_mount_prefix(project, path, is_route):
+    assert list(project.everything({"a.py": f"x = {path!r}"})) == ["/parcels/{id}/pack/"] * is_route
+
+
+@pytest.mark.parametrize(
+    ("link", "values"),
+    [
+        ("?tab=pack", ["pack"]),
+        ("/x?a=1&amp;active_tab=pack#top", ["pack"]),
+        ("?tab=packed", []),
+        ("?q=pack", []),
+    ],
+)
+def test_a_tab_id_is_found_in_a_query_string(project, link, values):
+    assert list(project.everything({"a.html": f'<a href="{link}">'})) == values
+
+
+@pytest.mark.parametrize(
+    ("label", "shown"), [("Pack Parcel", "Pack parcel"), ("Pack Parcel", "PACK PARCEL"), ("Ship", "SHIP")]
+)
+def test_a_label_in_another_letter_case_is_found_and_pointed_out(project, label, shown):
+    (found,) = project.scan({"views.py": f"x = {label!r}", "a.html": f"\n<a>{shown} (3)</a>"}).findings
+    assert found.value == label
+    assert found.recommendation.endswith(f'It has already drifted to "{shown}" at a.html:2.')
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.py", 'rows.annotate(n=Count("pack")).order_by("pack").prefetch_related("pack")'),
+        (
+            "a.py",
+            'class Box:\n    __tablename__ = "pack"\n    to = relationship("Ship", back_populates="pack")',
+        ),
+        ("a.py", 'x = {"pack": Pack.objects.all()}, context["pack"], getattr(box, "pack")'),
+        ("a.py", "x = 'SELECT 1 FROM \"pack\"', \"there is no 'pack' here\""),
+        ("shop/migrations/0002_stage.py", 'CHOICES = [("pack", "Pack Parcel")]'),
+        ("a.html", "<p>Ship the goods by Friday.</p><p>We pack parcel after parcel.</p>"),
+        ("a.py", 'x = "Ship failed for %s", "SHIP"'),
+    ],
+)
+def test_names_of_data_migrations_and_prose_are_not_hits(project, name, source):
+    assert project.everything({name: source}) == {}
+
+
+@pytest.mark.parametrize(
+    "source", ['x = "Back to Ship"', 'x = "Open the Ship tab"', 'rows.filter(stage="ship")']
+)
+def test_a_step_that_is_named_as_such_is_still_a_hit(project, source):
+    assert [value.lower() for value in project.everything({"a.py": source})] == ["ship"]

@@ -15,7 +15,7 @@ from episoded.analysis.duplication.model import (
     default_owner,
 )
 from episoded.analysis.duplication.project.descriptor import Descriptor
-from episoded.analysis.duplication.project.layers import owners_of, surface_of
+from episoded.analysis.duplication.project.layers import is_migration, owners_of, surface_of
 from episoded.analysis.duplication.project.loaded_scripts import loaded_files
 from episoded.analysis.duplication.project.selection import Project, open_project
 from episoded.analysis.duplication.reading.languages import fragments_of, read_source
@@ -29,6 +29,7 @@ class _Hit(NamedTuple):
     line: int
     owner: str
     surface: Surface
+    other_spelling: str
 
 
 def detect(options: ScanOptions) -> Scan:
@@ -81,8 +82,9 @@ def _gather(project: Project, matcher: Matcher, scan: Scan) -> dict[tuple[Kind, 
             continue
         scan.files_scanned += 1
         surface = surface_of(file, descriptor, loaded)
-        for kind, value, line in sorted(found):
-            hits[kind, value].append(_Hit(file.name, line, owners[file], surface))
+        for kind, value, line, other_spelling in sorted(found):
+            if kind not in (Kind.LABEL, Kind.TAB_ID) or not is_migration(file):
+                hits[kind, value].append(_Hit(file.name, line, owners[file], surface, other_spelling))
     return hits
 
 
@@ -108,6 +110,9 @@ def _repeat(kind: Kind, value: str, hits: list[_Hit], canonical_owner: str) -> R
         if kind is Kind.ROUTE
         else f"Define this value once, in the {canonical_owner}, and have the active files read it there."
     )
+    drifted = {hit.other_spelling: hit for hit in reversed(active) if hit.other_spelling}
+    for spelling, hit in sorted(drifted.items()):
+        advice += f' It has already drifted to "{spelling}" at {hit.file}:{hit.line}.'
     return Repeat(
         pattern=PATTERNS[kind],
         kind=kind.value,

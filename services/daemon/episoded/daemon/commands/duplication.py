@@ -23,7 +23,12 @@ Profile = Annotated[
     str | None, typer.Option(metavar="NAME_OR_FILE", help="Look for this capture profile's message types.")
 ]
 MinActiveOwners = Annotated[int, typer.Option(min=0, help="Active owner layers that make a finding.")]
-MinOwners = Annotated[int, typer.Option(min=0, help="Owner layers, of any surface, that a finding needs.")]
+MinOwners = Annotated[
+    int,
+    typer.Option(
+        min=0, help="Owner layers, of any surface, that a finding needs. 3 hides two-layer repeats."
+    ),
+]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Files to leave out. Repeatable.")]
 IgnoreValue = Annotated[list[str] | None, typer.Option(help="A value that may be repeated. Repeatable.")]
 ScanId = Annotated[str | None, typer.Option(help="The scan's name. Default: scan-<UTC time>.")]

@@ -2,53 +2,70 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
+from episoded.analysis.duplication.matching.labels import Labels
 from episoded.analysis.duplication.matching.routes import PATH, Routes, with_plain_ids
 from episoded.analysis.duplication.model import Kind
 from episoded.analysis.duplication.reading.literals import Fragment, Lines
 
+_QUOTED = re.compile(r"""(["'`])([^"'`\\\n]++)(?=\\?\1)""")
+_QUERY_PARAMETER = re.compile(r"(?:^|[?&#]|&amp;)([\w-]++)=([\w.-]++)")
+_SELECTS_A_TAB = re.compile(
+    "(^|[_-]|active|current|sub)(tab|step|stage|view|page|panel?|section)([_-]?(id|name))?$", re.I
+)
+_SQL_OR_CODE_WORD = re.compile(r"(?:\b(?:case|return|when|then|else|is|in|like|and|or)|\W|^) ?\Z", re.I)
 
-def _any_of(values: Iterable[str]) -> str:
-    """Longest first, so that `Publish Draft` is not also `Publish`."""
-    ordered = sorted(values, key=lambda value: (-len(value), value))
-    return "|".join(r"\s++".join(map(re.escape, value.split())) for value in ordered) or "(?!)"
+
+class Hit(NamedTuple):
+    kind: Kind
+    value: str
+    line: int
+    # How a label is written here, if that is in another letter case.
+    other_spelling: str = ""
 
 
 class Matcher:
-    """Labels count as whole words. Tab ids and message types must be a whole string."""
+    """Labels count as whole words. Tab ids and message types must be a whole string or query parameter."""
 
     def __init__(self, labels: Iterable[str], keys: Mapping[str, Kind], routes: Routes) -> None:
         labels = set(labels)
         self._keys = {key: kind for key, kind in keys.items() if key not in labels}
+        self._labels = Labels(labels)
         self._routes = routes
-        self._label = re.compile(rf"(?<!\w)(?:{_any_of(labels)})(?!\w)") if labels else None
-        self._quoted_key = re.compile(r"""(["'`])([^"'`\\\n]++)(?=\\?\1)""")
 
     def __bool__(self) -> bool:
-        return bool(self._label or self._keys or self._routes)
+        return bool(self._labels or self._keys or self._routes)
 
-    def hits(self, fragment: Fragment) -> Iterator[tuple[Kind, str, int]]:
-        """The kind, value and line of each hit."""
+    def hits(self, fragment: Fragment) -> Iterator[Hit]:
         text = fragment.text
         if fragment.quoted and text in self._keys:
-            yield self._keys[text], text, fragment.line
+            if not (fragment.names_data and self._keys[text] is Kind.TAB_ID):
+                yield Hit(self._keys[text], text, fragment.line)
             return
-        lines = Lines(text, fragment.line)
-        for found in self._quoted_key.finditer(text):
-            if found[2] in self._keys:
-                yield self._keys[found[2]], found[2], lines.at(found.start())
+        yield from self._keys_within(fragment)
         if self._routes and "/" in text:
             plain = with_plain_ids(text)
             lines = Lines(plain, fragment.line)
             for found in PATH.finditer(plain):
                 if route := self._routes.recognise(found[0]):
-                    yield Kind.ROUTE, route, lines.at(found.start())
-        if self._label:
-            lines = Lines(text, fragment.line)
-            for found in self._label.finditer(text):
-                if not _in_path(text, *found.span()):
-                    yield Kind.LABEL, " ".join(found[0].split()), lines.at(found.start())
+                    yield Hit(Kind.ROUTE, route, lines.at(found.start()))
+        lines = Lines(text, fragment.line)
+        for label, spelling, offset in () if fragment.names_data else self._labels.find(fragment):
+            yield Hit(Kind.LABEL, label, lines.at(offset), "" if spelling == label else spelling)
 
-
-def _in_path(text: str, start: int, end: int) -> bool:
-    return text[start - 1 : start] == "/" and text[end : end + 1] in ("/", ".")
+    def _keys_within(self, fragment: Fragment) -> Iterator[Hit]:
+        text = fragment.text
+        lines = Lines(text, fragment.line)
+        for found in _QUOTED.finditer(text):
+            kind = self._keys.get(found[2])
+            # After a plain word, as in `FROM "orders"` or `no "orders" yet`, it is a table or prose.
+            if kind and (
+                kind is not Kind.TAB_ID
+                or _SQL_OR_CODE_WORD.search(text[max(found.start() - 10, 0) : found.start()].rstrip(" "))
+            ):
+                yield Hit(kind, found[2], lines.at(found.start()))
+        lines = Lines(text, fragment.line)
+        for found in _QUERY_PARAMETER.finditer(text):
+            if self._keys.get(found[2]) is Kind.TAB_ID and _SELECTS_A_TAB.search(found[1]):
+                yield Hit(Kind.TAB_ID, found[2], lines.at(found.start()))

@@ -18,6 +18,24 @@ _PLACEHOLDER = re.compile(
 )
 _CONCRETE_ID = re.compile(r"\d+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _ORIGIN = re.compile(r"https?://[^/\s\"']*+")
+_DEEPEST_MOUNT = 3
+_ENVIRONMENTS = ("live", "prod", "production", "staging", "dev", "test", "beta", "app")
+# Under these, the same ending is another route, or a folder on disk.
+_NOT_A_MOUNT = {
+    "api",
+    "admin",
+    "static",
+    "media",
+    "templates",
+    "var",
+    "tmp",
+    "etc",
+    "usr",
+    "opt",
+    "home",
+    "srv",
+    "mnt",
+}
 PATH = re.compile(r"(?:[\w./-]|\{id\})++")
 
 
@@ -49,6 +67,18 @@ class Routes:
             return None
         # A leading placeholder is a base URL, and a last full stop ends a sentence.
         segments = self._segments(path.removeprefix(ID).rstrip("."))
+        if route := self._route(segments):
+            return route
+        # An application may be mounted under a prefix, as in /live/shop/orders/.
+        for depth in range(1, _DEEPEST_MOUNT + 1) if path.startswith(("/", ID)) else ():
+            mount, rest = segments[:depth], segments[depth:]
+            # One word at the end of a longer path, such as /admin/orders/, is too weak a match.
+            is_distinct = len(rest) > 1 or set(mount) <= {ID, *_ENVIRONMENTS}
+            if is_distinct and _NOT_A_MOUNT.isdisjoint(mount) and (route := self._route(rest)):
+                return route
+        return None
+
+    def _route(self, segments: tuple[str, ...]) -> str | None:
         if segments in self._steps:
             return self._steps[segments]
         if any(segments[: len(prefix)] == prefix for prefix in self._prefixes):

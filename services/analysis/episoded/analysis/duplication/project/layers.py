@@ -28,6 +28,16 @@ def _role(file: ProjectFile) -> str | None:
     return "javascript" if file.suffix in SCRIPTS | COMPONENTS else None
 
 
+def is_migration(file: ProjectFile) -> bool:
+    """A migration records the past. Its values must stay as they are, whoever owns them now."""
+    folders = file.parts[:-1]
+    return (
+        not {"migrations", "migrate", "alembic"}.isdisjoint(folders)
+        and file.suffix in (".py", ".sql", ".rb", ".js", ".ts")
+        and not {"static", "templates"} & set(folders)
+    )
+
+
 def surface_of(file: ProjectFile, descriptor: Descriptor, loaded: set[ProjectFile]) -> Surface:
     # Without UI globs, every template and script counts as current.
     match _role(file):

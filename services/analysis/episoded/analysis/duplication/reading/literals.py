@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from episoded.analysis.duplication.reading.data_names import data_names_in
 from episoded.analysis.duplication.reading.text import Unreadable
 
 PLACEHOLDER = "{}"
@@ -19,6 +20,8 @@ class Fragment(NamedTuple):
     text: str
     line: int
     quoted: bool = True
+    # True for a string that names a table, a column or a field, and so is neither a tab nor a label.
+    names_data: bool = False
 
 
 class Lines:
@@ -107,13 +110,16 @@ def python_literals(source: str) -> Iterator[Fragment]:
     except (RecursionError, MemoryError) as error:
         raise Unreadable("does not parse (it is nested too deeply)") from error
     rows = source.split("\n")
+    data_names: set[ast.AST] = set()
     while pending:
         node = pending.pop()
+        data_names.update(data_names_in(node))
         match node:
             case ast.Expr(value=ast.Constant()):
                 pass  # A docstring, or a string used as a comment.
             case ast.Constant(value=str(text)):
-                yield from _with_line_numbers(text, node, rows)
+                parts = _with_line_numbers(text, node, rows)
+                yield from (part._replace(names_data=node in data_names) for part in parts)
             case ast.Constant(value=bytes(data)):
                 yield from _with_line_numbers(data.decode(errors="replace"), node, rows)
             case ast.JoinedStr(values=values):
