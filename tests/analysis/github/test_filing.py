@@ -29,6 +29,20 @@ def test_issues_are_created_in_priority_order_and_then_linked_by_number(run, git
     assert cause["labels"] == ["silent-failure", "severity:critical"]
 
 
+def test_a_severity_floor_leaves_findings_for_a_later_run(run, github):
+    assert "1 issue." in run("--min-severity", "critical", "--dry-run")[1]
+    run("--min-severity", "high")
+    assert titles(github) == IN_ORDER[:2]
+    run()
+    assert titles(github) == IN_ORDER
+
+
+def test_a_floor_above_every_finding_sends_nothing(run, github, document):
+    document |= {"findings": document["findings"][:1], "priority_order": [1], "cascade_graph": {"1": []}}
+    code, _, err = run("--min-severity", "high")
+    assert (code, github.requests, "no findings of high or above" in err) == (0, [], True)
+
+
 def test_a_rerun_sends_nothing(run, github):
     run()
     github.requests.clear()

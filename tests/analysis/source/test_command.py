@@ -10,7 +10,6 @@ import sys
 import pytest
 
 from episoded.analysis.findings import write_report
-from episoded.daemon.cli import main
 from tests.support.findings import NOW, assert_valid
 from tests.support.source_projects import report_on, rules_of, write_project
 
@@ -19,16 +18,9 @@ FOUND = ["exit-code-ignored"]
 
 
 @pytest.fixture
-def analyze(monkeypatch, capsys, tmp_path):
-    def run(*words):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["episoded", "analyze", *words])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return (ended.value.code or 0, *capsys.readouterr())
-
+def analyze(analyze, tmp_path):
     write_project(tmp_path, {"a/app.py": FAULTY, "b/app.py": FAULTY, "b/=b.py": FAULTY, "none/x.txt": ""})
-    return run
+    return analyze
 
 
 def test_several_sources_give_one_report_and_its_files(analyze, tmp_path):

@@ -58,7 +58,6 @@ class Ranked(NamedTuple):
     finding: Finding
     match: Match
     descendants: int
-    lowered_from: Severity | None
 
 
 def kebab_case(name: str) -> str:
@@ -158,8 +157,7 @@ def rank(evaluation: Evaluation) -> list[Ranked]:
             cascades_to=children[node],
             priority_score=score[node],
         )
-        lowered_from = own[node] if own[node] != severity[node] else None
-        ranked.append(Ranked(finding, matches[node], below[node], lowered_from))
+        ranked.append(Ranked(finding, matches[node], below[node]))
     return ranked
 
 
@@ -176,6 +174,7 @@ def _detail(entry: Ranked, related_places: set[int]) -> FindingDetail:
     in_cascade = {entry.finding.cascades_from, *entry.finding.cascades_to}
     related = sorted(place + 1 for place in related_places if place + 1 not in in_cascade)
     rule, draft = entry.match.rule, entry.match.draft
+    own = _severity(entry.match, is_root_cause=False)
     return FindingDetail(
         id=entry.finding.id,
         rule=rule.id,
@@ -188,7 +187,9 @@ def _detail(entry: Ranked, related_places: set[int]) -> FindingDetail:
         entities=sorted(draft.entities)[:_ENTITIES_KEPT],
         related=related[:_RELATED_KEPT],
         is_reachable=draft.is_reachable,
-        lowered_from=entry.lowered_from,
+        lowered_from=own
+        if not draft.is_reachable and entry.finding.severity is Severity.LOW and own is not Severity.LOW
+        else None,
     )
 
 

@@ -1,7 +1,7 @@
 """Rules. Each is a pure function from facts to draft findings, plus its category, severity and advice."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -42,9 +42,9 @@ class Draft:
     # What the finding is about, such as "agent:a-1" or "key:run_id". A cause and its effect share one.
     entities: frozenset[str] = frozenset()
     # What else it relies on, such as the functions that it calls. A finding about one of these can cause it.
-    depends_on: frozenset[str] = frozenset()
+    depends_on: frozenset[str] = field(default=frozenset(), kw_only=True)
     # False for code that no entry point reaches.
-    is_reachable: bool = True
+    is_reachable: bool = field(default=True, kw_only=True)
     # When it began. Where both are known, a cause is never later than its effect.
     at: datetime | None = None
     locations: tuple[Location, ...] = ()

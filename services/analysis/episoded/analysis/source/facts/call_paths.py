@@ -35,7 +35,7 @@ class CallPaths:
                 continue
             for call in filter(self._runs, (call for call in function.calls if call in code.targets)):
                 for target in code.targets[call]:
-                    if target not in self.paths and follows(call, target):
+                    if target not in self.paths and not _is_queued(target) and follows(call, target):
                         self.paths[target] = (*path, call)
                         pending.append(target)
 
@@ -61,6 +61,11 @@ class CallPaths:
         return not self.paths[function] or any(
             runs_in_call(code, call, c, function) is not False for c in on_path
         )
+
+
+def _is_queued(function: Function) -> bool:
+    """With some task queues, calling a task only enqueues it."""
+    return any(last_name(mark) in ("task", "db_task", "background") for mark in function.decorators)
 
 
 def runs_in_call(code: Code, node: ast.AST, call: ast.Call, function: Function) -> bool | None:

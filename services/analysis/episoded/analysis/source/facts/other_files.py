@@ -19,6 +19,8 @@ _SCRIPTS_AND_DOCUMENTS = {
     ".rst",
     ".txt",
 }
+# An entry of `setting_dependencies` names a setting without setting it.
+_DECLARED_NEED = re.compile(r"""\bneeds *= *["'][^"'\n]*""")
 
 
 def words_in(files: list[Path]) -> tuple[set[str], set[str]]:
@@ -27,7 +29,7 @@ def words_in(files: list[Path]) -> tuple[set[str], set[str]]:
     anywhere: set[str] = set()
     for path in files:
         if path.suffix in _DATA_FILES | _SCRIPTS_AND_DOCUMENTS or "Dockerfile" in path.name:
-            found = re.findall(r"\w+(?:[.-]\w+)*", _text_of(path))
+            found = re.findall(r"\w+(?:[.-]\w+)*", _DECLARED_NEED.sub("", _text_of(path)))
             anywhere.update(found)
             in_data.update(found if path.suffix in _DATA_FILES else ())
     return in_data, anywhere

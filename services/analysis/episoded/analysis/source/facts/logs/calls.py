@@ -27,6 +27,7 @@ _ACTION_DONE = re.compile(
     r"|provisioned|processed|ready|is up|are up)\b",
     re.I,
 )
+_OUTCOME_ONLY = re.compile("succe|complete|finished|done|ok|ready", re.I)
 _COMPLETION = re.compile(r"\b(complete[d]?|finished|done|succeeded|is ready|ready[.!]*$)", re.I)
 _PROMISE = re.compile(
     r"background|\b(will|when|once|until|after|wait\w*|start(ed|ing)|queued|scheduled)\b", re.I
@@ -51,6 +52,12 @@ class LogCall:
     def claims_action_done(self) -> bool:
         """Wider than `claims_success`: also "Agents started" and "User added"."""
         return self.claims_success or (not self.reports_failure and bool(_ACTION_DONE.search(self.template)))
+
+    @property
+    def actions(self) -> str:
+        """The words that say what was done, such as "saved" and "started"."""
+        said = (found[0] for pattern in (_SUCCESS, _ACTION_DONE) for found in pattern.finditer(self.template))
+        return " ".join(word for word in said if not _OUTCOME_ONLY.match(word))
 
     @property
     def claims_completion(self) -> bool:

@@ -61,9 +61,17 @@ def outcome_of(value: ast.AST | None) -> bool | None:
 
 
 def is_about(log: LogCall, name: str) -> bool:
-    """Whether the line shares a word with the name, or has a synonym, as "Saved" for `write_file`."""
+    """Whether the line speaks of the work that has this name.
+
+    It does if it has the same verb or a synonym, or two of the name's words. One noun is enough only if
+    the line names no other action: "Watcher of config stopped" is not about `load_config`.
+    """
     said, named = stems(log.template), stems(name)
-    return bool(said & named) or any(family & said and family & named for family in _SYNONYMS)
+    actions = stems(log.actions)
+    if actions & named or any(family & actions and family & named for family in _SYNONYMS):
+        return True
+    is_short_verb = any(action.startswith(word) for action in words(log.actions) for word in words(name)[:1])
+    return is_short_verb or len(said & named) >= (2 if actions else 1)
 
 
 def claims_after(project: Project, work: ast.AST, name: str) -> Iterator[Claim]:

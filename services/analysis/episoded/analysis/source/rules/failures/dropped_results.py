@@ -9,7 +9,7 @@ from episoded.analysis.source.code.syntax import (
 from episoded.analysis.source.facts.logs.calls import LogCall
 from episoded.analysis.source.project import Project
 
-CLEANUP_WORDS = stems("clean cleanup close heartbeat notify")
+CLEANUP_WORDS = stems("clean cleanup teardown close heartbeat notify")
 
 
 def dropped_value(project: Project, node: ast.AST) -> ast.expr | None:

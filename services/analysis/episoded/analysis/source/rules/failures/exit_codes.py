@@ -23,10 +23,11 @@ from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, listed
 from episoded.analysis.source.rules.failures.claims import claims_after, is_about
 from episoded.analysis.source.rules.failures.dropped_results import CLEANUP_WORDS, dropped_value, logs_after
-from episoded.analysis.source.rules.failures.failure_results import RETURNS_A_CODE
+from episoded.analysis.source.rules.failures.failure_results import RETURNS_A_CODE, is_exit_code
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
+_WAITS = ("wait", "communicate")
 _RULE = "exit-code-ignored"
 # Commands that show something or clean up. Their failure rarely matters.
 _HARMLESS_COMMANDS = {
@@ -56,6 +57,9 @@ _HARMLESS_COMMANDS |= {
     "open",
     "xdg-open",
     "--abort",
+    "delete",
+    "del",
+    "disconnect",
 }
 
 
@@ -76,7 +80,7 @@ def exit_code_ignored(project: Project) -> Iterator[Draft]:
         dropped, lambda c: code.owner[c] if c in serious else code.owner[c].file
     ).items():
         name = where.name if isinstance(where, Function) and where.outer else code.owner[same[0]].file.path
-        commands = listed(with_wildcards(" ".join(command_words(code, call)[:3])) for call in same)
+        commands = listed(with_wildcards(" ".join(_command(project, call)[:3])) for call in same)
         yield draft(
             project,
             f"Exit codes are dropped in {name}",
@@ -95,13 +99,34 @@ def _drops_exit_code(project: Project, call: ast.Call) -> bool:
     if name in RETURNS_A_CODE and dropped_value(project, statement) is call:
         return True
     if name not in RETURNS_A_CODE and name not in STARTS_A_PROCESS:
-        return False
+        # With a claim of success after it, a helper's dropped result is another rule's finding.
+        is_dropped = dropped_value(project, statement) is call and _wrapped_command(project, call)
+        return bool(is_dropped) and not any(claims_after(project, call, last_name(call)))
     # The result or the process is used for something, so it takes a claim of success to make this a bug.
     uses = _uses_of_result(project, call)
-    waits = [use for use in uses if last_name(code.parent[use]) in ("wait", "communicate")]
+    waits = [use for use in uses if last_name(code.parent[use]) in _WAITS]
     if not uses or not (waits or name in RETURNS_A_CODE):
         return False
     return all(_ignores_status(project, use) for use in uses) and bool(_claim(project, call))
+
+
+def _wrapped_command(project: Project, call: ast.Call) -> ast.Call | None:
+    """The command of a helper that does no more with its exit code than return it."""
+    code, helper = project.code, project.code.target(call)
+    if helper is None or len(helper.returns) != 1 or not is_exit_code(project, helper.returns[0].value):
+        return None
+    is_handled = any(
+        isinstance(node, ast.If) and "returncode" in ast.dump(node.test) for node in helper.nodes
+    )
+    commands = [inner for inner in helper.calls if code.external(inner) in RETURNS_A_CODE]
+    return commands[-1] if commands and not is_handled else None
+
+
+def _command(project: Project, call: ast.Call) -> list[str]:
+    code = project.code
+    if wrapped := _wrapped_command(project, call):
+        return command_words(code, wrapped, ((call, code.targets[call][0]),))
+    return command_words(code, call)
 
 
 def _uses_of_result(project: Project, call: ast.Call) -> list[ast.Name]:
@@ -119,20 +144,22 @@ def _ignores_status(project: Project, use: ast.Name) -> bool:
     code = project.code
     member = last_name(code.parent[use])
     statement = next(parent for parent, _ in code.enclosing(use) if isinstance(parent, ast.stmt))
-    if member in ("wait", "communicate"):
+    if member in _WAITS:
         return isinstance(statement, ast.Expr)
     return member in ("stdout", "stderr", "pid") and getattr(statement, "value", None) in project.log_calls
 
 
 def _claim(project: Project, call: ast.Call) -> LogCall | None:
     """The log line that claims that the command worked."""
-    command = " ".join(command_words(project.code, call))
-    return next((claim.log for claim in claims_after(project, call, command) if claim.log), None)
+    command = " ".join(_command(project, call))
+    waits = (use for use in _uses_of_result(project, call) if last_name(project.code.parent[use]) in _WAITS)
+    claims = claims_after(project, next(waits, call), command)
+    return next((claim.log for claim in claims if claim.log), None)
 
 
 def _is_serious(project: Project, call: ast.Call) -> bool:
     code = project.code
-    command = command_words(code, call)
+    command = _command(project, call)
     is_cleanup = code.is_inside(call, ast.ExceptHandler) or stems(code.owner[call].short_name) & CLEANUP_WORDS
     holders = [last_name(target) for target in getattr(code.parent[call], "targets", [])]
     is_deliberate = keyword(call, "check") is not None or holders == ["_"]

@@ -30,7 +30,7 @@ def failure_result(project: Project, function: Function, depth: int = 2) -> ast.
         return None
     for returned in function.returns:
         value = returned.value.value if isinstance(returned.value, ast.Await) else returned.value
-        if _is_exit_code(project, value):
+        if is_exit_code(project, value):
             return returned
         if _is_failure_value(function, value) and _follows_a_failure(project, returned):
             return returned
@@ -39,10 +39,10 @@ def failure_result(project: Project, function: Function, depth: int = 2) -> ast.
     return None
 
 
-def _is_exit_code(project: Project, value: ast.expr | None) -> bool:
+def is_exit_code(project: Project, value: ast.expr | None) -> bool:
     match value:
         case ast.Compare(left=left) | ast.Tuple(elts=[left, *_]):
-            return _is_exit_code(project, left)
+            return is_exit_code(project, left)
         case ast.Attribute(attr="returncode", value=process):
             made = (origin.node for origin in project.code.local.of(process))
             return not any(isinstance(call, ast.Call) and _is_checked(call) for call in made)

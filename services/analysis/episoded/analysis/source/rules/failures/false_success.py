@@ -15,7 +15,7 @@ from episoded.analysis.source.code.syntax import (
 from episoded.analysis.source.facts.logs.calls import LogCall
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, listed
-from episoded.analysis.source.rules.failures.claims import Claim, claims_after, is_about
+from episoded.analysis.source.rules.failures.claims import Claim, claims_after, is_about, outcome_of
 from episoded.analysis.source.rules.failures.dropped_results import CLEANUP_WORDS, dropped_value, logs_after
 from episoded.analysis.source.rules.failures.failure_results import failure_result, is_untested
 from episoded.analysis.source.rules.failures.hidden_failures import (
@@ -29,6 +29,7 @@ from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
 _RULE = "swallowed-then-success"
+_SYSTEM_MODULES = ("os.", "shutil.", "subprocess.", "pathlib.", "requests.", "httpx.", "open")
 _BOOKKEEPING = stems(
     "record track metric audit cache emit report status progress telemetry history show print"
 )
@@ -111,6 +112,7 @@ def _after_call(project: Project, call: ast.Call, callee: Function) -> Iterator[
     is_dropped = dropped_value(project, statement) is not None
     if is_dropped:
         logs = [log for log in logs_after(project, statement) if _claims_success_of(log, name)]
+        logs = [log for log in logs if not _is_bookkeeping(project, call) or stems(log.actions) & stems(name)]
         if logs and (hidden := hidden_failure(project, callee)):
             yield _FalseClaim(hidden, call, Claim(logs[0].call, logs[0]))
             return
@@ -129,12 +131,41 @@ def _is_main_work(project: Project, call: ast.Call, claim: Claim) -> bool:
     """Whether a claim that does not name the call still depends on it. Bookkeeping may fail unnoticed."""
     code, name = project.code, last_name(call)
     function = code.owner[call]
-    if stems(name) & _BOOKKEEPING - stems(function.short_name):
+    if _is_bookkeeping(project, call) or not _can_fail(project, code.targets[call][0]):
         return False
     if claim.log:
         return True
     steps = [other for other in function.calls if code.target(other) and other not in project.log_calls]
     return steps == [call] or bool(stems(name) & stems(function.short_name))
+
+
+def _is_bookkeeping(project: Project, call: ast.Call) -> bool:
+    return bool(stems(last_name(call)) & _BOOKKEEPING - stems(project.code.owner[call].short_name))
+
+
+def _can_fail(project: Project, function: Function) -> bool:
+    """A function that only sets fields returns False for "nothing changed", which is no failure."""
+    code = project.code
+    if any(isinstance(node, ast.ExceptHandler) for node in function.nodes) or effects_in(
+        project, function.node.body
+    ):
+        return True
+    logs = (
+        project.log_calls.get(call)
+        for returned in function.returns
+        for call in _calls_before(project, returned)
+    )
+    acts = any(code.external(call).startswith(_SYSTEM_MODULES) for call in function.calls)
+    delegates = any(code.target(getattr(r.value, "value", r.value) or r) for r in function.returns)
+    return acts or delegates or any(log and log.reports_failure for log in logs)
+
+
+def _calls_before(project: Project, returned: ast.Return) -> list[ast.AST]:
+    """The calls in the branch that ends with this `return False`."""
+    block, _ = project.code.block(returned)
+    return (
+        [] if outcome_of(returned.value) else [getattr(statement, "value", statement) for statement in block]
+    )
 
 
 def _after_block(project: Project, block: ast.Try | ast.With | ast.If) -> Iterator[_FalseClaim]:

@@ -36,7 +36,9 @@ def skips_work(project: Project, choice: ast.If) -> bool:
     origins = [test, *(getattr(code.parent[binding], "value", test) for binding in bindings)]
     needs_state = any(last_name(node) in project.conventions.state_readers for node in origins)
     said = (project.log_calls.get(node) for node in walk_all(choice.orelse))
-    return not ends_in_exit(choice.body) and (needs_state or any(log and log.reports_failure for log in said))
+    return not ends_in_exit(choice.body) and (
+        needs_state or any(log and log.reports_failure and log.level != "debug" for log in said)
+    )
 
 
 def effects_in(project: Project, block: list[ast.stmt]) -> list[ast.Call]:
@@ -72,6 +74,15 @@ def suppressed_effects(project: Project, block: ast.With) -> list[ast.Call]:
     return effects_in(project, block.body) if hides else []
 
 
+def _has_nothing_to_do(function: Function, guard: ast.AST) -> bool:
+    """Whether the guard tests the list that the function goes on to loop over."""
+    looped = {last_name(node.iter) for node in function.nodes if isinstance(node, ast.For)} - {""}
+    match guard:
+        case ast.If(test=ast.UnaryOp(operand=ast.Name(id=name))):
+            return name in looped
+    return False
+
+
 def hidden_failure(project: Project, function: Function, depth: int = 2) -> ast.AST | None:
     """The handler or the early return by which the function fails without raising."""
     code = project.code
@@ -92,7 +103,8 @@ def hidden_failure(project: Project, function: Function, depth: int = 2) -> ast.
         guard = code.parent[returned]
         gives_up = returned.value is None or is_constant(returned.value, None, False)
         is_guard = isinstance(guard, ast.If) and returned in guard.body and is_negative(guard.test)
-        if gives_up and is_guard and effects and end(returned) < min(map(end, effects)):
+        is_early = bool(effects) and end(returned) < min(map(end, effects))
+        if gives_up and is_guard and is_early and not _has_nothing_to_do(function, guard):
             return guard
     if isinstance(ending := function.node.body[-1], ast.If) and skips_work(project, ending):
         return ending

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.source.code.literals import with_wildcards
-from episoded.analysis.source.code.syntax import end, start, stems, walk_all
+from episoded.analysis.source.code.syntax import end, last_name, start, stems, walk_all
 from episoded.analysis.source.code.values import Frames
 from episoded.analysis.source.facts.boundaries import (
     RUNS_A_COMMAND,
@@ -79,7 +79,7 @@ def _running_at(project: Project, log: LogCall) -> tuple[ast.Call, str] | None:
         uses = code.owner[log.call].uses.get(step.boundary.handle, [])
         is_watched = any(end(step.anchor) < end(use) < start(log.call) for use in uses)
         is_about_it = is_near and subject & stems(name)
-        if (is_own_work or is_about_it) and not is_watched and not _runs_for_ever(step.boundary):
+        if (is_own_work or is_about_it) and not is_watched and not _is_ongoing(step.boundary):
             return step.boundary.call, name
     return None
 
@@ -100,7 +100,7 @@ def _left_running(project: Project, log: LogCall) -> tuple[ast.Call, str] | None
                 is_awaited = any(
                     step.kind == "wait" and not _is_own_wait(project, call, step) for step in later
                 )
-                if is_relevant and not is_awaited and not _runs_for_ever(boundary):
+                if is_relevant and not is_awaited and not _is_ongoing(boundary):
                     return boundary.call, name
     return None
 
@@ -136,8 +136,10 @@ def _work_name(project: Project, boundary: Boundary) -> str:
     )
 
 
-def _runs_for_ever(boundary: Boundary) -> bool:
-    return any(isinstance(node, ast.While) for child in boundary.children for node in child.nodes)
+def _is_ongoing(boundary: Boundary) -> bool:
+    """A service loop or a timer is not work that anyone expects to have finished."""
+    loops = any(isinstance(node, ast.While) for child in boundary.children for node in child.nodes)
+    return loops or last_name(boundary.call) == "Timer"
 
 
 def _following(project: Project, log: LogCall) -> tuple[ast.Call, str] | None:

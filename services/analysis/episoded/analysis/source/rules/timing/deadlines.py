@@ -42,6 +42,7 @@ STANDARD_REQUESTS = {
     "http.client.HTTPSConnection": 4,
 }
 _TIMED_BLOCK = re.compile("timeout|fail_after|move_on_after|deadline", re.I)
+_INSTANT_COMMANDS = {"kill", "pkill", "pgrep", "hostname", "uname", "whoami", "id", "date", "which", "echo"}
 _CALLS_FOLLOWED = 4
 
 
@@ -102,6 +103,7 @@ def subprocess_without_deadline(project: Project) -> Iterator[Draft]:
             f"{counted(len(same), 'command')} with no timeout under a handler in {file.path}",
             f"{listed(reached_by[call].root_of(call).name for call in same)} waits for these without a limit.",
             [*same, *reached_by[same[0]].path_to(same[0])],
+            severity=Severity.LOW if all(_is_instant(project, call) for call in same) else None,
             about=[function_entity(project, call) for call in same],
         )
 
@@ -122,6 +124,11 @@ def _waits_for_process_for_ever(project: Project, call: ast.Call) -> bool:
     if limit is None:
         return not has_unpacking(call)
     return all(map(is_none, code.values.of(limit)))
+
+
+def _is_instant(project: Project, call: ast.Call) -> bool:
+    program = next(iter(command_words(project.code, call)), "")
+    return program.rpartition("/")[2] in _INSTANT_COMMANDS
 
 
 def _is_under_a_deadline(project: Project, call: ast.Call) -> bool:
