@@ -81,6 +81,9 @@ def test_failure_results_of_other_shapes_count(tmp_path, returns):
     ("claim", "severities"),
     [
         ('print("All disks mounted, host is ready")', ["high"]),
+        ('self.stdout.write(self.style.SUCCESS("Host is ready"))', ["high"]),
+        ('messages.success(self.request, "Host is ready")', ["high"]),
+        ('say("Host is ready")\ndef say(text):\n    print(f"> {text}")', ["high"]),
         ("return True", ["medium"]),
         ('return {"status": "ok"}', ["medium"]),
         ('log.info("Moving on")', []),

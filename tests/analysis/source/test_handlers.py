@@ -137,6 +137,13 @@ def test_a_blocking_call_off_the_loop_is_clean(tmp_path, old, new):
     assert rules(tmp_path, edited(edited(COROUTINE, "BLOCKING", "time.sleep(2)"), old, new)) == []
 
 
+@pytest.mark.parametrize(("first", "severity"), [("pass", "low"), ("asyncio.create_task(other())", "medium")])
+def test_blocking_at_start_up_is_low_until_another_task_exists(tmp_path, first, severity):
+    start = f"async def start():\n    {first}\n    await serve()\nasyncio.run(start())"
+    report = report_on(write_app(tmp_path, edited(COROUTINE, "BLOCKING", "time.sleep(2)") + start))
+    assert [finding.severity for finding in report.analysis.findings] == [severity]
+
+
 def test_a_request_with_no_timeout_is_the_cause_of_the_stalled_loop(tmp_path):
     report = report_on(write_app(tmp_path, edited(COROUTINE, "BLOCKING", 'requests.get("u")')))
     assert [

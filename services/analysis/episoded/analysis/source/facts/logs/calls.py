@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from episoded.analysis.source.code.graph import Code
 from episoded.analysis.source.code.literals import UNKNOWN_PART, mask_placeholders, texts
+from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import last_name, literal_text, receiver
 
 _LEVELS = {"debug", "info", "success", "warning", "warn", "error", "exception", "critical"}
 _BAD_LEVELS = {"warning", "warn", "error", "exception", "critical"}
-_PRINTERS = {"print", "echo", "secho", "log", "_log"}
+_PRINTERS = {"print", "echo", "secho", "log", "_log", "flash"}
+_MESSAGE_PARAMETERS = {"msg", "text", "line", "message"}
 FAILURE_WORDS = re.compile(
     r"fail|error|exception|traceback"
     r"|\b(cannot|could ?n[o']t|unable|missing|skipp|timed out|warning|not\b|no\b)",
@@ -69,19 +71,49 @@ class LogCall:
 
 
 def find_log_calls(code: Code) -> dict[ast.AST, LogCall]:
-    found: dict[ast.AST, LogCall] = {}
-    for call in code.calls:
-        name, on = last_name(call), receiver(call)
-        is_logger = (
-            name in _LEVELS and on is not None and "log" in (last_name(on) + code.external(call)).lower()
-        )
-        is_stream = name == "write" and on is not None and "log" in last_name(on).lower()
-        if call.args and (is_logger or is_stream or name in _PRINTERS):
-            template = _template(code, call.args[0])
-            found[call] = LogCall(
-                call, name, (mask_placeholders(template) if call.args[1:] else template).strip()
-            )
+    found: dict[ast.AST, LogCall] = {call: log for call in code.calls if (log := _library_log(code, call))}
+    # A second pass finds wrappers of wrappers.
+    for _ in range(2):
+        writers = [code.owner[call] for call in found]
+        for function in dict.fromkeys(writers):
+            if level := _wrapper_level(code, function, found):
+                calls = (call for call in code.callers.get(function, []) if call.args and call not in found)
+                found |= {call: LogCall(call, level, _template(code, call.args[0]).strip()) for call in calls}
     return found
+
+
+def _library_log(code: Code, call: ast.Call) -> LogCall | None:
+    name, on = last_name(call), last_name(receiver(call) or ast.Pass())
+    if name in _LEVELS and on == "messages" and len(call.args) > 1:  # Django's, which take the request first.
+        return LogCall(call, name, _template(code, call.args[1]).strip())
+    is_logger = name in _LEVELS and bool(on) and "log" in (on + code.external(call)).lower()
+    is_stream = name == "write" and ("log" in on.lower() or on in ("stdout", "stderr"))
+    if not call.args or not (is_logger or is_stream or name in _PRINTERS):
+        return None
+    message = call.args[0]
+    if isinstance(message, ast.Call) and message.args and last_name(receiver(message) or message) == "style":
+        name, message = last_name(message).lower(), message.args[0]
+    template = _template(code, message)
+    return LogCall(call, name, (mask_placeholders(template) if call.args[1:] else template).strip())
+
+
+def _wrapper_level(code: Code, function: Function, logs: dict[ast.AST, LogCall]) -> str | None:
+    """If the function does nothing but log its first argument, the level at which it does."""
+    first = next(iter(function.parameters), "")
+    if first not in _MESSAGE_PARAMETERS or any(returned.value for returned in function.returns):
+        return None
+    own = [logs[call] for call in function.calls if call in logs]
+    others = (
+        call
+        for call in function.calls
+        if call not in logs and isinstance(code.parent[call], ast.Expr | ast.Await)
+    )
+    uses = set(function.uses.get(first, []))
+    if any(last_name(call) != "flush" for call in others) or not any(
+        uses.intersection(ast.walk(log.call)) for log in own
+    ):
+        return None
+    return "error" if any(log.reports_failure for log in own) else own[0].level
 
 
 def _template(code: Code, message: ast.expr) -> str:

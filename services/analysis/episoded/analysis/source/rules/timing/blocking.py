@@ -8,7 +8,7 @@ from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.literals import numbers
 from episoded.analysis.source.code.program import Function
-from episoded.analysis.source.code.syntax import argument, is_constant, keyword, last_name, words
+from episoded.analysis.source.code.syntax import argument, is_constant, keyword, last_name, start, words
 from episoded.analysis.source.facts.boundaries import RUNS_A_COMMAND
 from episoded.analysis.source.facts.call_paths import CallPaths
 from episoded.analysis.source.project import Project
@@ -33,6 +33,8 @@ _QUERIES = {"get", "create", "count", "first", "last", "exists", "update", "dele
 _QUERIES |= {"get_or_create", "update_or_create", "bulk_create"}
 _MOVES_TO_A_THREAD = re.compile("async|thread|executor", re.I)
 _LIFECYCLE_WORDS = {"startup", "shutdown", "lifespan", "close", "aclose", "stop", "cleanup", "aexit"}
+_START_UP_WORDS = {"start", "init", "initialize", "initialise", "setup", "bootstrap"}
+_STARTS_TASKS = {"create_task", "ensure_future", "gather", "TaskGroup", "start_server", "start_soon"}
 _SHORT_SLEEP = 0.1
 
 
@@ -53,12 +55,16 @@ def blocking_call_in_coroutine(project: Project) -> Iterator[Draft]:
     def follows(call: ast.Call, target: Function) -> bool:
         return _runs_on_the_loop(project, call, target)
 
-    everywhere, while_serving = CallPaths(code, coroutines, follows), CallPaths(code, busy, follows)
+    everywhere = CallPaths(code, coroutines, follows)
+    while_serving = CallPaths(
+        code, busy, lambda call, target: follows(call, target) and not _is_start_up(project, call)
+    )
     blocking = (
         call for call in everywhere.calls(lambda c: _blocks(project, c)) if project.reports(_RULE, call)
     )
     for function, same in grouped(blocking, code.owner.__getitem__).items():
-        is_serious = function in while_serving.paths and not all(_is_brief(project, call) for call in same)
+        is_harmless = all(_is_brief(project, call) or _is_start_up(project, call) for call in same)
+        is_serious = function in while_serving.paths and not is_harmless
         paths = while_serving if function in while_serving.paths else everywhere
         root, path = paths.root_of(same[0]), paths.path_to(same[0])
         names = listed(code.external(call) or ast.unparse(call.func) for call in same)
@@ -102,6 +108,27 @@ def _is_on_a_django_manager(project: Project, call: ast.Call) -> bool:
     return not any(
         value.node in project.code.owner and value.node is not node for value in project.code.local.of(node)
     )
+
+
+def _is_start_up(project: Project, call: ast.Call, is_named: bool = False, depth: int = 5) -> bool:
+    """Whether the call runs once, in start-up code under `asyncio.run`, before any other task exists."""
+    code = project.code
+    function = code.owner[call]
+    if last_name(code.parent[call]) in ("run", "run_until_complete") and not isinstance(
+        function.node, ast.AsyncFunctionDef
+    ):
+        return is_named
+    if (
+        not depth
+        or not isinstance(function.node, ast.AsyncFunctionDef)
+        or code.is_inside(call, ast.While, ast.AsyncFor)
+    ):
+        return False
+    if any(last_name(other) in _STARTS_TASKS and start(other) < start(call) for other in function.calls):
+        return False
+    is_named |= not _START_UP_WORDS.isdisjoint(words(function.short_name))
+    callers = code.callers.get(function, [])
+    return bool(callers) and all(_is_start_up(project, caller, is_named, depth - 1) for caller in callers)
 
 
 def _is_brief(project: Project, call: ast.Call) -> bool:
