@@ -1,13 +1,12 @@
 """Does the time to analyse source grow in proportion to its size? Synthetic projects, one ten times the other."""
 
 import argparse
-import time
-from datetime import UTC, datetime
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from episoded.analysis.findings import write_report
-from episoded.analysis.source import analyze_source, read_project
 
 BASE = """\
 import json, logging, stomp
@@ -78,28 +77,32 @@ def write_project(root: Path, stages: int) -> None:
     (root / "run.log").write_text("".join(f"There is no ticket for stage_{n} yet\n" for n in range(stages)))
 
 
-def measure(stages: int) -> tuple[int, int, float]:
-    """Lines, findings, and seconds of processor time from reading the code to writing the report."""
+def measure(stages: int) -> tuple[int, int, float, int]:
+    """Lines, findings, seconds of processor time and peak megabytes of one whole `episoded analyze`."""
     with TemporaryDirectory() as folder:
-        root = Path(folder, "project")
+        root, output = Path(folder, "project"), Path(folder, "report")
         write_project(root, stages)
-        began = time.process_time()
-        project = read_project([root], logs=[root / "run.log"])
-        report = analyze_source(project, datetime.now(UTC))
-        write_report(report, Path(folder, "report"))
-        seconds = time.process_time() - began
-    return sum(len(file.lines) for file in project.code.sources.files), len(report.analysis.findings), seconds
+        words = ["analyze", "--source", root, "--logs", root / "run.log", "--output", output]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            [sys.executable, "-m", "episoded.daemon", *words], stdout=quiet, stderr=quiet
+        ) as process:
+            usage = os.wait4(process.pid, 0)[2]
+        findings = json.loads((output / "project-analysis.json").read_text())["findings"]
+        lines = sum(len(path.read_text().splitlines()) for path in root.rglob("*.py"))
+    # Linux counts kilobytes, and macOS bytes.
+    megabytes = usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+    return lines, len(findings), usage.ru_utime + usage.ru_stime, megabytes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stages", type=int, default=150, help="Modules in the smaller project.")
     stages = parser.parse_args().stages
-    measure(5)  # Imports and caches are not part of either figure.
     small, large = measure(stages), measure(stages * 10)
-    for lines, findings, seconds in (small, large):
-        print(f"{lines:>8,} lines  {findings:>6,} findings  {seconds:6.2f} s")
-    size, findings_ratio, duration = (big / little for little, big in zip(small, large, strict=True))
+    for lines, findings, seconds, megabytes in (small, large):
+        print(f"{lines:>8,} lines  {findings:>6,} findings  {seconds:6.2f} s  {megabytes:4} MB")
+    size, findings_ratio, duration, _ = (big / little for little, big in zip(small, large, strict=True))
     print(
         f"{size:.1f} times the source: {findings_ratio:.1f} times the findings, {duration:.1f} times the time"
     )

@@ -107,7 +107,9 @@ def analyse(request: Request) -> Result:
 
     # The baseline is read first, because the output may replace it.
     baseline = load_baseline(request.baseline) if request.baseline else None
-    report, project = _make_report(request)
+    report, files = _make_report(request)
+    # The model of the code has reference cycles. Freeing it now makes room for the report's text.
+    gc.collect()
     for skipped in report.details.skipped_files:
         tell(f"skipped {skipped.path}: {skipped.reason}")
     written = write_report(report, request.output) if request.output else []
@@ -115,15 +117,13 @@ def analyse(request: Request) -> Result:
         tell(f"wrote {path}")
     known = known_findings(report.analysis, baseline) if baseline else None
     if request.sarif:
-        files = (
-            {file.path: file.root / file.relative for file in project.code.sources.files} if project else {}
-        )
         write_sarif(report, request.sarif, files, known)
         tell(f"wrote {request.sarif}")
     return Result(report, written, known or set())
 
 
-def _make_report(request: Request) -> tuple["Report", "Project | None"]:
+def _make_report(request: Request) -> tuple["Report", dict[str, Path]]:
+    """The report, and where each of its source files is on disk."""
     analyzed_at = _time(request.now)
     if request.episode is not None:
         from episoded.analysis.episodes.report import analyze_episode
@@ -132,13 +132,17 @@ def _make_report(request: Request) -> tuple["Report", "Project | None"]:
             raise InputError("--entry, --logs and --conventions apply to code. Give --source DIR too.")
         data = _read_episode(request.episode)
         project = _read_project(request) if request.source else None
-        return analyze_episode(data, analyzed_at, project, request.workflow, request.symptom), project
+        return analyze_episode(data, analyzed_at, project, request.workflow, request.symptom), _files(project)
     if not request.source:
         raise InputError("Nothing to analyse. Name an episode, or give --source DIR.")
     from episoded.analysis.source import analyze_source
 
     project = _read_project(request)
-    return analyze_source(project, analyzed_at, request.workflow, request.symptom), project
+    return analyze_source(project, analyzed_at, request.workflow, request.symptom), _files(project)
+
+
+def _files(project: "Project | None") -> dict[str, Path]:
+    return {file.path: file.root / file.relative for file in project.code.sources.files} if project else {}
 
 
 def _read_episode(name: str) -> "ReportData":
