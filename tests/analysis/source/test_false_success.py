@@ -95,6 +95,24 @@ def test_success_may_be_logged_or_returned(tmp_path, claim, severities):
     assert [finding.severity for finding in report.analysis.findings] == severities
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "    for page in pages:\n        save_page(page)\n    print(title())",
+        "    for page in pages:\n        try:\n            page.write_text('')\n"
+        "        except OSError:\n            pass",
+    ],
+    ids=["in a helper", "in the loop"],
+)
+def test_an_exception_swallowed_in_a_loop_is_found(tmp_path, body):
+    helpers = (
+        "def save_page(page):\n    try:\n        page.write_text('')\n    except OSError:\n        pass\n"
+    )
+    text = f"{helpers}def title():\n    return ''\ndef main(pages):\n{body}\n    print('All pages saved')"
+    assert rules(tmp_path / "bug", text) == [RULE]
+    assert rules(tmp_path / "twin", edited(text, "pass", "raise")) == []
+
+
 def test_failed_bookkeeping_does_not_make_a_claim_false(tmp_path):
     assert rules(tmp_path, edited(VOLUMES, "WORK", LOOP).replace("attach(", "record_metric(")) == []
 

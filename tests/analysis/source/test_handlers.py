@@ -63,6 +63,21 @@ def test_other_error_paths_of_a_handler_are_clean(tmp_path, lines):
     assert rules(tmp_path, worker(*lines)) == []
 
 
+def test_a_reply_under_a_success_test_needs_an_else(tmp_path):
+    helper = "def attempt(job):\n    return render(job).returncode == 0\n"
+    lines = ["if attempt(request):", f"    {REPLY}"]
+    assert rules(tmp_path / "bug", helper + worker(*lines)) == ["reply-only-on-success"]
+    assert rules(tmp_path / "twin", helper + worker(*lines, "else:", f"    {REFUSAL}")) == []
+
+
+def test_a_server_that_only_replies_is_not_said_to_lack_a_sender(tmp_path):
+    report = report_on(write_app(tmp_path, worker('self.conn.subscribe("/queue/renders")', REPLY)))
+    assert (rules_of(report), report.details.rules_not_evaluated[0].rule) == (
+        [],
+        "destination-without-sender",
+    )
+
+
 @pytest.mark.parametrize(
     "command",
     [

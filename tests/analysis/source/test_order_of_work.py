@@ -89,6 +89,19 @@ def test_complete_is_early_while_a_helper_s_process_still_works(tmp_path):
     assert rules_of(report_on(write_app(tmp_path / "twin", edited(text, '"])', '"]).wait()'), **FILES))) == []
 
 
+@pytest.mark.parametrize(
+    ("start", "old", "new"),
+    [
+        ('subprocess.run("python warm.py &", shell=True, check=True)', " &", ""),
+        ("threading.Thread(target=warm).start()", "threading.Thread(target=warm).start()", "warm()"),
+    ],
+)
+def test_complete_is_early_after_a_helper_s_thread_or_a_shell_job(tmp_path, start, old, new):
+    text = f'def warm():\n    time.sleep(9)\ndef begin():\n    {start}\ndef main():\n    begin()\n    print("Done")'
+    assert rules_of(report_on(write_app(tmp_path / "bug", text, **FILES))) == ["completion-logged-early"]
+    assert rules_of(report_on(write_app(tmp_path / "twin", edited(text, old, new), **FILES))) == []
+
+
 def test_a_missing_environment_variable_is_only_a_gap_in_the_docs(tmp_path):
     text = 'def main():\n    print(os.environ["APP_TOKEN"])'
     assert [f.severity for f in report_on(write_app(tmp_path / "bug", text)).analysis.findings] == ["low"]

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from episoded.analysis.findings import Draft, RuleBook
 from episoded.analysis.findings.grouping import grouped
+from episoded.analysis.source.code.literals import UNKNOWN_PART
 from episoded.analysis.source.code.program import Function
 from episoded.analysis.source.code.syntax import (
     is_exit,
     last_name,
     stems,
+    words,
 )
 from episoded.analysis.source.facts.logs.calls import LogCall
 from episoded.analysis.source.project import Project
@@ -103,6 +105,8 @@ def _false_claims(project: Project, function: Function) -> Iterator[_FalseClaim]
             yield from _after_call(project, node, callee)
         elif isinstance(node, ast.Try | ast.With | ast.If):
             yield from _after_block(project, node)
+        elif isinstance(node, ast.For | ast.AsyncFor):
+            yield from _after_loop(project, node)
 
 
 def _after_call(project: Project, call: ast.Call, callee: Function) -> Iterator[_FalseClaim]:
@@ -116,14 +120,23 @@ def _after_call(project: Project, call: ast.Call, callee: Function) -> Iterator[
         if logs and (hidden := hidden_failure(project, callee)):
             yield _FalseClaim(hidden, call, Claim(logs[0].call, logs[0]))
             return
-    if stems(name) & CLEANUP_WORDS or not (returned := failure_result(project, callee)):
+    if stems(name) & CLEANUP_WORDS:
+        return
+    returned = failure_result(project, callee)
+    if not returned and not is_dropped:
         return
     for claim in claims_after(project, call, name):
         is_named = claim.log is not None and is_about(claim.log, name)
-        if is_untested(project, call, claim.node) and (is_named or _is_main_work(project, call, claim)):
-            yield _FalseClaim(
-                hidden_failure(project, callee) or returned if claim.log else returned, call, claim
-            )
+        hidden = hidden_failure(project, callee) if claim.log else None
+        if (
+            returned
+            and is_untested(project, call, claim.node)
+            and (is_named or _is_main_work(project, call, claim))
+        ):
+            yield _FalseClaim(hidden or returned, call, claim)
+            return
+        if hidden and is_dropped and is_named and not _is_bookkeeping(project, call):
+            yield _FalseClaim(hidden, call, claim)
             return
 
 
@@ -186,6 +199,20 @@ def _after_block(project: Project, block: ast.Try | ast.With | ast.If) -> Iterat
     for log in logs_after(project, block)[:1] if effects else ():
         if _claims_success_of(log, " ".join(names)):
             yield _FalseClaim(failure, effects[0], Claim(log.call, log))
+
+
+def _after_loop(project: Project, loop: ast.For | ast.AsyncFor) -> Iterator[_FalseClaim]:
+    """Each item's failure is caught and at most logged, and then all items are said to have succeeded."""
+    attempt = loop.body[-1]
+    handler = swallowing_handler(project, attempt) if isinstance(attempt, ast.Try) else None
+    if handler is None or not isinstance(attempt, ast.Try):
+        return
+    others = (s for s in handler.body if getattr(s, "value", s) not in project.log_calls)
+    if all(isinstance(statement, ast.Pass | ast.Continue) for statement in others):
+        for log in logs_after(project, loop)[:1]:
+            # A line with a count in it may be telling the truth.
+            if log.claims_action_done and "all" in words(log.template) and UNKNOWN_PART not in log.template:
+                yield _FalseClaim(handler, effects_in(project, attempt.body)[0], Claim(log.call, log))
 
 
 def _claims_success_of(log: LogCall, name: str) -> bool:

@@ -41,6 +41,8 @@ _SENDERS_THAT_RULE_OUT_A_TYPO = 3
 )
 def destination_without_sender(project: Project) -> Iterator[Draft | Unchecked]:
     _require_both_ends(project)
+    if all(send.is_reply and is_unknown(send.destination) for send in project.sends):
+        raise CannotEvaluateError("the source only replies, so its requests come from elsewhere")
     outside = _prefixes_of_other_systems(project)
     listening = [one for one in project.subscriptions if project.reports(_NO_SENDER, one.node)]
     computed = [send for send in project.sends if is_unknown(send.destination) and not send.is_reply]

@@ -20,6 +20,7 @@ from episoded.analysis.source.facts.messaging.bus import Send
 from episoded.analysis.source.project import Project
 from episoded.analysis.source.rules.drafting import draft, function_entity, listed
 from episoded.analysis.source.rules.failures.claims import outcome_of
+from episoded.analysis.source.rules.failures.failure_results import failure_result
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
@@ -160,7 +161,9 @@ def _failure_branches(
     is_failure_side = (block is node.body) == (
         is_negative(node.test) or last_name(node.test) in ("returncode", "rc")
     )
-    if (is_logged or (names & _STATUS_WORDS and is_failure_side)) and _tests_work(project, node.test):
+    callees = filter(None, map(project.code.target, ast.walk(node.test)))
+    is_status = names & _STATUS_WORDS or any(failure_result(project, callee) for callee in callees)
+    if (is_logged or (is_status and is_failure_side)) and _tests_work(project, node.test):
         yield node, block
 
 

@@ -73,7 +73,10 @@ def _running_at(project: Project, log: LogCall) -> tuple[ast.Call, str] | None:
         assert step.boundary
         name = _work_name(project, step.boundary)
         is_near = start(log.call)[0] - end(step.anchor)[0] <= _LINES_APART
-        is_next = index > 0 and step.boundary.started in ast.walk(block[index - 1])
+        before = block[index - 1] if index else ast.Pass()
+        is_next = step.boundary.started in ast.walk(before) or (
+            isinstance(before, ast.Expr) and before.value is step.anchor
+        )
         is_own_work = step.boundary.children and (is_next or (is_near and step.boundary.kind == "process"))
         # Any look at the handle, such as reading its output, may be how the caller learns that it is done.
         uses = code.owner[log.call].uses.get(step.boundary.handle, [])
@@ -114,6 +117,8 @@ def _detached_by(project: Project, call: ast.Call, frames: Frames, depth: int) -
     code = project.code
     if code.external(call) in RUNS_A_COMMAND | STARTS_A_PROCESS:
         for script in project.boundaries.run_by_command(call, frames):
+            if command_words(code, call, frames)[-1].endswith("&"):
+                yield Boundary("process", call, call, (script,), "", ())
             steps = project.timelines.of(script)
             last_wait = max(
                 (n for n, step in enumerate(steps) if step.kind in ("wait", "unknown")), default=-1
