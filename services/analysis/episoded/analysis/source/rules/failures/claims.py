@@ -99,7 +99,7 @@ def claims_after(project: Project, work: ast.AST, name: str) -> Iterator[Claim]:
 
 def _states_success(project: Project, statement: ast.stmt, value: ast.AST) -> bool:
     if isinstance(statement, ast.Return):
-        return bool(outcome_of(value.elts[0] if isinstance(value, ast.Tuple) else value))
+        return bool(outcome_of(value.elts[0] if isinstance(value, ast.Tuple) and value.elts else value))
     return any(
         isinstance(s.payload.node, ast.Dict) and outcome_of(s.payload.node)
         for s in project.sends_at.get(value, ())

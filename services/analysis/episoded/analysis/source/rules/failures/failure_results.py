@@ -75,7 +75,8 @@ def _follows_a_failure(project: Project, returned: ast.Return) -> bool:
         return any(log.reports_failure and log.level not in ("debug", "info") for log in said)
     branch = code.branch_around(returned) or (block[index - 1] if index else None)
     if isinstance(branch, ast.Try | ast.ExceptHandler):
-        return isinstance(branch, ast.ExceptHandler) or bool(branch.handlers)
+        handlers = [branch] if isinstance(branch, ast.ExceptHandler) else branch.handlers
+        return any(last_name(handler.type or handler) != "KeyError" for handler in handlers)
     if not isinstance(branch, ast.If):
         return False
     tested = set(map(last_name, walk_all([branch.test])))
@@ -103,6 +104,8 @@ def is_untested(project: Project, call: ast.Call, claim: ast.AST) -> bool:
         case _:
             return False
     names = {last_name(holder.value if isinstance(holder, ast.Subscript) else holder) for holder in holders}
+    if any(isinstance(holder, ast.Name) and holder.id.startswith("_") for holder in holders):
+        return False  # A name such as `_` says that the result is ignored on purpose.
     between = [n for n in code.owner[call].nodes if end(statement) <= start(n) and end(n) <= end(claim)]
     if any(not isinstance(holder, ast.Name) for holder in holders):
         callees = code.called_from(filter(None, map(code.target, between)), 1)

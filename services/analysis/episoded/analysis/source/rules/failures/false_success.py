@@ -120,14 +120,15 @@ def _after_call(project: Project, call: ast.Call, callee: Function) -> Iterator[
         if logs and (hidden := hidden_failure(project, callee)):
             yield _FalseClaim(hidden, call, Claim(logs[0].call, logs[0]))
             return
-    if stems(name) & CLEANUP_WORDS:
+    if stems(name) & CLEANUP_WORDS or callee is code.owner[call]:
         return
     returned = failure_result(project, callee)
     if not returned and not is_dropped:
         return
     for claim in claims_after(project, call, name):
         is_named = claim.log is not None and is_about(claim.log, name)
-        hidden = hidden_failure(project, callee) if claim.log else None
+        is_definite = claim.log is not None and _says_it_worked(claim.log)
+        hidden = hidden_failure(project, callee) if is_definite else None
         if (
             returned
             and is_untested(project, call, claim.node)
@@ -211,8 +212,13 @@ def _after_loop(project: Project, loop: ast.For | ast.AsyncFor) -> Iterator[_Fal
     if all(isinstance(statement, ast.Pass | ast.Continue) for statement in others):
         for log in logs_after(project, loop)[:1]:
             # A line with a count in it may be telling the truth.
-            if log.claims_action_done and "all" in words(log.template) and UNKNOWN_PART not in log.template:
+            if _says_it_worked(log) and "all" in words(log.template) and UNKNOWN_PART not in log.template:
                 yield _FalseClaim(handler, effects_in(project, attempt.body)[0], Claim(log.call, log))
+
+
+def _says_it_worked(log: LogCall) -> bool:
+    """A line with "saved" or "succeeded" does. One with only "done" may mean that the attempt is over."""
+    return log.claims_action_done and (bool(log.actions) or "succe" in log.template.lower())
 
 
 def _claims_success_of(log: LogCall, name: str) -> bool:
