@@ -133,7 +133,7 @@ def test_a_log_line_is_traced_to_its_call_and_confirms_the_finding(tmp_path, enc
     ids=["JSON escapes", "decomposed accents"],
 )
 def test_a_log_line_is_traced_however_its_characters_are_written(tmp_path, saved):
-    log = saved(LINE.replace("the state", 'the "café" state')).encode()
+    log = b"cut short \xc3\n" + saved(LINE.replace("the state", 'the "café" state')).encode()
     app = APP.replace("the state", r"the \"café\" state")
     report = report_on(write_app(tmp_path, app, **{LOG.format("ann"): log}), entry="go")
     assert report.details.findings[0].confirmed

@@ -11,14 +11,13 @@ from pathlib import Path
 from episoded.analysis.source.code.files import leads_within
 from episoded.schemas.errors import InputError
 from episoded.schemas.findings import ExternalContext, ExternalLogEvidence, LogPosition, SkippedFile
-from episoded.schemas.text import decode_text
+from episoded.schemas.text import wide_encoding
 
 EXTERNAL_LINES, OWN_LINES = 500, 20_000
 _LONGEST_LINE = 2_000
 _LARGEST_LOG = 256 * 2**20
 # Colour codes, and the zeros that rotating a log in place leaves.
 _NOISE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|\0")
-_LINE = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r\n?|\n|\Z)")
 # Control characters that archives and journals start with, and no log line does.
 _BINARY = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _WORKFLOWS = Path(".agdt", "workflows")
@@ -103,11 +102,14 @@ def _read(path: Path, within: Path, count: int, logs: LogFiles) -> bool:
 
 
 def _last_lines(path: Path, count: int) -> list[LogPosition] | None:
-    content = decode_text(path.read_bytes())
-    if "\0" in content[:64] and _BINARY.search(content[:64]):
-        return None
-    lines = (line[1][:_LONGEST_LINE] for line in _LINE.finditer(content))
-    tail = deque(enumerate(lines, start=1), maxlen=count)
+    """A log is streamed, and many programs write to it, so a broken byte spoils only its own character."""
+    with path.open("rb") as raw:
+        encoding = wide_encoding(raw.read(4)) or "utf-8-sig"
+    with path.open(encoding=encoding, errors="replace") as file:
+        if "\0" in (start := file.read(64)) and _BINARY.search(start):
+            return None
+        file.seek(0)
+        tail = deque(enumerate((line.rstrip("\n")[:_LONGEST_LINE] for line in file), start=1), maxlen=count)
     return [LogPosition(file=str(path), line=number, text=_NOISE.sub("", text)) for number, text in tail]
 
 
