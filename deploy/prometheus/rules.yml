@@ -33,6 +33,33 @@ groups:
         annotations:
           summary: The views are behind the log, or deadlines go unjudged, so alerts are late. Run `episoded status`.
 
+      - alert: EpisodedProjectorStalled
+        expr: max without (instance) (episoded_projector_stalled_seconds) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The projector makes no progress, so no alert is raised. `episoded status` gives the cause.
+
+      - alert: EpisodedClockAhead
+        expr: max without (instance) (episoded_watermark_ahead_seconds) > 60
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A watermark is in the future, so deadlines pass too early. Correct the clocks of the daemon and the database.
+
+      - alert: EpisodedEventsSetAside
+        expr: max without (instance) (delta(episoded_set_aside[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: An event could not be projected. The view `set_aside` says why.
+
+      - alert: EpisodedSourceIncomplete
+        expr: max without (instance) (episoded_source_incomplete) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.source }} source cannot read all that it should. Run `episoded status`.
+
       - alert: EpisodedGapOpen
         expr: max without (instance) (episoded_gaps_open) > 0
         for: 5m

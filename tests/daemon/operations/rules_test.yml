@@ -10,6 +10,10 @@ tests:
       - { series: 'episoded_source_up{source="kafka"}', values: 1x68 0 0 }
       - { series: 'episoded_source_lag{source="kafka"}', values: 40x70 }
       - { series: episoded_projector_up, values: 1x70 }
+      - { series: episoded_projector_stalled_seconds, values: 0x70 }
+      - { series: episoded_watermark_ahead_seconds, values: 2x70 }
+      - { series: episoded_set_aside, values: 3x70 }
+      - { series: 'episoded_source_incomplete{source="monitor"}', values: 0x70 }
       - { series: episoded_projector_lag_seconds, values: 1x70 }
       - { series: episoded_deadline_overdue_seconds, values: 0x70 }
       - { series: 'episoded_gaps_open{source="kafka"}', values: 0x70 }
@@ -38,6 +42,10 @@ tests:
       - { series: 'episoded_source_up{source="kafka", instance="a"}', values: 0x70 }
       - { series: 'episoded_source_up{source="kafka", instance="b"}', values: 0x70 }
       - { series: 'episoded_source_lag{source="kafka"}', values: 50000x70 }
+      - { series: episoded_projector_stalled_seconds, values: 0+60x70 }
+      - { series: episoded_watermark_ahead_seconds, values: 86400x70 }
+      - { series: episoded_set_aside, values: 0x50 1x20 }
+      - { series: 'episoded_source_incomplete{source="monitor"}', values: 1x70 }
       - { series: episoded_deadline_overdue_seconds, values: 0+60x70 }
       - { series: 'episoded_gaps_open{source="kafka"}', values: 1x70 }
       - { series: episoded_last_reject_timestamp_seconds, values: 0+60x70 }
@@ -52,6 +60,10 @@ tests:
           - { labels: '{alertname="EpisodedSourceDown"}', value: 1 }
           - { labels: '{alertname="EpisodedSourceBehind"}', value: 1 }
           - { labels: '{alertname="EpisodedNotJudging"}', value: 1 }
+          - { labels: '{alertname="EpisodedProjectorStalled"}', value: 1 }
+          - { labels: '{alertname="EpisodedClockAhead"}', value: 1 }
+          - { labels: '{alertname="EpisodedEventsSetAside"}', value: 1 }
+          - { labels: '{alertname="EpisodedSourceIncomplete"}', value: 1 }
           - { labels: '{alertname="EpisodedGapOpen"}', value: 1 }
           - { labels: '{alertname="EpisodedRejects"}', value: 1 }
           - { labels: '{alertname="EpisodedNoticesStuck"}', value: 1 }

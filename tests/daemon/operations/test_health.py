@@ -125,3 +125,15 @@ async def test_a_scrape_says_that_the_database_is_away(store):
     found = samples((await Metrics(store).scrape()).body.decode())
     assert found["database_up",] == 0
     assert ("projector_lag",) not in found
+
+
+async def test_the_events_of_an_imported_archive_are_no_live_lag(story, store):
+    await story.begin()
+    await story.tell()
+    await log.append(
+        story.pool, [message(0, "note", source=name) for name in ("import:kafka", "backfill:monitor")]
+    )
+    projector = (await read_health(store)).projector
+    assert (projector["lag"], projector["lag_seconds"]) == (2, 0)
+    await log.append(story.pool, [message(1, "note")])
+    assert (await read_health(store)).projector["lag_seconds"] > 0

@@ -4,7 +4,6 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +11,27 @@ import structlog
 
 from episoded.capture.http.source import HttpSource
 from episoded.capture.live.failover import through_failovers
+from episoded.capture.live.clock_steps import watch_clock
+from episoded.capture.live.tasks import now
 from episoded.capture.live.watermarks import Ticker, announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
+from episoded.consumption.notify.health import HealthNotifier
 from episoded.consumption.notify.notifier import Notifier
 from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
-from episoded.daemon.operations.health import keep_measuring_size
+from episoded.daemon.operations.health import keep_measuring_size, read_health
+from episoded.daemon.operations.stalls import StallWatch
+from episoded.daemon.operations.status import problems_in
 from episoded.daemon.sources import broker_sources, database_sources
 from episoded.daemon.terminal.options import Role
-from episoded.daemon.wiring import Store
+from episoded.daemon.wiring import Store, projections
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store.database import UNAVAILABLE
 from episoded.store.embedded.launcher import ensure_running
 from episoded.store.projector.checkpoints import Checkpoints
-from episoded.store.projector.follower import Follower, wait_for
+from episoded.store.projector.follower import wait_for
+from episoded.store.projector.thread import FollowerThread
 from episoded.store.watchdog import watch_connections
 from episoded.view.routes import View
 
@@ -56,11 +61,16 @@ async def serve(
         ticker.note_due(checkpoints.due_at)
         metrics.note_step(checkpoints)
 
-    follower = Follower(store.projector, store.url, stepped)
+    follower = FollowerThread(store.url, projections, stepped)
+    stalls = StallWatch(store, lambda: follower.fault)
 
     def problems() -> dict[str, str]:
         found = {source.name: "not connected" for source in sources if not source.ready}
-        return found | ({"projector": follower.fault} if follower.fault else {})
+        cause = follower.fault or stalls.cause
+        return found | ({"projector": cause} if cause else {})
+
+    async def read_problems() -> dict[str, str]:
+        return problems_in(await read_health(store))
 
     view = View(store.url, stop)
     routers = {Role.CAPTURE: http.router, Role.VIEW: view.router}
@@ -69,18 +79,20 @@ async def serve(
     listener, address = listen(settings)
 
     async def announce() -> None:
-        await put_in_force(pool, profile, LIVE, datetime.now(UTC))
-        await announce_sources(pool, [source.name for source in sources], datetime.now(UTC))
+        await put_in_force(pool, profile, LIVE, now())
+        await announce_sources(pool, [source.name for source in sources], now())
 
     if Role.CAPTURE in roles and not await _unless_stopped(stop, announce()):
         return
 
     background: list[Coroutine[Any, Any, None]] = (
-        [through_failovers(pool, announce, ticker.run)] if sources else []
+        [through_failovers(pool, announce, ticker.run), watch_clock(pool, [source.name for source in sources])] if sources else []
     )
     background.append(watch_connections(pool, store.url))
     if Role.PROJECTOR in roles:
-        background += [follower.run(), metrics.sample_latency(), keep_measuring_size(pool)]
+        background += [follower.run(), stalls.run(), metrics.sample_latency(), keep_measuring_size(pool)]
+    if notifiers and any(route.health for route in settings.notify):
+        background.append(HealthNotifier(pool, settings.notify, read_problems).run())
     if store.data_dir:
         background.append(_keep_embedded_running(store.data_dir))
     if companion:

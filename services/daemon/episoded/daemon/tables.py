@@ -1,6 +1,6 @@
-"""The daemon's one table."""
+"""The daemon's tables."""
 
-from sqlalchemy import BigInteger, Table
+from sqlalchemy import BigInteger, Table, Text
 
 from episoded.store.sql.declaring import Timestamp, key, required
 from episoded.store.tables import DURABLE
@@ -11,4 +11,14 @@ sizes = Table(
     key("at", Timestamp),
     required("bytes", BigInteger),
     comment="The size of the database, hour by hour, from which `status` works out its growth.",
+)
+
+stalls = Table(
+    "stalls",
+    DURABLE,
+    key("process", Text),
+    required("since", Timestamp),
+    required("seen_at", Timestamp),
+    required("cause", Text),
+    comment="The daemons whose projector makes no progress. Each renews its row while that lasts.",
 )

@@ -1,7 +1,7 @@
 """How far time has passed, according to the log."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -15,6 +15,7 @@ from episoded.store.sql.statements import Statement
 
 FOREVER = datetime(9000, 1, 1, tzinfo=UTC)
 _PAST = "past"
+_CLOCK_SKEW = timedelta(seconds=2)
 _LOAD = Statement(select(source_clocks))
 _SAVE = upsert(source_clocks)
 
@@ -59,6 +60,10 @@ class Clock:
                 watermarks[event.source] = max(event.received_at, watermarks.get(event.source, BEGINNING))
             elif event.kind == Kind.SOURCES:
                 awaited = (awaited & {_PAST}) | set(event.fields()["names"])
+                # A daemon announces its sources when it starts, and when its clock is set back.
+                for source, at in watermarks.items():
+                    if source != _PAST and at - event.received_at > _CLOCK_SKEW:
+                        watermarks[source] = event.received_at
             elif event.kind == Kind.SETTLE:
                 awaited.discard(_PAST)
                 watermarks[_PAST] = event.received_at

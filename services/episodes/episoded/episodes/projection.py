@@ -19,6 +19,7 @@ from episoded.episodes.decoding.messages import Message
 from episoded.episodes.decoding.work import task_links, worker_results
 from episoded.episodes.external.linking import link_to_episodes
 from episoded.episodes.external.rows import save_rows
+from episoded.episodes.gaps.set_aside import save_set_aside
 from episoded.episodes.gaps.storage import end_abandoned_gaps, save_gaps
 from episoded.episodes.lifecycle.assignment import RangeChanges, assign, update_ranges
 from episoded.episodes.lifecycle.mentions import Origin, mentions_in, split_starts
@@ -95,6 +96,7 @@ class EpisodeProjection:
         ]
         receipts = await save_receipts(db, records, refs)
         await save_sends(db, records)
+        decoded.gaps += await save_set_aside(db, decoded.set_aside, profiles)
 
         additions = Additions(
             first.position,

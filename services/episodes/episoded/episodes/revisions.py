@@ -42,6 +42,7 @@ def find_revisions(batch: Batch, changes: Changes) -> Iterator[int | None]:
     timeline = Timeline(batch, changes.clock_before)
     if changes.ranges.moved_messages or changes.links.shrunk_episodes or changes.overlaps.lost:
         yield None
+    yield from (gap.position for gap in changes.gaps)
     yield from _unusual_records(changes.records)
     yield from _unusual_rows(changes)
     yield from _arrivals_after_their_watermark(changes, timeline)

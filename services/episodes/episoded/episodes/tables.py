@@ -29,7 +29,7 @@ OUTPUT = frozenset({
     "episode_logs", "episode_members", "episode_sessions", "episodes", "execution_mentions", "execution_outcomes",
     "executions", "external_periods", "external_rows", "file_rows", "file_rules", "file_work", "gaps", "jobs",
     "log_lines", "message_payloads", "message_refs", "messages", "profiles", "ranked_files", "receipts", "rejects",
-    "row_versions", "sends", "source_clocks", "task_links", "tasks",
+    "row_versions", "sends", "set_aside", "source_clocks", "task_links", "tasks",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 
@@ -86,6 +86,20 @@ rejects = Table(
     key("position", BigInteger),
     required("reason", Text),
     comment="Events that could not be read.",
+)
+
+set_aside = Table(
+    "set_aside",
+    TABLES,
+    key("position", BigInteger),
+    required("received_at", Timestamp),
+    required("live", Boolean),
+    required("reason", Text),
+    optional("episode_id", Text, "The one episode that it concerns. Null where that could not be told."),
+    required("started_at", Timestamp, "The start of the period in which it may have been evidence."),
+    required("ended_at", Timestamp),
+    index("set_aside_by_end", text("coalesce(ended_at, 'infinity')")),
+    comment="Events that could not be projected.",
 )
 
 # Messages.

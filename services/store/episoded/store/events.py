@@ -25,6 +25,7 @@ class Kind(StrEnum):
     PROFILE = "profile"
     ACK = "ack"
     MUTE = "mute"
+    SET_ASIDE = "set_aside"  # never in the log: it stands in for an event that cannot be projected
 
 
 class Event(NamedTuple):

@@ -6,9 +6,11 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from episoded.capture.live.steady_clock import CLOCK
+
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    return CLOCK.now()
 
 
 def from_milliseconds(stamp: int | str | None) -> datetime | None:

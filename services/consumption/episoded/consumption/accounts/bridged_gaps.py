@@ -9,7 +9,7 @@ from episoded.consumption.accounts.tallies import CountedType
 from episoded.consumption.rules.counts import is_unbroken_across
 from episoded.episodes import tables as episode_tables
 from episoded.episodes.decoding.messages import Witness
-from episoded.episodes.gaps.coverage import Gap
+from episoded.episodes.gaps.coverage import PROJECTOR, Gap
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete, select_by
 from episoded.store.sql.statements import Statement
@@ -62,7 +62,7 @@ async def update_bridged_gaps(
         for episode in episodes
         for tally, count in tallies.get(episode, ())
         for gap in gaps
-        if gap.source != _NEVER_BRIDGED and is_unbroken_across(tally, count, gap)
+        if gap.source not in (_NEVER_BRIDGED, PROJECTOR) and is_unbroken_across(tally, count, gap)
     ]
     before = set(await _STORED.objects(db, _BridgedGap, values=episodes))
     after = set(await _FIRST_HELD.objects(db, _BridgedGap, batch=unbroken))

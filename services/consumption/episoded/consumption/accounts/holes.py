@@ -103,7 +103,12 @@ async def _decide(
         episode = row["episode_id"]
         for counted in tallies[episode]:
             coverage = HoleCoverage(
-                clock.horizon(row["live"]), row["first_at"], row["live"], row["saw_start"], gaps
+                clock.horizon(row["live"]),
+                row["first_at"],
+                row["live"],
+                row["saw_start"],
+                gaps,
+                episode_id=episode,
             )
             kind = contexts.of(episode, row["live"]).expectations.kind_of_file_announced_by(
                 counted.entry.message

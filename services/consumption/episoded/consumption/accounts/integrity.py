@@ -10,7 +10,7 @@ from episoded.consumption.accounts.tallies import CountedType, load_tallies
 from episoded.consumption.rules.counts import holes_in, numbering_problem, total_problem
 from episoded.consumption.rules.integrity import IntegrityFacts, decide_integrity
 from episoded.consumption.verdicts.context import EpisodeContexts
-from episoded.episodes.gaps.coverage import Gap, hiding
+from episoded.episodes.gaps.coverage import Gap, hiding, set_aside_during
 from episoded.episodes.gaps.storage import load_gaps_of_episodes
 from episoded.store.database import Connection
 from episoded.store.sql.derived import upsert
@@ -59,7 +59,7 @@ async def update_integrity(db: Connection, episodes: Collection[str], contexts: 
         return
     rows = await _FACTS.rows(db, episodes=episodes)
     tallies = await load_tallies(db, episodes, contexts)
-    gaps = await load_gaps_of_episodes(db, [row["episode_id"] for row in rows if row["has_settled"]])
+    gaps = await load_gaps_of_episodes(db, episodes)
     in_gap = {row["episode_id"] for row in rows if row["has_settled"] and _is_in_gap(row, gaps)}
     unseen = set(await _WITH_UNSEEN_FOLLOW_UPS.column(db, episodes=in_gap)) if in_gap else set()
     decided = []
@@ -71,6 +71,7 @@ async def update_integrity(db: Connection, episodes: Collection[str], contexts: 
             has_settled=row["has_settled"],
             any_lost=row["any_lost"],
             any_unknown=row["any_unknown"] or any(problems),
+            set_aside=set_aside_during(gaps, row["first_at"], row["quiet_until"], episode),
             any_pending=row["any_pending"],
             any_checked=bool(row["any_obligation"] or counted),
             in_gap=episode in in_gap,

@@ -26,6 +26,9 @@ class Route(BaseModel):
     kinds: Annotated[list[AlertKind], _ONE_OR_MORE] = Field(
         [], description=f"Only alerts of these kinds: {', '.join(ALERT_KINDS)}. Default: all but idle_*."
     )
+    health: bool = Field(
+        False, description="Also tell this route when episoded itself is unhealthy, and when it recovers."
+    )
 
     def accepts(self, namespace: str | None, kind: str) -> bool:
         if (self.kinds or kind in NOTICE_ONLY_KINDS) and kind not in self.kinds:

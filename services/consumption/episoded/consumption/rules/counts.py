@@ -10,7 +10,7 @@ from typing import NamedTuple
 from episoded.capture.parsing.names import as_name
 from episoded.consumption.rules.obligations import WaitingFor
 from episoded.consumption.rules.verdicts import MonitorCoverage
-from episoded.episodes.gaps.coverage import Gap, hiding
+from episoded.episodes.gaps.coverage import Gap, hiding, set_aside_during
 from episoded.schemas.profile import Count
 
 _LARGEST_TOTAL = 10**12
@@ -162,6 +162,7 @@ class HoleCoverage(NamedTuple):
     monitor: MonitorCoverage = MonitorCoverage()
     unannounced_files: Sequence[datetime] = ()
     """When the monitor's rows were made of those files that such a message should have announced, and none did."""
+    episode_id: str | None = None
 
 
 class HoleDecision(NamedTuple):
@@ -187,6 +188,8 @@ def decide_hole(hole: Hole, count: Count, problem: str | None, coverage: HoleCov
         return HoleDecision(
             "unknown", deadline, f"{hole.shown_by}, but the monitor has files that fill the hole"
         )
+    if why := set_aside_during(coverage.gaps, start, deadline, coverage.episode_id):
+        return HoleDecision("unknown", deadline, f"{hole.shown_by}, but {why}")
     gap = next(hiding(coverage.gaps, start, hole.revealed_at, live=coverage.live, records_too=False), None)
     if gap is None:
         return HoleDecision("missing", deadline, hole.shown_by)

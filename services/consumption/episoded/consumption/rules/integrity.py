@@ -26,6 +26,8 @@ class IntegrityFacts(NamedTuple):
     """It has a count, and every message of every count was seen, up to the announced total."""
     any_follow_up_unseen: bool = False
     """A message was consumed, but its follow-up was not seen, so nothing checked the stage after it."""
+    set_aside: str | None = None
+    """Names an event that could not be projected, and may concern it."""
 
 
 class IntegrityDecision(NamedTuple):
@@ -37,6 +39,8 @@ class IntegrityDecision(NamedTuple):
 def decide_integrity(facts: IntegrityFacts) -> IntegrityDecision:
     if facts.any_lost:
         return IntegrityDecision(Integrity.LOSSY)
+    if facts.set_aside:
+        return IntegrityDecision(Integrity.UNVERIFIED, facts.set_aside)
     if facts.any_unknown:
         return IntegrityDecision(Integrity.UNVERIFIED, "the record cannot tell what became of some messages")
     if facts.any_pending or not facts.has_settled:

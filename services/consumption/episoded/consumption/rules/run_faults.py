@@ -93,7 +93,9 @@ def run_faults(run: Run, agents: AgentsInRun, gaps: Sequence[Gap]) -> Iterator[R
             run.episode_id, run.namespace, AlertKind.RUN_FAILED, run.end_at or run.last_at, run.live
         )
     is_stale = run.status == "stale" and run.began
-    if is_stale and not may_hide_the_end(gaps, run.last_received_at, run.silence_limit, run.live):
+    if is_stale and not may_hide_the_end(
+        gaps, run.last_received_at, run.silence_limit, run.live, run.episode_id
+    ):
         stalled_at = run.last_received_at + run.silence_limit
         yield RunFault(run.episode_id, run.namespace, AlertKind.RUN_STALLED, stalled_at, run.live)
     for each in agents.sessions:

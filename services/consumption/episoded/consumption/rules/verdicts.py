@@ -9,7 +9,7 @@ from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation, Verdict, WaitingFor
 from episoded.consumption.rules.participants import Participants
 from episoded.consumption.rules.subscribers import Subscribers, nobody_subscribed
-from episoded.episodes.gaps.coverage import Gap, hiding
+from episoded.episodes.gaps.coverage import Gap, hiding, set_aside_during
 from episoded.schemas.profile import ANY
 
 
@@ -98,6 +98,10 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
     if coverage is None or coverage.deadline > coverage.horizon:
         return _PENDING
 
+    if why := set_aside_during(
+        coverage.gaps, obligation.received_at, coverage.deadline, obligation.episode_id
+    ):
+        return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=why)
     gap = _gap_before_deadline(obligation, coverage)
     # Whatever a gap hid on the bus, a consumer that did the work has left a row in the monitor.
     rows_settle_gap = bool(gap and obligation.match_key and coverage.monitor.has_rows)

@@ -115,6 +115,23 @@ def _gauges(health: Health) -> Iterator[Metric]:
         "How long a deadline has waited to be decided.",
         projector["overdue_seconds"],
     )
+    yield _gauge(
+        "projector_stalled_seconds",
+        "How long the projector has made no progress; 0 until that is 30 s.",
+        projector.get("stalled_seconds"),
+    )
+    yield _gauge(
+        "watermark_ahead_seconds",
+        "How far a watermark or a source's clock is ahead of the database's clock.",
+        projector.get("ahead_seconds"),
+    )
+    yield by_source(
+        "source_incomplete",
+        "Whether it cannot read all that it should.",
+        {s: r.get("incomplete") for s, r in sources},
+    )
+    set_aside = health.last_set_aside["events"] if health.last_set_aside else 0
+    yield _gauge("set_aside", "Events that could not be projected.", set_aside)
     yield _gauge("rejects", "Events that could not be read; an estimate past 100,000.", storage["rejects"])
     rejected_at = health.last_reject and health.last_reject["received_at"]
     yield _gauge(

@@ -11,11 +11,12 @@ import uvicorn
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import JSONResponse
 
+from episoded.capture.live.intake import REFUSALS
 from episoded.daemon.http.guard import Guard, is_loopback
+from episoded.daemon.operations.health import find_blind_spots
 from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
-from episoded.store.database import UNAVAILABLE
 
 
 def make_app(
@@ -33,13 +34,13 @@ def make_app(
     async def healthz() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/readyz", summary="The database answers, and every source is connected")
+    @app.get("/readyz", summary="The database answers, the projector advances, and no source is blind")
     async def readyz() -> JSONResponse:
         problems = find_problems()
         try:
             async with asyncio.timeout(3):
-                await store.pool.execute("select")
-        except UNAVAILABLE:
+                problems = await find_blind_spots(store.pool) | problems
+        except REFUSALS:
             problems["database"] = "no answer"
         return JSONResponse(
             {"status": "not ready" if problems else "ok", "troubles": problems}, 503 if problems else 200

@@ -16,6 +16,12 @@ from episoded.store.projector.follower import is_followed
 from episoded.store.projector.rebuild import is_rebuilding
 from episoded.store.projector.schemas import rebuild_schema_exists
 
+FURTHEST_AHEAD_SECONDS = 60
+"""A watermark further in the future than this shows a wrong clock."""
+_OPEN_GAPS = """
+select source, reason from episoded.gaps where coalesce(ended_at, 'infinity') = 'infinity'
+and source in (select source from episoded_status.sources)
+"""
 _GAPS = """
 select source, count(*) as gaps, count(*) filter (where ended_at is null) as open,
        count(*) filter (where ended_at > now() - interval '1 day') as recent,
@@ -27,6 +33,11 @@ _LAST_REJECT = """
 select r.reason, (select received_at from episoded.events e where e.position = r.position)
 from (select * from episoded.rejects order by position desc limit 1) r
 """
+_SET_ASIDE = """
+select count(*) over () as events, received_at, reason from episoded.set_aside order by position desc limit 1
+"""
+# After an upgrade, the view comes with the rebuild.
+_HAS_SET_ASIDE = "select to_regclass('episoded.set_aside') is not null"
 _ALERTS = """
 select coalesce(namespace, '') as namespace, kind, live,
        case when acknowledged_at is not null then 'acknowledged' when muted then 'muted' else 'open' end as state,
@@ -53,6 +64,7 @@ class Health:
     projector: Record
     gaps: list[Record]
     last_reject: Record | None
+    last_set_aside: Record | None
     alerts: list[Record]
     notices: list[Record]
     storage: Record
@@ -80,12 +92,25 @@ async def read_health(store: Store) -> Health:
             projector=(await db.fetch("table episoded_status.projector"))[0],
             gaps=await db.fetch(_GAPS),
             last_reject=await db.fetchrow(_LAST_REJECT),
+            last_set_aside=await db.fetchrow(_SET_ASIDE) if await db.fetchval(_HAS_SET_ASIDE) else None,
             alerts=await db.fetch(_ALERTS),
             notices=await db.fetch("table episoded_status.notices order by route"),
             storage=storage,
             rebuild=rebuild,
             free_bytes=await _free_bytes(db, store, storage["bytes"]),
         )
+
+
+async def find_blind_spots(pool: Pool) -> dict[str, str]:
+    """The part of a reading that `/readyz` needs: why deadlines cannot be judged, by source or `clock`."""
+    found = {row["source"]: f"blind: {row['reason']}" for row in await pool.fetch(_OPEN_GAPS)}
+    for row in await pool.fetch("table episoded_status.sources"):
+        if row.get("incomplete"):
+            found[row["source"]] = f"incomplete: {row['detail']}"
+    ahead = (await pool.fetch("table episoded_status.projector"))[0].get("ahead_seconds") or 0
+    if ahead > FURTHEST_AHEAD_SECONDS:
+        found["clock"] = f"a watermark or a source's clock is {ahead:,.0f} s in the future"
+    return found
 
 
 async def _free_bytes(db: Connection, store: Store, used: int) -> int | None:

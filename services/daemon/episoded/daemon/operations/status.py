@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from pydantic import ByteSize
 
-from episoded.daemon.operations.health import Health
+from episoded.daemon.operations.health import FURTHEST_AHEAD_SECONDS, Health
 
 _LONGEST_WAIT_SECONDS = 60
+_SET_ASIDE_IS_NEWS = timedelta(hours=1)
 _FEWEST_DAYS = 7
 _FEWEST_BYTES = 2**30
 
@@ -28,15 +29,22 @@ def describe(health: Health) -> list[Line]:
     lines = [
         *_sources(health),
         _projector(health),
+        *_clock(health),
         *_rebuild(health),
         _gaps(health),
         _rejects(health),
+        *_set_aside(health),
         _alerts(health),
         *_notices(health),
         _disk(health),
     ]
     problems = "; ".join(f"{line.item}: {line.state}" for line in lines if not line.healthy)
     return [Line("capture", "unhealthy" if problems else "healthy", None, problems, not problems), *lines]
+
+
+def problems_in(health: Health) -> dict[str, str]:
+    """The detail of each unhealthy line."""
+    return {f"{line.item}: {line.state}": line.detail for line in describe(health)[1:] if not line.healthy}
 
 
 def _sources(health: Health) -> Iterator[Line]:
@@ -59,6 +67,9 @@ def _projector(health: Health) -> Line:
         detail += f", {_span(row['lag_seconds'])} behind"
     if not health.followed:
         state, detail = "stopped", f"{detail}; no daemon is projecting"
+    elif row.get("stalled_seconds"):
+        state = "stalled"
+        detail += f"; no progress for {_span(row['stalled_seconds'])}: {row['stall_cause']}"
     elif row["lag_seconds"] > _LONGEST_WAIT_SECONDS:
         state = "behind"
     elif row["overdue_seconds"] > _LONGEST_WAIT_SECONDS:
@@ -67,6 +78,22 @@ def _projector(health: Health) -> Line:
     else:
         state = "running"
     return Line("projector", state, None, detail, state == "running", row["lag"])
+
+
+def _clock(health: Health) -> Iterator[Line]:
+    if (seconds := health.projector.get("ahead_seconds") or 0) > FURTHEST_AHEAD_SECONDS:
+        detail = (
+            f"a watermark or a source's clock is {_span(seconds)} in the future, so deadlines pass too early; "
+            "correct the daemon's clock or the database's, and restart the daemon"
+        )
+        yield Line("clock", "ahead", None, detail, False)
+
+
+def _set_aside(health: Health) -> Iterator[Line]:
+    if last := health.last_set_aside:
+        is_recent = health.now - last["received_at"] < _SET_ASIDE_IS_NEWS
+        detail = f"the last came {_ago(health, last['received_at'])}: {last['reason']}"
+        yield Line("set aside", "recent" if is_recent else "some", last["events"], detail, not is_recent)
 
 
 def _rebuild(health: Health) -> Iterator[Line]:

@@ -17,11 +17,16 @@ select c.position, head.position as head, greatest(0, head.position - c.position
                  from (select source, received_at from episoded_log.events e
                        where e.position > (select max(position) from checkpoints)
                        order by e.position limit 1000) waiting
-                 where source not in ('import', 'backfill')), 0)::float8 as lag_seconds,
-       c.due_at, greatest(0, extract(epoch from now() - c.due_at))::float8 as overdue_seconds
-from (select max(position) as position, min(due_at) as due_at from checkpoints) c,
-     (select coalesce(max(position), 0) from episoded_log.events) head (position);
-comment on view episoded_status.projector is 'How far the views are behind the log, and how long a deadline has waited to be judged.';
+                 where split_part(source, ':', 1) not in ('import', 'backfill')), 0)::float8 as lag_seconds,
+       c.due_at, greatest(0, extract(epoch from now() - c.due_at))::float8 as overdue_seconds,
+       coalesce(extract(epoch from now() - stall.since), 0)::float8 as stalled_seconds, stall.cause as stall_cause,
+       (select greatest(0, extract(epoch from max(greatest(watermark, seen_at)) - now()))
+        from source_clocks left join episoded_log.source_status using (source)
+        where awaited and source <> 'past')::float8 as ahead_seconds
+from (select max(position) as position, min(due_at) as due_at from checkpoints) c
+cross join (select coalesce(max(position), 0) from episoded_log.events) head (position)
+left join (select * from episoded_log.stalls where seen_at > now() - interval '35 seconds' order by since limit 1) stall on true;
+comment on view episoded_status.projector is 'How far the views are behind the log, how long a deadline has waited to be judged, how long the projector has been stalled, and how far a watermark or a source''s clock is ahead of the database''s.';
 
 create or replace view episoded_status.storage as
 select size.bytes,

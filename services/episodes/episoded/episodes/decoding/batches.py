@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
+from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Unreadable
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.gaps import read_gap
 from episoded.episodes.decoding.messages import Decoded
 from episoded.episodes.decoding.notifications import read_notification
+from episoded.schemas.patterns import PatternTooSlow
 from episoded.store.events import Event, Kind
+from episoded.store.projector.set_aside import SetAside
 
 _EVENTS_BETWEEN_YIELDS = 64
 
@@ -52,6 +55,8 @@ async def _decode(events: list[Event], key: _CacheKey) -> Decoded:
         try:
             if event.kind == Kind.MESSAGE:
                 decoded.add(event, key.live_reader if event.live else key.past_reader)
+            elif event.kind == Kind.SET_ASIDE:
+                decoded.set_aside.append(SetAside.from_stand_in(event))
             elif event.kind == Kind.GAP:
                 decoded.gaps.append(read_gap(event))
             elif event.kind == Kind.NOTIFICATION:
@@ -61,4 +66,31 @@ async def _decode(events: list[Event], key: _CacheKey) -> Decoded:
             decoded.reject(event, str(error))
         if number % _EVENTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
+    await _set_aside_slow_agents(events, decoded, key)
     return decoded
+
+
+async def _set_aside_slow_agents(events: list[Event], decoded: Decoded, key: _CacheKey) -> None:
+    """An agent's name is in every message that it sends. A slow pattern found later would fail each by itself."""
+    senders = {(each.sender, each.live) for each in decoded.messages}
+    senders |= {(as_name(record.sender), event.live) for record, event in decoded.records}
+    errors = {}
+    for sender, live in senders:
+        try:
+            if sender:
+                (key.live_reader if live else key.past_reader).kind(sender)
+        except PatternTooSlow as error:
+            errors[sender, live] = error
+            await asyncio.sleep(0)
+    if not errors:
+        return
+    failed = {each.position: errors.get((each.sender, each.live)) for each in decoded.messages}
+    for record, event in decoded.records:
+        failed[event.position] = failed.get(event.position) or errors.get(
+            (as_name(record.sender), event.live)
+        )
+    decoded.messages = [each for each in decoded.messages if not failed[each.position]]
+    decoded.records = [each for each in decoded.records if not failed[each.event.position]]
+    decoded.set_aside += [
+        SetAside.after(each, cause) for each in events if (cause := failed.get(each.position))
+    ]

@@ -22,6 +22,7 @@ from episoded.episodes.gaps.coverage import Gap
 from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
 from episoded.store.events import Event, storable
+from episoded.store.projector.set_aside import SetAside
 
 _REPEAT_ID = re.compile(r"[0-9a-f]{32}~\d+").fullmatch
 
@@ -88,6 +89,7 @@ class Decoded:
     gaps: list[Gap] = field(default_factory=list)
     notifications: list[Notification] = field(default_factory=list)
     rejects: dict[int, str] = field(default_factory=dict)
+    set_aside: list[SetAside] = field(default_factory=list)
 
     def reject(self, event: Event, reason: str) -> None:
         if line := unreadable_line(event):

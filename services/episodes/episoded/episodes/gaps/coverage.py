@@ -1,14 +1,17 @@
 """What a gap may have hidden. Pure."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from episoded.capture.databases.rows import MONITOR
 
+PROJECTOR = "projector"
+"""The source of the gap that stands for an event which was set aside."""
+
 
 class Gap(NamedTuple):
-    """A row of `gaps`."""
+    """A row of `gaps`, or the period of a row of `set_aside`."""
 
     source: str
     started_at: datetime
@@ -18,6 +21,8 @@ class Gap(NamedTuple):
     live: bool | None = True
     abandoned: bool = False
     position: int = 0
+    episode_id: str | None = None
+    """If set, it hides only what concerns this episode."""
 
     def merged(self, later: "Gap") -> "Gap":
         """Two events about one gap, such as its opening and its end. The result does not depend on their order."""
@@ -40,12 +45,34 @@ def hiding(
     A healed gap hides no message. It still hides agents' records, which matters only with `records_too`.
     """
     for gap in gaps:
-        overlaps = gap.started_at <= end and (gap.ended_at is None or gap.ended_at >= start)
-        on_the_bus = gap.source != MONITOR and gap.live in (None, live)
-        if overlaps and on_the_bus and (records_too or not gap.healed):
+        on_the_bus = gap.source != MONITOR and gap.live in (None, live) and gap.episode_id is None
+        if _overlaps(gap, start, end) and on_the_bus and (records_too or not gap.healed):
             yield gap
 
 
-def may_hide_the_end(gaps: Iterable[Gap], last_received_at: datetime, limit: timedelta, live: bool) -> bool:
+def set_aside_during(
+    gaps: Iterable[Gap], start: datetime, end: datetime, episode_id: str | None
+) -> str | None:
+    """Names an event that was set aside and may concern the episode. No other evidence makes up for one."""
+    for gap in gaps:
+        if gap.source == PROJECTOR and gap.episode_id in (None, episode_id) and _overlaps(gap, start, end):
+            return f"event {gap.position} could not be projected, and was set aside"
+    return None
+
+
+def may_hide_the_end(
+    gaps: Sequence[Gap],
+    last_received_at: datetime,
+    limit: timedelta,
+    live: bool,
+    episode_id: str | None = None,
+) -> bool:
     """Whether an episode's last messages may have gone unseen, in the silence that changed its status."""
-    return any(hiding(gaps, last_received_at, last_received_at + limit, live=live, records_too=False))
+    silence = last_received_at, last_received_at + limit
+    return any(hiding(gaps, *silence, live=live, records_too=False)) or bool(
+        set_aside_during(gaps, *silence, episode_id)
+    )
+
+
+def _overlaps(gap: Gap, start: datetime, end: datetime) -> bool:
+    return gap.started_at <= end and (gap.ended_at is None or gap.ended_at >= start)

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from episoded.episodes.gaps.coverage import Gap
+from episoded.episodes.gaps.coverage import PROJECTOR, Gap
 from episoded.episodes.tables import gaps
 from episoded.store.database import Connection
 from episoded.store.events import Event
-from episoded.store.sql.derived import upsert
+from episoded.store.sql.derived import names, upsert
 from episoded.store.sql.statements import Statement
 
 _SAME = Statement(
@@ -18,13 +18,25 @@ _END_ABANDONED = Statement("""
 update bus_gaps set ended_at = greatest(started_at, :at), abandoned = true
 where ended_at is null and source <> all(:configured) returning *
 """)
-_BETWEEN = Statement("""
-select * from gaps where coalesce(ended_at, 'infinity') >= :start and started_at <= :end order by started_at, source
+_WITH_SET_ASIDE = f"""(
+    select {names(list(gaps.c), "gaps")}, null as episode_id from gaps
+    union all
+    select '{PROJECTOR}', started_at, ended_at, 'an event was set aside', false, live, false, position, episode_id
+    from set_aside) gaps
+"""
+_BETWEEN = Statement(f"""
+select * from {_WITH_SET_ASIDE} where coalesce(ended_at, 'infinity') >= :start and started_at <= :end
+order by started_at, source, position
 """)
-_SINCE_EPISODES = Statement("""
-select * from gaps where coalesce(ended_at, 'infinity')
-                       >= (select min(first_at) from episodes where episode_id = any(:episodes))
-order by started_at, source
+# Only a clock that was ahead, and has been set back, leaves a gap that ends in the future.
+_END_BY_NOW = Statement("""
+update bus_gaps set ended_at = :at
+where live and started_at <= :at and ended_at > cast(:at as timestamptz) + interval '1 minute' returning *
+""")
+_SINCE_EPISODES = Statement(f"""
+select * from {_WITH_SET_ASIDE}
+where coalesce(ended_at, 'infinity') >= (select min(first_at) from episodes where episode_id = any(:episodes))
+order by started_at, source, position
 """)
 # The index on `last_at` narrows the search. An episode's silence ends well within this time of its last message.
 _LONGEST_SILENCE = timedelta(days=2)
@@ -63,5 +75,11 @@ async def save_gaps(db: Connection, reported: list[Gap]) -> None:
 
 
 async def end_abandoned_gaps(db: Connection, sources: Event) -> list[Gap]:
-    """A source that is no longer configured will never end its gap, which would make every verdict `unknown`."""
-    return await _END_ABANDONED.objects(db, Gap, at=sources.received_at, configured=sources.fields()["names"])
+    """A source that is no longer configured will never end its gap, which would make every verdict `unknown`.
+
+    So would a gap that ends in the future.
+    """
+    shortened = await _END_BY_NOW.objects(db, Gap, at=sources.received_at)
+    return shortened + await _END_ABANDONED.objects(
+        db, Gap, at=sources.received_at, configured=sources.fields()["names"]
+    )

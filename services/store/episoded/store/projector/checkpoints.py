@@ -10,6 +10,7 @@ import asyncpg
 
 from episoded.schemas.errors import InputError
 from episoded.store.database import Connection, Pool
+from episoded.store.projector.pace import FROZEN_SECONDS
 from episoded.store.projector.projection import Projection, Projections
 from episoded.store.sql.derived import upsert
 from episoded.store.sql.statements import Statement
@@ -19,20 +20,22 @@ _WITH_HEAD = "select *, (select coalesce(max(position), 0) from episoded_log.eve
 _READ = Statement(f"{_WITH_HEAD} from checkpoints")
 _READ_LIVE = Statement(f"{_WITH_HEAD} from {LIVE}.checkpoints")
 _SAVE = upsert(checkpoints)
+MAY_IDLE = "set local idle_in_transaction_session_timeout = '5min'"
+"""For a transaction that holds checkpoints. Its work may be slow, so only a process that waits for it ends it."""
 # Tables grow far faster than their statistics, so a cached plan or a sequential scan soon costs more than the
 # batch. A commit that a crash loses is simply projected again, so it need not wait for the disk.
-_LOCK = """
+_LOCK = f"""
+{MAY_IDLE};
 set local plan_cache_mode = force_custom_plan; set local enable_seqscan = off;
 set local random_page_cost = 1.1; set local max_parallel_workers_per_gather = 0;
 set local synchronous_commit = off; set local lock_timeout = '1s';
-select from checkpoints where projection in ({names}) order by projection for update;
+select from checkpoints where projection in ({{names}}) order by projection for update;
 set local lock_timeout = 0
 """
-# The idle-in-transaction timeout misses a process that froze halfway through sending or reading a statement.
 _END_FROZEN_HOLDER = """
 select pg_terminate_backend(pid) from pg_stat_activity a
 where usename = current_user and datname = current_database() and application_name = 'episoded'
-  and wait_event_type = 'Client' and state_change < now() - interval '7 s'
+  and wait_event_type = 'Client' and state_change < now() - make_interval(secs => $1)
   and exists (select from pg_locks l where l.pid = a.pid and l.mode in ('RowShareLock', 'ExclusiveLock')
                                        and l.relation = 'checkpoints'::regclass)
 """
@@ -105,7 +108,10 @@ async def save_checkpoints(db: Connection, changed: Collection[Checkpoint]) -> N
 
 @asynccontextmanager
 async def locked(
-    db: Connection, projections: Iterable[Projection], one_snapshot: bool = False
+    db: Connection,
+    projections: Iterable[Projection],
+    one_snapshot: bool = False,
+    patience_seconds: float = FROZEN_SECONDS,
 ) -> AsyncIterator[Checkpoints]:
     """A transaction that holds these projections' checkpoints. It gives all checkpoints, as they are by then."""
     lock = _LOCK.format(names=", ".join(f"'{projection.name}'" for projection in projections))
@@ -118,8 +124,8 @@ async def locked(
             else:
                 yield await read_checkpoints(db)
                 return
-        await end_frozen_holder(db)
+        await end_frozen_holder(db, patience_seconds)
 
 
-async def end_frozen_holder(db: Connection) -> None:
-    await db.execute(_END_FROZEN_HOLDER)
+async def end_frozen_holder(db: Connection, silent_seconds: float = FROZEN_SECONDS) -> None:
+    await db.execute(_END_FROZEN_HOLDER, silent_seconds)

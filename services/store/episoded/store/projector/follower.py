@@ -43,8 +43,8 @@ class Follower:
 
     @property
     def fault(self) -> str | None:
-        """The error of a loop whose last try failed."""
-        return next(iter(self._faults.values()), None)
+        """The error of a loop whose last try failed. Any thread may ask."""
+        return next(iter(self._faults.copy().values()), None)
 
     async def run(self) -> None:
         """Until cancelled. Raises InputError once a newer episoded has projected the database."""
@@ -61,6 +61,8 @@ class Follower:
         finally:
             for task in tasks:
                 task.cancel()
+            # They roll back before the pool closes under them.
+            await asyncio.wait(tasks, timeout=0.3)
 
     async def _project(self) -> bool:
         checkpoints = await self._projector.step()

@@ -11,6 +11,7 @@ from episoded.store import log
 from episoded.store.database import UNAVAILABLE, Pool
 from episoded.store.events import Event
 from episoded.store.projector.batches import cut_into_batches
+from episoded.store.projector.pace import Pace
 from episoded.store.projector.projection import LogProjection, Prepares
 
 
@@ -23,6 +24,7 @@ class Pages:
     def __init__(self, pool: Pool, projections: Sequence[LogProjection], page_size: int) -> None:
         self._pool, self._page_size = pool, page_size
         self._preparing = [projection for projection in projections if isinstance(projection, Prepares)]
+        self.pace = Pace(page_size)
         self._next: _NextPage | None = None
 
     async def read(self, after: int, through: int) -> list[Event]:
@@ -39,6 +41,8 @@ class Pages:
         page: list[Event] = []
         with suppress(*UNAVAILABLE, asyncpg.PostgresError):
             page = await log.read(self._pool, after, through, self._page_size)
-        for projection in self._preparing:
-            await projection.prepare(list(cut_into_batches(page)))
+        # An event that fails here fails again when it is applied, and is set aside then.
+        with suppress(Exception):
+            for projection in self._preparing:
+                await projection.prepare(list(cut_into_batches(page)))
         return page

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 import structlog
 
 from episoded.store import log
-from episoded.store.database import Pool
+from episoded.store.database import UNAVAILABLE, Pool
 from episoded.store.projector.checkpoints import Checkpoints, read_live_checkpoints
 from episoded.store.projector.pages import Pages
 from episoded.store.projector.projection import Projections
@@ -55,8 +55,18 @@ class Projector:
         if seen.position >= seen.head or not await self.can_project(seen):
             return seen
         page = await self._pages.read(seen.position, seen.head)
-        async with self._pool.acquire() as db:
-            return await project_page(db, self._projections, seen.position, page, replaying=False)
+        pace = self._pages.pace
+        cut_off = pace.cut_off
+        try:
+            async with self._pool.acquire() as db:
+                return await project_page(db, self._projections, seen.position, page, False, pace)
+        except UNAVAILABLE:
+            if pace.cut_off == cut_off:
+                raise
+        # This raises if the database is really away.
+        seen = await self._read()
+        logger.warning("a slow batch lost its session; retrying a smaller one", events=pace.size)
+        return seen
 
     async def step_trailing(self) -> bool:
         """Gives each trailing projection one step, if it is behind. Returns whether any has work left."""

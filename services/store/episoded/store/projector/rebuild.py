@@ -10,7 +10,12 @@ import structlog
 
 from episoded.store.database import Connection, Pool, is_lock_held
 from episoded.store.projector import schemas
-from episoded.store.projector.checkpoints import end_frozen_holder, read_checkpoints, read_live_checkpoints
+from episoded.store.projector.checkpoints import (
+    MAY_IDLE,
+    end_frozen_holder,
+    read_checkpoints,
+    read_live_checkpoints,
+)
 from episoded.store.projector.pages import Pages
 from episoded.store.projector.projection import Projections
 from episoded.store.projector.steps import advance_trailing, project_page
@@ -117,7 +122,9 @@ class Rebuild:
 
     async def _replay(self, through: int, progress: Progress = no_progress) -> None:
         while page := await self._pages.read(self._position, through):
-            done = await project_page(self._db, self._projections, self._position, page, replaying=True)
+            done = await project_page(
+                self._db, self._projections, self._position, page, True, self._pages.pace
+            )
             self._position = done.position
             progress(self._position, through)
 
@@ -131,7 +138,8 @@ class Rebuild:
             try:
                 async with live.transaction():
                     await live.execute(
-                        f"set local lock_timeout = {_LOCK_SECONDS * 1000:.0f}; lock checkpoints in exclusive mode"
+                        f"set local lock_timeout = {_LOCK_SECONDS * 1000:.0f}; lock checkpoints in exclusive mode; "
+                        + MAY_IDLE
                     )
                     checkpoints = await read_live_checkpoints(live)
                     checkpoints.refuse_newer(self._projections)

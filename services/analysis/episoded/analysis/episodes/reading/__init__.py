@@ -36,7 +36,9 @@ async def _read_episodes(db: Connection, episodes: Collection[str], profiles: Pr
             profile=(await profiles.at(db, row["profile_position"])).profile,
             episode_id=row["episode_id"],
             may_have_missed_messages=row["messages_unread"]
-            or may_hide_the_end(gaps, row["last_received_at"], row["silence_limit"], row["live"]),
+            or may_hide_the_end(
+                gaps, row["last_received_at"], row["silence_limit"], row["live"], row["episode_id"]
+            ),
             **fields_of(
                 row, "profile_position", "messages_unread", "last_received_at", "silence_limit", "live"
             ),

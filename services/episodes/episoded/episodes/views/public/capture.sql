@@ -14,3 +14,12 @@ call episoded_log.describe('rejects', 'Events that could not be read. They stay 
     "position": "The row of events.",
     "reason": "What is wrong with it."
 }');
+
+create or replace view episoded.set_aside as
+select position, received_at, reason, episode_id from set_aside;
+call episoded_log.describe('set_aside', 'Events that could not be projected. A rebuild tries them again.', '{
+    "position": "The row of events.",
+    "received_at": "When capture took it.",
+    "reason": "The error.",
+    "episode_id": "The episode that it concerns. Null where it may concern any that ran at the time."
+}');
