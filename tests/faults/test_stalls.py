@@ -165,7 +165,7 @@ class FakeClock:
         self.variables = {
             "LD_PRELOAD": str(library or missing("libfaketime is not installed")),
             "FAKETIME_TIMESTAMP_FILE": str(self._file),
-            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
             "EPISODED_PROFILE": str(workload.profile_file(folder, within=3)),
         }
@@ -185,7 +185,9 @@ async def only_a_real_loss_is_raised(daemon, pool, episode):
     assert await rows(pool, f"select status from episodes where episode_id = '{episode}'") == [("running",)]
 
 
-@pytest.mark.parametrize("step", [2 * 86400, -86400], ids=["ahead", "back"])
+@pytest.mark.parametrize(
+    "step", [pytest.param(2 * 86400, id="ahead"), pytest.param(-86400, id="back", marks=pytest.mark.slow)]
+)
 async def test_alerting_is_right_during_and_after_a_step_of_the_clock(
     serve, pool, database_url, tmp_path, step
 ):
@@ -202,6 +204,7 @@ async def test_alerting_is_right_during_and_after_a_step_of_the_clock(
     assert troubles(daemon) == {}
 
 
+@pytest.mark.slow
 async def test_a_daemon_that_starts_with_its_clock_ahead_is_unhealthy_until_that_is_corrected(
     serve, pool, database_url, tmp_path
 ):

@@ -10,8 +10,8 @@ from typing import Any
 import structlog
 
 from episoded.capture.http.source import HttpSource
-from episoded.capture.live.failover import through_failovers
 from episoded.capture.live.clock_steps import watch_clock
+from episoded.capture.live.failover import through_failovers
 from episoded.capture.live.tasks import now
 from episoded.capture.live.watermarks import Ticker, announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
@@ -86,7 +86,12 @@ async def serve(
         return
 
     background: list[Coroutine[Any, Any, None]] = (
-        [through_failovers(pool, announce, ticker.run), watch_clock(pool, [source.name for source in sources])] if sources else []
+        [
+            through_failovers(pool, announce, ticker.run),
+            watch_clock(pool, [source.name for source in sources]),
+        ]
+        if sources
+        else []
     )
     background.append(watch_connections(pool, store.url))
     if Role.PROJECTOR in roles:

@@ -37,6 +37,12 @@ class Pages:
             self._next = _NextPage(last, asyncio.create_task(self._read_ahead(last, through)))
         return page
 
+    def forget(self) -> None:
+        """After a lost connection. A server that takes over may hold other events at the same positions."""
+        if self._next:
+            self._next.reading.cancel()
+            self._next = None
+
     async def _read_ahead(self, after: int, through: int) -> list[Event]:
         page: list[Event] = []
         with suppress(*UNAVAILABLE, asyncpg.PostgresError):

@@ -51,16 +51,17 @@ class Projector:
 
     async def step(self) -> Checkpoints:
         """Gives the log projections one page, if there is one and they can take it."""
-        seen = await self._read()
-        if seen.position >= seen.head or not await self.can_project(seen):
-            return seen
-        page = await self._pages.read(seen.position, seen.head)
         pace = self._pages.pace
         cut_off = pace.cut_off
         try:
+            seen = await self._read()
+            if seen.position >= seen.head or not await self.can_project(seen):
+                return seen
+            page = await self._pages.read(seen.position, seen.head)
             async with self._pool.acquire() as db:
                 return await project_page(db, self._projections, seen.position, page, False, pace)
         except UNAVAILABLE:
+            self._pages.forget()
             if pace.cut_off == cut_off:
                 raise
         # This raises if the database is really away.
