@@ -8,9 +8,14 @@ PROFILE = profile_with('[[expect]]\nmessage = "job"\nconsumer = "worker"\nwithin
 WORKER = "worker-agent-me-2"
 JOBS = [message(0, "job", name="a"), message(30, "job", name="b")]
 LOSS = [*JOBS, watermark(50)]
+HOLE = [
+    message(0, "run_imminent"),
+    *(message(number, "stf_gen", sequence=number) for number in (1, 4)),
+    watermark(40),
+]
 STALL = [message(0, "run_imminent"), watermark(301)]
 STARTED = [record(-1, "agent_started", WORKER, heartbeat_seconds=10), message(0, "run_imminent")]
-SILENCE = [*STARTED, watermark(40)]
+SILENCE = [*STARTED, record(0.2, "agent_heartbeat", WORKER), watermark(40)]
 
 CASES = {
     "consumed late": (
@@ -36,6 +41,19 @@ CASES = {
     "a failure": (
         [JOBS[0], watermark(20), receipt(21, JOBS[0], WORKER, "failed", error="disk full")],
         ("unconsumed", "withdrawn", "the message was given the verdict failed instead"),
+    ),
+    "the hole is filled": (
+        [*HOLE, message(41, "stf_gen", sequence=2), watermark(42), message(43, "stf_gen", sequence=3)],
+        ("missing", "done", "every missing message was seen after all"),
+    ),
+    "the hole was in a gap": ([*HOLE, gap(2, 3)], ("missing", "withdrawn", "the hole is now unknown")),
+    "the numbering restarts": (
+        [*HOLE, message(41, "stf_gen", sequence=1)],
+        ("missing", "withdrawn", "the hole is now unknown, so they may still be lost (different"),
+    ),
+    "a restarted numbering fills the hole": (
+        [*HOLE, *(message(40 + number, "stf_gen", sequence=number) for number in (1, 2, 3))],
+        ("missing", "withdrawn", "the count cannot be trusted"),
     ),
     "the end": ([*STALL, message(302, "end_run")], ("run_stalled", "done", "the run reached its end")),
     "more messages": (

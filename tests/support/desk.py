@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from episoded.consumption.alerts.operator_actions import Ack, Mute, as_event
 from episoded.consumption.notify import notifier, outbox
+from episoded.consumption.notify.destinations import destinations
 from episoded.consumption.notify.routes import Route
 from tests.support.story import message, profile_with, receipt, record, watermark
 from tests.support.waiting import until
@@ -29,12 +30,11 @@ class Desk:
     def __init__(self, story):
         self.story, self.pool = story, story.pool
         self.stop, self.tasks = asyncio.Event(), []
-        self.clock = itertools.count(0, 20)
+        self.clock, self.routes = itertools.count(0, 20), []
 
     def start(self, *routes):
-        running = notifier.Notifier(
-            self.pool, [Route(**route) for route in routes], "https://example.org/flight/"
-        )
+        self.routes = [Route(**route) for route in routes]
+        running = notifier.Notifier(self.pool, self.routes, "https://example.org/flight/")
         self.tasks.append(asyncio.create_task(running.run(self.stop)))
 
     async def lose(self, namespace="alpha", filename="a.stf", error=None):
@@ -60,6 +60,9 @@ class Desk:
         ack = Ack(alert_id=alert_id, who="me", why="", message_count=count)
         await self.story.tell(as_event(ack, datetime.now(UTC)))
 
+    async def _wait_for_round(self):
+        await self.pool.execute("select pg_advisory_xact_lock(hashtext('episoded notices'), 0)")
+
     async def idle(self):
         """Until a whole round has found nothing to send."""
 
@@ -67,7 +70,8 @@ class Desk:
             return not await self.pool.fetchval(BUSY)
 
         await until(nothing_to_do)
-        async with self.pool.acquire() as db, db.transaction():
-            await db.execute("select pg_advisory_xact_lock(hashtext('episoded notices'), 0)")
-        await outbox.route_notices(self.pool, [])
+        await self._wait_for_round()
+        await outbox.route_notices(self.pool, destinations(self.routes))
+        # If a notifier held the lock instead, its round began late enough too.
+        await self._wait_for_round()
         await until(nothing_to_do)

@@ -14,6 +14,7 @@ B, D, G = (f"stf_datataking-operator-{number:04d}" for number in (8, 9, 10))
 AUDITED, MIXED = EXECUTION, "flow-me-1"
 MARKUP = "<img src=x onerror=alert(1)></script><b id=injected>"
 HOSTILE = f"a/b?c#d {MARKUP}"
+HOLED, WHOLE, DOUBTFUL = "holed-1", "whole-1", "doubtful-1"
 _EXPECTATIONS = """
 [[expect]]
 message = "order"
@@ -46,6 +47,27 @@ def mixed_story():
     ]
 
 
+def counted_stories():
+    """One run lacks 7 of its 9 numbers, one lacks none, and the only order of a third fell in a gap."""
+
+    def run(name, start, numbers, total):
+        address = {"execution_id": name, "run_id": name, "namespace": "counted"}
+        return [
+            message(start, "run_imminent", **address),
+            *(message(start + number, "stf_gen", sequence=number, **address) for number in numbers),
+            message(start + 10, "end_run", total_stf_files=total, **address),
+        ]
+
+    order = message(805, "order", execution_id=DOUBTFUL, run_id=DOUBTFUL, namespace="counted")
+    return [
+        *run(HOLED, 400, [1, 7], 9),
+        *run(WHOLE, 600, [1, 2], 2),
+        *run(DOUBTFUL, 800, [], 0),
+        order,
+        gap(806, 808),
+    ]
+
+
 def hostile_story():
     address = {"execution_id": HOSTILE, "namespace": MARKUP, "run_id": MARKUP}
     odd = b'"nul": "a\\u0000b", "lone": "\\ud800", "nan": NaN, "huge": 1e999, "long": 12345678901234567891}'
@@ -56,7 +78,7 @@ def hostile_story():
 async def fill_store(url):
     async with open_pool(url) as pool:
         story = await Story(pool).begin(profile_with(_EXPECTATIONS))
-        await story.tell(*mixed_story(), *hostile_story())
+        await story.tell(*mixed_story(), *counted_stories(), *hostile_story())
         await story.import_(*map(recording, "bdg"))
     await backfill(url, (event for _, event in as_events(audited_run())))
     await backfill(url, campaign(jobs=600, tasks=2, sites=3))

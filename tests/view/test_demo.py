@@ -28,6 +28,7 @@ def test_the_demo_ships_the_real_recording():
 
 
 def test_the_demo_fans_out_loses_an_agent_and_touches_nothing_of_the_users(screen, serve, tmp_path):
+    screen.page.set_viewport_size({"width": 1440, "height": 1100})  # only rows that fit are drawn
     with socket.create_server(("127.0.0.1", 0)) as bystander:
         place = f"127.0.0.1:{bystander.getsockname()[1]}"
         config = tmp_path / "episoded.toml"

@@ -14,6 +14,7 @@ DIM = re.compile(r"\bdim\b")
 
 
 def test_the_runner_and_agents_come_first_then_workers_by_task_in_groups_that_fold(screen, site):
+    screen.page.set_viewport_size({"width": 1440, "height": 1100})  # only rows that fit are drawn
     screen.open(f"{site}/episodes/{AUDITED}")
     names = screen.names()
     assert [name.split("-")[0] for name in names[:5]] == [

@@ -86,6 +86,7 @@ async def test_another_lost_agent_is_growth(desk, hook):
     desk.start({"url": hook.url()})
     agents = [AGENT, "data-agent-me-3"]
     await desk.story.tell(*(record(0, "agent_started", name) for name in agents), message(1, "start_run"))
+    await desk.story.tell(*(message(1.5, "hello", name) for name in agents))
     for time, name in enumerate(agents, 2):
         await desk.story.tell(record(time, "agent_exited", name, signal="SIGKILL"), watermark(time + 0.5))
         await let_pass(desk)

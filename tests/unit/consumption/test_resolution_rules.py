@@ -4,9 +4,13 @@ import pytest
 
 from episoded.consumption.rules import resolutions
 from episoded.consumption.rules.resolutions import AgentNow, MessagesNow, RunNow
+from episoded.episodes.agents.session import AgentSession
 
 LOST_AT = datetime(2026, 3, 2, tzinfo=UTC)
 LATER = LOST_AT + timedelta(seconds=1)
+STOPPED = AgentSession(
+    "a", "", "record", LOST_AT, "a", LATER, LATER, True, exited_at=LATER, exit_evidence="announced"
+)
 
 
 @pytest.mark.parametrize("verdict", ["unknown", "pending", "failed", "unconsumed", None])
@@ -34,9 +38,15 @@ def test_a_stalled_run_that_ended_badly_is_not_done(outcome):
     [
         (AgentNow("a", LOST_AT, "silence", last_acted_at=LATER), "alive"),
         (AgentNow("a", LOST_AT, "disconnected", last_seen_at=LATER), "connected again"),
-        (AgentNow("a", LOST_AT, "disconnected", LATER, exit_evidence="announced"), "as planned"),
+        (AgentNow("a", LOST_AT, "disconnected", LATER, sessions=[STOPPED]), "as planned"),
         (AgentNow("a", LOST_AT, "signal", LATER, gap_reason="away"), "not to concern this run"),
         (AgentNow("a", LOST_AT, "signal", still_lost=True), "still lost"),
+        (AgentNow("a", LOST_AT, "unsubscribed", sessions=[STOPPED]), "as planned"),
+        (
+            AgentNow("a", LOST_AT, "unsubscribed", sessions=[STOPPED._replace(signal="SIGKILL")]),
+            "not to concern",
+        ),
+        (AgentNow("a", LOST_AT, "unsubscribed", subscribed_again=True), "subscribed again"),
     ],
 )
 def test_a_lost_agent_is_only_ever_withdrawn(agent, words):

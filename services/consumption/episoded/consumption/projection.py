@@ -15,6 +15,7 @@ from episoded.consumption.alerts.idle_agents import (
 from episoded.consumption.alerts.operator_actions import save_operator_actions
 from episoded.consumption.alerts.recount import any_dirty, load_alerts, mark_dirty, recount_alerts
 from episoded.consumption.alerts.run_faults import update_run_faults
+from episoded.consumption.alerts.settled import note_settled
 from episoded.consumption.revisions import find_revisions
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.interruptions import update_interruptions
@@ -89,6 +90,7 @@ class ConsumptionProjection:
         if last.kind in (Kind.WATERMARK, Kind.SETTLE):
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             changed |= await recount_alerts(db, last, changes.clock.importing, notify)
+        await note_settled(db, changes.episodes, notify=not batch.replaying)
         await _note_changes(db, changed - {""}, last.position)
         return await _next_due(db, changes.clock)
 

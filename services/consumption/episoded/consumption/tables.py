@@ -292,11 +292,20 @@ alerted_agents = Table(
     comment="Every agent that an open alert has counted as lost since it opened.",
 )
 
-closed_episodes = Table(
-    "closed_episodes",
+alerted_holes = Table(
+    "alerted_holes",
+    TABLES,
+    key("alert_id", Text),
+    key("first_number", BigInteger),
+    key("size", BigInteger),
+    comment="Every range of numbers that an open alert has counted as missing since it opened.",
+)
+
+settled_episodes = Table(
+    "settled_episodes",
     TABLES,
     key("episode_id", Text),
-    comment="Episodes that have once been settled with all their verdicts in. None gets a summary after that.",
+    comment="Live episodes that have settled at some time. None earns a second summary.",
 )
 
 acks = Table(
@@ -370,7 +379,7 @@ summaries = Table(
     required("noted_at", Timestamp, default="now()"),
     optional("routed_at", Timestamp),
     index("summaries_to_route", "noted_at", where="routed_at is null"),
-    comment="Each live episode that has closed, whether or not a route asks for its summary.",
+    comment="Each live episode that has settled, whether or not a route asks for its summary.",
 )
 
 summary_destinations = Table(

@@ -63,6 +63,13 @@ class Destination:
     def accepts(self, namespace: str | None, kind: str) -> bool:
         return any(route.accepts(namespace, kind) for route in self.routes)
 
+    @property
+    def wants_summaries(self) -> bool:
+        return any(route.summaries for route in self.routes)
+
+    def accepts_summary(self, namespace: str | None) -> bool:
+        return any(route.summaries and route.covers(namespace) for route in self.routes)
+
     def send(self, title: str, body: str, notify_type: str) -> asyncio.Future[str | None]:
         """Gives the cause of a failure, or None. Each send has a thread that cannot hold up the exit."""
         outcome: Future[str | None] = Future()

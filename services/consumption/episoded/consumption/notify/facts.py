@@ -1,16 +1,18 @@
-"""The facts of an alert that go into its notice."""
+"""The facts that go into a notice: of an alert, or of an episode for its closing summary."""
 
 from datetime import datetime
 
 from pydantic import BaseModel
 
+from episoded.consumption.account_report import Account, Missing, load_account, load_missing
+from episoded.consumption.rules.alerts import AlertKind
 from episoded.store.database import Connection
 
 _MOST_FILES = 10
 _MOST_AGENTS = 5
 _ALERT = """
-select a.*, e.workflow, e.run_id, (select fault_count from alerts where alert_id = $1)
-from episoded.alerts a left join episodes e using (episode_id) where alert_id = $1
+select a.*, e.workflow, e.run_id, e.status, e.integrity, (select fault_count from alerts where alert_id = $1)
+from episoded.alerts a left join episoded.episodes e using (episode_id) where alert_id = $1
 """
 _AT_FAULT = f"""
 select f.message, coalesce(m.file_name, m.message_id) as name, m.file_name is not null as is_file
@@ -56,6 +58,11 @@ select * from (
     from (table taking_part union all table last_known) a left join errors e on e.agent = a.name
 ) agents order by error is null and exited_at is null, last_seen_at desc, name limit {_MOST_AGENTS}
 """
+_EPISODE = """
+select e.*, array(select summary from episoded.alerts a where a.episode_id = e.episode_id and state = 'open'
+                  order by raised_at, alert_id limit 10) as alerts
+from episoded.episodes e where episode_id = $1
+"""
 
 
 class Agent(BaseModel):
@@ -83,6 +90,8 @@ class Facts(BaseModel):
     episode_id: str | None = None
     workflow: str | None = None
     run_id: str | None = None
+    status: str | None = None
+    integrity: str | None = None
     msg_type: str | None = None
     consumer: str | None = None
     message_count: int = 0
@@ -97,12 +106,36 @@ class Facts(BaseModel):
     files: list[str] = []
     messages: list[str] = []
     """The ids of those at fault that are not about a file."""
+    missing: list[Missing] = []
     agents: list[Agent] = []
 
     @property
     def size(self) -> int:
         """The messages at fault, or else the agents."""
         return self.message_count or self.fault_count
+
+
+class Summary(BaseModel):
+    """The outbox stores these too."""
+
+    episode_id: str
+    namespace: str | None
+    workflow: str | None
+    run_id: str | None
+    status: str
+    integrity: str
+    integrity_reason: str | None
+    started_at: datetime
+    last_activity_at: datetime
+    message_count: int
+    open_alerts: int
+    alerts: list[str]
+    account: Account
+
+
+async def load_summary(db: Connection, episode_id: str) -> Summary | None:
+    row = await db.fetchrow(_EPISODE, episode_id)
+    return None if row is None else Summary(**row, account=await load_account(db, episode_id))
 
 
 async def load_facts(db: Connection, alert_id: str) -> Facts | None:
@@ -113,6 +146,8 @@ async def load_facts(db: Connection, alert_id: str) -> Facts | None:
         return None if idle is None else Facts(**idle, agents=[Agent(**idle)])
     facts = Facts(**row)
     episode, namespace = facts.episode_id or "", facts.namespace or ""
+    if facts.kind == AlertKind.MISSING:
+        facts.missing = [each for each in await load_missing(db, episode) if each.msg_type == facts.msg_type]
     faults = await db.fetch(_AT_FAULT, episode, facts.kind, facts.msg_type, facts.consumer, namespace)
     facts.files = [fault["name"] for fault in faults if fault["is_file"]]
     facts.messages = [fault["name"] for fault in faults if not fault["is_file"]]

@@ -8,7 +8,7 @@ import structlog
 
 from episoded.capture.live.intake import REFUSALS
 from episoded.capture.live.tasks import Backoff, at_most
-from episoded.consumption.notify import outbox, wording
+from episoded.consumption.notify import outbox, summaries, wording
 from episoded.consumption.notify.destinations import Destination, destinations
 from episoded.consumption.notify.facts import Facts
 from episoded.consumption.notify.routes import Route
@@ -28,6 +28,7 @@ class Notifier:
         self._pool, self._public_url = pool, public_url
         self._destinations = destinations(routes)
         self._fault: str | None = None
+        self._registered = False
 
     async def run(self, stop: asyncio.Event) -> None:
         """After `stop`, it waits for the sends under way, which would otherwise be made again."""
@@ -47,6 +48,9 @@ class Notifier:
     async def _route_notices(self) -> set[str]:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
+                if not self._registered:
+                    await summaries.register(self._pool, self._destinations)
+                    self._registered = True
                 done = await outbox.route_notices(self._pool, self._destinations)
         except Exception as error:
             self._log_failure(error)
@@ -83,11 +87,11 @@ class Notifier:
             while not stop.is_set() and (notification := await outbox.claim(self._pool, destination)):
                 failure = await self._send(destination, notification)
                 await self._record_attempt(notification, failure)
-                about = {
-                    "route": destination.name,
-                    "alert_id": notification.facts.alert_id,
-                    "change": notification.change,
-                }
+                facts, about = notification.facts, {"route": destination.name, "change": notification.change}
+                if isinstance(facts, Facts):
+                    about["alert_id"] = facts.alert_id
+                else:
+                    about["episode_id"] = wording.plain(facts.episode_id)
                 if failure:
                     if notification.attempts == 1:
                         logger.warning("cannot send a notice; retrying", **about, cause=failure)

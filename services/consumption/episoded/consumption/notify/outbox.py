@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from episoded.consumption.notify import growth
+from episoded.consumption.notify import growth, summaries
 from episoded.consumption.notify.destinations import Destination
-from episoded.consumption.notify.facts import Facts, load_facts
+from episoded.consumption.notify.facts import Facts, Summary, load_facts
 from episoded.store.database import Connection, Pool
 
 LEASE_SECONDS = 30
@@ -16,6 +16,7 @@ _PAGE = 50
 _ANY_WORK = """
 select exists (select from episoded_log.notices where routed_at is null)
     or exists (select from episoded_log.grown_alerts)
+    or exists (select from episoded_log.summaries where routed_at is null)
     or exists (select from episoded_log.outbox where sent_at is null)
 """
 _TRY_LOCK = "select pg_try_advisory_xact_lock(hashtext('episoded notices'), 0)"
@@ -85,7 +86,7 @@ class Notification(NamedTuple):
     id: int
     attempts: int
     change: str
-    facts: Facts
+    facts: Facts | Summary
 
 
 class Routed(NamedTuple):
@@ -106,7 +107,8 @@ async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Rout
         if await db.fetchval(_TRY_LOCK):
             await db.execute(_HOLD)
             await growth.hold_new(db)
-            for row in await db.fetch(_TAKE_NOTICES):
+            notices = await db.fetch(_TAKE_NOTICES)
+            for row in notices:
                 if facts := await load_facts(db, row["alert_id"]):
                     if row["resolution"] or row["change"] == "opened":
                         facts.resolution, facts.resolution_reason = (
@@ -119,6 +121,8 @@ async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Rout
                 if facts := await load_facts(db, row["alert_id"]):
                     await db.execute(_RELEASE, row["id"], facts.model_dump(mode="json"))
             await growth.release_due(db)
+            if len(notices) < _PAGE:  # so that an episode's alerts come before its summary
+                await summaries.queue_ready(db, destinations)
             expired = await db.fetch(_EXPIRE, [each.key for each in destinations])
             done.abandoned.extend((row["route"], row["alert_id"]) for row in expired if not row["held"])
             if expired:
@@ -156,7 +160,8 @@ async def claim(pool: Pool, destination: Destination) -> Notification | None:
     stored = row["facts"]
     if row["change"] == "resolved" and not stored.get("resolution"):
         stored |= dict(await pool.fetchrow(_RESOLUTION, stored["alert_id"]) or {})
-    return Notification(row["id"], row["attempts"], row["change"], Facts(**stored))
+    facts = Summary(**stored) if row["change"] == "summary" else Facts(**stored)
+    return Notification(row["id"], row["attempts"], row["change"], facts)
 
 
 async def renew(pool: Pool, notification: Notification) -> None:

@@ -29,8 +29,14 @@ class Route(BaseModel):
     health: bool = Field(
         False, description="Also tell this route when episoded itself is unhealthy, and when it recovers."
     )
+    summaries: bool = Field(
+        False, description="Also send a closing summary of each live episode of its namespaces."
+    )
 
     def accepts(self, namespace: str | None, kind: str) -> bool:
         if (self.kinds or kind in NOTICE_ONLY_KINDS) and kind not in self.kinds:
             return False
+        return self.covers(namespace)
+
+    def covers(self, namespace: str | None) -> bool:
         return not self.namespaces or any(fnmatchcase(namespace or "", each) for each in self.namespaces)

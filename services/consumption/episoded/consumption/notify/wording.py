@@ -1,15 +1,15 @@
 """The text of a notice. Any text that came from the bus is first made harmless by a `Quote` function."""
 
 import re
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterator
 from urllib.parse import quote as percent_encode
 
-from episoded.consumption.notify.facts import Agent, Facts
+from episoded.consumption.account_report import Quote as Quote
+from episoded.consumption.account_report import moment, stage_name
+from episoded.consumption.notify.facts import Agent, Facts, Summary
 from episoded.consumption.rules.alerts import NOTICE_ONLY_KINDS
 from episoded.consumption.rules.resolutions import Outcome
 
-Quote = Callable[[str], str]
 _LONGEST = 300
 _OPEN_HEADINGS = {"opened": "Alert", "grew": "Growing"}
 _RESOLVED_HEADINGS: dict[str | None, str] = {
@@ -37,22 +37,29 @@ def as_code(text: str) -> str:
     return "`" + (without_mentions(text).replace("`", "'") or " ") + "`"
 
 
-def link(facts: Facts, public_url: str | None) -> str | None:
+def link(facts: Facts | Summary, public_url: str | None) -> str | None:
     if not public_url:
         return None
     page = f"episodes/{percent_encode(facts.episode_id, safe='')}" if facts.episode_id else ""
     return f"{public_url.rstrip('/')}/{page}"
 
 
-def tone(facts: Facts, change: str) -> str:
+def tone(facts: Facts | Summary, change: str) -> str:
     """Apprise's type of notice, which a chat shows as a colour. Only work that was done is green."""
+    if isinstance(facts, Summary):
+        if facts.integrity == "lossy" or facts.open_alerts:
+            return "failure"
+        return "success" if (facts.status, facts.integrity) == ("completed", "intact") else "warning"
     if change in _OPEN_HEADINGS:
         return "failure"
     return "success" if facts.resolution == Outcome.DONE else "warning"
 
 
-def compose(facts: Facts, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
+def compose(facts: Facts | Summary, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
     """The title and the body. What to do comes before the lists, which a service may cut short."""
+    if isinstance(facts, Summary):
+        title = f"Summary: {quote(facts.episode_id)} {facts.status}, {facts.integrity}"
+        return title, "\n".join(_summary(facts, public_url, quote))
     where = facts.episode_id or facts.namespace
     if facts.kind in NOTICE_ONLY_KINDS:
         return f"Notice: {quote(facts.summary)}", "\n".join([_place(facts, quote), *_evidence(facts, quote)])
@@ -65,27 +72,49 @@ def compose(facts: Facts, change: str, public_url: str | None, quote: Quote) -> 
         lines.append(f"Why: {quote(facts.resolution_reason)}")
     if address := link(facts, public_url):
         lines.append(f"Link: {address}")
-    lines.append(f"Alert {facts.alert_id} ({facts.kind}), raised {_moment(facts.raised_at)}")
+    lines.append(f"Alert {facts.alert_id} ({facts.kind}), raised {moment(facts.raised_at)}")
     if change in _OPEN_HEADINGS:
         lines.append(f"Acknowledge: episoded ack {facts.alert_id} --why REASON")
         lines += _evidence(facts, quote)
     else:
         if facts.resolved_at:
-            lines.append(f"{_RESOLVED_HEADINGS[facts.resolution]} {_moment(facts.resolved_at)}")
+            lines.append(f"{_RESOLVED_HEADINGS[facts.resolution]} {moment(facts.resolved_at)}")
         if facts.acknowledged_by:
             lines.append(f"Acknowledged by {quote(facts.acknowledged_by)}")
     return f"{title} in {quote(where)}" if where else title, "\n".join(lines)
 
 
-def _place(facts: Facts, quote: Quote) -> str:
+def _summary(facts: Summary, public_url: str | None, quote: Quote) -> Iterator[str]:
+    yield _place(facts, quote)
+    if address := link(facts, public_url):
+        yield f"Link: {address}"
+    seconds = (facts.last_activity_at - facts.started_at).total_seconds()
+    yield f"Started {moment(facts.started_at)}; {facts.message_count:,} messages in {seconds:,.0f} s"
+    for stage in facts.account.stages:
+        counts = stage.model_dump(
+            include={"announced", "seen", "consumed", "lost", "unknown"}, exclude_none=True
+        )
+        yield f"{stage_name(stage, quote)}: {', '.join(f'{name} {count:,}' for name, count in counts.items())}"
+    if facts.integrity_reason:
+        yield f"Unverified: {quote(facts.integrity_reason)}"
+    yield from facts.account.notes(quote)
+    yield from (f"Open alert: {quote(summary)}" for summary in facts.alerts)
+    if facts.open_alerts > len(facts.alerts):
+        yield f"and {facts.open_alerts - len(facts.alerts):,} more"
+
+
+def _place(facts: Facts | Summary, quote: Quote) -> str:
     known = {"namespace": facts.namespace, "workflow": facts.workflow, "run": facts.run_id}
     details = [f"{name} {quote(value)}" for name, value in known.items() if value]
+    if facts.integrity:
+        details += [f"status {facts.status}", f"integrity {facts.integrity}"]
     return ", ".join([f"Episode: {quote(facts.episode_id) if facts.episode_id else 'none'}", *details])
 
 
 def _evidence(facts: Facts, quote: Quote) -> Iterator[str]:
     if facts.reason:
         yield f"Why: {quote(facts.reason)}"
+    yield from (each.describe(quote) for each in facts.missing)
     for agent in facts.agents:
         yield f"Agent: {', '.join(_describe(agent, quote))}"
         if agent.error:
@@ -106,16 +135,12 @@ def _describe(agent: Agent, quote: Quote) -> Iterator[str]:
     if agent.pid is not None:
         yield f"pid {agent.pid}"
     if agent.exited_at and agent.exit_evidence != "inferred":
-        yield f"exited {_moment(agent.exited_at)}"
+        yield f"exited {moment(agent.exited_at)}"
     elif agent.last_seen_at:
-        yield f"last seen {_moment(agent.last_seen_at)}"
+        yield f"last seen {moment(agent.last_seen_at)}"
     if agent.signal:
         yield f"signal {quote(agent.signal)}"
     elif agent.exit_code is not None:
         yield f"exit code {agent.exit_code}"
     if agent.exit_reason:
         yield quote(agent.exit_reason)
-
-
-def _moment(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

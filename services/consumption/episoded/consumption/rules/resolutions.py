@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from episoded.consumption.rules.obligations import Verdict
-from episoded.consumption.rules.run_faults import LossCause
-from episoded.episodes.agents.session import ExitEvidence
+from episoded.consumption.rules.run_faults import LossCause, loss_signs
+from episoded.episodes.agents.session import AgentSession, ExitEvidence
 
 _MOST_REASONS = 3
 _MET = (Verdict.CONSUMED, Verdict.LATE)
@@ -35,6 +35,18 @@ class MessagesNow(NamedTuple):
     """They are now in another episode."""
 
 
+class HolesNow(NamedTuple):
+    """What has become of the count that showed some messages to be missing."""
+
+    all_seen: bool
+    """Every number that the alert ever counted."""
+    problem: str | None = None
+    """Why the count cannot be trusted."""
+    state: str | None = None
+    """Of a hole that is left: unknown or pending."""
+    reason: str | None = None
+
+
 class RunNow(NamedTuple):
     status: str
     outcome: str | None = None
@@ -42,14 +54,16 @@ class RunNow(NamedTuple):
 
 
 class AgentNow(NamedTuple):
-    """An agent that was counted as lost, and what is now known of the session that it had then."""
+    """An agent that was counted as lost, and what is now known of it."""
 
     agent: str
     lost_at: datetime
     cause: str | None
     last_seen_at: datetime | None = None
     last_acted_at: datetime | None = None
-    exit_evidence: str | None = None
+    sessions: Sequence[AgentSession] = ()
+    """From every witness, at about that time."""
+    subscribed_again: bool = False
     still_lost: bool = False
     """Under another kind, and so in another alert."""
     gap_reason: str | None = None
@@ -101,6 +115,26 @@ def _fate(group: MessagesNow) -> str:
     return f"given the verdict {group.verdict} instead, under an alert of that kind{because}"
 
 
+def of_missing(holes: HolesNow) -> Resolution:
+    if holes.all_seen:
+        return Resolution(Outcome.DONE, "every missing message was seen after all")
+    if holes.state:
+        reason = f"the hole is now {holes.state}, so they may still be lost ({holes.reason})"
+    elif holes.problem:
+        reason = f"the count cannot be trusted, so they may still be lost ({holes.problem})"
+    else:
+        reason = "the episode's count no longer includes them"
+    return Resolution(Outcome.WITHDRAWN, reason)
+
+
+def of_absent_agent(has_appeared: bool) -> Resolution:
+    if has_appeared:
+        return Resolution(
+            Outcome.WITHDRAWN, "such an agent has appeared; the verdicts show whether it missed anything"
+        )
+    return Resolution(Outcome.WITHDRAWN, "the record no longer shows that the run lacks such an agent")
+
+
 def of_stalled_run(run: RunNow) -> Resolution:
     if run.outcome == "completed":
         return Resolution(Outcome.DONE, "the run reached its end")
@@ -131,13 +165,19 @@ def _why_not_lost(run: RunNow, agent: AgentNow) -> str:
     seen_since = any(at and at > agent.lost_at for at in (agent.last_seen_at, agent.last_acted_at))
     if agent.cause == LossCause.SILENCE and seen_since:
         return f"{agent.agent} turned out to be alive"
-    if agent.cause in (LossCause.SILENCE, LossCause.DISCONNECTED):
-        if agent.exit_evidence == ExitEvidence.ANNOUNCED:
+    if agent.cause not in (LossCause.SIGNAL, LossCause.EXIT_CODE):
+        if any(map(_stopped_as_planned, agent.sessions)):
             return f"{agent.agent} turned out to have stopped as planned"
-        if seen_since:
+        if agent.cause == LossCause.DISCONNECTED and seen_since:
             return f"{agent.agent} is alive, and connected again"
-        if agent.gap_reason:
+        if agent.cause == LossCause.UNSUBSCRIBED and agent.subscribed_again:
+            return f"{agent.agent} has subscribed again"
+        if agent.cause == LossCause.SILENCE and agent.gap_reason:
             return f"a gap in capture came to light, so {agent.agent} may be alive ({agent.gap_reason})"
-    if agent.cause == LossCause.UNSUBSCRIBED:
-        return f"{agent.agent} came back and missed nothing, stopped as planned, or left when the broker did"
     return f"what happened to {agent.agent} turned out not to concern this run"
+
+
+def _stopped_as_planned(session: AgentSession) -> bool:
+    return session.exit_evidence in (ExitEvidence.ANNOUNCED, ExitEvidence.OBSERVED) and not any(
+        loss_signs(session)
+    )

@@ -16,7 +16,7 @@ def command(
     format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
-    """Show one episode: its timeline, where the time went, its alerts and its findings.
+    """Show one episode: its account, its timeline, where the time went, its alerts and its findings.
 
     As JSON or CSV, it gives the rows of the timeline.
     """

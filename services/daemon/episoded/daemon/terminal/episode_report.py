@@ -1,16 +1,18 @@
 """`episoded show`: one episode, from the public views."""
 
+from episoded.consumption.account_report import Stage, load_account
 from episoded.daemon.terminal.options import Format
-from episoded.daemon.terminal.output import print_query, print_rows
+from episoded.daemon.terminal.output import print_query, print_rows, printable
 from episoded.store.database import Connection, Pool
 from episoded.view.lookup import find_episode
 
 _TABLE_ROWS = 500
 _EPISODE = """
-select episode_id, workflow, namespace, run_id, status, started_at,
+select episode_id, workflow, namespace, run_id, status, integrity, started_at,
        coalesce(ended_at, last_activity_at) - started_at as duration, message_count, reported_status
 from episoded.episodes where episode_id = $1
 """
+_WHY_UNVERIFIED = "select integrity_reason from episoded.episodes where episode_id = $1"
 # An inferred consumption begins at its first follow-up, so its waiting includes the work before that.
 _CONSUMPTIONS = """
 select c.*, m.msg_type, m.filename, m.sent_at, greatest(c.consumed_at - m.sent_at, '0') as waiting,
@@ -95,8 +97,9 @@ _FILES = """
 select kind, stage, count(*) as files from episoded.files where episode_id = $1 group by 1, 2 order by min(created_at)
 """
 _ALERTS = """
-select alert_id, state, kind, summary, raised_at, acknowledged_by from episoded.alerts
-where episode_id = $1 order by state, raised_at, alert_id
+select alert_id, coalesce(nullif(resolution, 'done'), state) as state, kind, summary, raised_at, acknowledged_by,
+       resolution_reason
+from episoded.alerts a where episode_id = $1 order by a.state, raised_at, alert_id
 """
 _FINDINGS = (
     "select id, severity, cascades_from, title from episoded.findings where episode_id = $1 order by id"
@@ -120,6 +123,7 @@ async def show(pool: Pool, name: str, format: Format, limit: int | None) -> None
             await print_query(db, format, _TIMELINE.format(more=", site, message_id"), episode_id, limit)
             return
         await print_query(db, format, _EPISODE, episode_id)
+        await _print_account(db, episode_id)
         await _print_timeline(db, episode_id, _TABLE_ROWS if limit is None else limit)
         for title, query in _SECTIONS.items():
             if rows := await db.fetch(query, episode_id):
@@ -127,6 +131,19 @@ async def show(pool: Pool, name: str, format: Format, limit: int | None) -> None
                 print_rows(list(rows[0].keys()), rows, format)
             elif query in (_ALERTS, _FINDINGS):
                 print(f"\n{title}: none")
+
+
+async def _print_account(db: Connection, episode_id: str) -> None:
+    account = await load_account(db, episode_id)
+    print("\nAccount" if account.stages else "\nAccount: no message is counted or expected")
+    if account.stages:
+        print_rows(
+            list(Stage.model_fields), [each.model_dump().values() for each in account.stages], Format.TABLE
+        )
+    if reason := await db.fetchval(_WHY_UNVERIFIED, episode_id):
+        print(f"Unverified: {printable(reason)}")
+    for line in account.notes(printable):
+        print(line)
 
 
 async def _print_timeline(db: Connection, episode_id: str, limit: int) -> None:

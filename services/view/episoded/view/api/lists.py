@@ -50,7 +50,7 @@ LISTINGS = (
         "episodes",
         "Episodes, newest first",
         "started_at desc, episode_id",
-        ("workflow", "namespace", "run_id", "status"),
+        ("workflow", "namespace", "run_id", "status", "integrity"),
         {
             "q": _search("episode_id", "workflow", "namespace", "run_id"),
             "alerting": Filter(bool, "(open_alerts > 0) = {}", "Whether it has an open alert."),
@@ -62,8 +62,20 @@ LISTINGS = (
         "alerts",
         "Alerts: the open ones, then the resolved, each newest first",
         "state, raised_at desc, alert_id",
-        ("episode_id", "namespace", "kind", "state"),
+        ("episode_id", "namespace", "kind", "state", "resolution"),
         {"q": _search("episode_id", "namespace", "summary")},
+    ),
+    Listing(
+        "accounts",
+        "What was announced, seen, consumed and lost at each stage of an episode",
+        "episode_id, first_at, msg_type, consumer",
+        ("episode_id", "msg_type", "consumer"),
+    ),
+    Listing(
+        "missing_messages",
+        "Messages that their sender counted, and that were never on the bus",
+        "episode_id, msg_type, sequence",
+        ("episode_id", "msg_type", "alert_id"),
     ),
     Listing(
         "participants",

@@ -17,7 +17,7 @@ from episoded.view.api.connections import ViewConnections
 from episoded.view.api.timeline import Marks, Part, read_marks
 
 logger = structlog.get_logger()
-STREAMED_PARTS = (Part.HEAD, Part.LANES, Part.SPANS, Part.VERDICTS, Part.LINKS)
+STREAMED_PARTS = (Part.HEAD, Part.ACCOUNT, Part.LANES, Part.SPANS, Part.VERDICTS, Part.LINKS)
 _MIN_PAUSE_SECONDS = 0.2
 _CLOCK_SECONDS = 3
 # The pause before a part is read again, as a multiple of the time that the last read took. This limits the share

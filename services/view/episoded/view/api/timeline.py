@@ -7,11 +7,13 @@ writes the text, so an episode's size costs the daemon's event loop almost nothi
 from enum import StrEnum
 from typing import NamedTuple
 
+from episoded.consumption.account_report import ACCOUNT_JSON, GAP_TOUCHES_EPISODE
 from episoded.store.database import Connection
 
 
 class Part(StrEnum):
     HEAD = "head"
+    ACCOUNT = "account"
     LANES = "lanes"
     SPANS = "spans"
     MARKS = "marks"
@@ -43,11 +45,7 @@ _NEIGHBOUR = """(
     where (n.started_at, n.episode_id) {side} (e.started_at, e.episode_id)
     order by n.started_at {direction}, n.episode_id {direction} limit 1)"""
 
-_GAPS = """
-select * from episoded.gaps
-where coalesce(ended_at, 'infinity') >= e.started_at
-  and (e.status in ('running', 'draining') or started_at <= e.last_activity_at + interval '1 minute')
-order by started_at desc limit 1000"""
+_GAPS = f"select * from episoded.gaps g where {GAP_TOUCHES_EPISODE} order by started_at desc limit 1000"
 
 _HEAD = f"""(
 select json_build_object(
@@ -92,6 +90,7 @@ from episoded.jobs, unnest(inputs) input where episode_id = $1 having count(*) >
 
 _QUERIES = {
     Part.HEAD: _HEAD,
+    Part.ACCOUNT: ACCOUNT_JSON,
     Part.LANES: _rows(_LANES),
     Part.SPANS: _rows(_SPANS),
     Part.VERDICTS: _rows(_VERDICTS),

@@ -32,13 +32,15 @@ class _Slice:
 
 async def perfetto_export(db: Connection, episode_id: str) -> bytes:
     """Call it inside `snapshot`, so that the parts agree with each other."""
-    texts = {part: await read_part(db, episode_id, part) for part in Part if part != Part.FILES}
+    texts = {
+        part: await read_part(db, episode_id, part) for part in Part if part not in (Part.FILES, Part.ACCOUNT)
+    }
     details = {row["position"]: dict(row) for row in await db.fetch(_MESSAGES, episode_id)}
     parts: dict[Part, Any] = {part: orjson.loads(text) for part, text in texts.items()}
     episode = parts[Part.HEAD]["episode"]
     tracks = _Tracks(parts, details)
     origin = min((one.start for slices in tracks.slices.values() for one in slices), default=0)
-    about = {name: episode[name] for name in ("episode_id", "namespace", "run_id", "status")}
+    about = {name: episode[name] for name in ("episode_id", "namespace", "run_id", "status", "integrity")}
     about["time_zero"] = _EPOCH + timedelta(microseconds=origin)
     events = list(_events(tracks.slices, origin))
     return orjson.dumps({"traceEvents": events, "displayTimeUnit": "ms", "otherData": about}) + b"\n"

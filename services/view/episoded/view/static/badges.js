@@ -12,10 +12,27 @@ export const ALERT_KINDS = {
   unconsumed: "Unconsumed",
   unexpected: "Unexpected",
   failed: "Failed",
+  missing: "Missing",
+  agent_absent: "Agent absent",
   agent_lost: "Agent lost",
   run_stalled: "Run stalled",
   run_failed: "Run failed",
 };
+
+/** What each value of an episode's `integrity` means. @type {Record<string, string>} */
+export const INTEGRITY = {
+  intact: "Every message that was checked is accounted for.",
+  lossy: "Messages were lost.",
+  unverified: "The record cannot tell whether messages were lost.",
+  pending: "Nothing is known to be lost so far. Some verdicts are still to come.",
+};
+
+/** @param {Row} episode */
+export function integrityBadge({ integrity }) {
+  const element = badge(integrity);
+  element.title = INTEGRITY[integrity] ?? "";
+  return element;
+}
 
 /** @param {Row} row An episode or an alert. */
 export function simulatedBadge(row) {
@@ -35,5 +52,6 @@ export function kindBadge(alert) {
 /** @param {Row} alert */
 export function alertState(alert) {
   const acknowledged = alert.acknowledged_at && `acknowledged by ${alert.acknowledged_by}`;
-  return [alert.state, acknowledged, alert.muted && "muted"].filter(Boolean).join(", ");
+  const state = alert.resolution === "withdrawn" ? alert.resolution : alert.state;
+  return [state, acknowledged, alert.muted && "muted"].filter(Boolean).join(", ");
 }

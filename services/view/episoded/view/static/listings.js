@@ -1,6 +1,14 @@
 // The list of episodes and the list of alerts. Both refresh themselves.
 
-import { ALERT_KINDS, alertState, alertsBadge, kindBadge, simulatedBadge } from "./badges.js";
+import {
+  ALERT_KINDS,
+  alertState,
+  alertsBadge,
+  INTEGRITY,
+  integrityBadge,
+  kindBadge,
+  simulatedBadge,
+} from "./badges.js";
 import { badge, choice, counted, fill, h, notice } from "./dom.js";
 import { showBanner } from "./shell.js";
 import { get, LOST } from "./source.js";
@@ -24,6 +32,11 @@ const PAGE = 50;
 const REFRESH_MS = 2000;
 const STATUSES = ["running", "draining", "completed", "failed", "terminated", "stale"];
 
+/** @param {string[]} values */
+function asOptions(values) {
+  return Object.fromEntries(values.map((one) => [one, one]));
+}
+
 /** @param {HTMLElement} main */
 export function showEpisodes(main) {
   /** @param {string} words @param {string} command */
@@ -33,7 +46,8 @@ export function showEpisodes(main) {
     view: "episodes",
     hint: "Search by id, run, workflow or namespace",
     filters: [
-      { name: "status", any: "Any status", options: Object.fromEntries(STATUSES.map((one) => [one, one])) },
+      { name: "status", any: "Any status", options: asOptions(STATUSES) },
+      { name: "integrity", any: "Any integrity", options: asOptions(Object.keys(INTEGRITY)) },
       { name: "namespace", any: "Any namespace" },
       { name: "workflow", any: "Any workflow" },
       { name: "alerting", any: "Alerts or none", options: { true: "With alerts", false: "Without alerts" } },
@@ -47,7 +61,7 @@ export function showEpisodes(main) {
           simulatedBadge(row),
         ],
       },
-      { title: "Status", cell: (row) => badge(row.status) },
+      { title: "Status", cell: (row) => [badge(row.status), " ", integrityBadge(row)] },
       { title: "Alerts", cell: alertsBadge },
       { title: "Run", cell: (row) => row.run_id, style: "extra" },
       { title: "Namespace", cell: (row) => row.namespace, style: "extra" },
@@ -107,12 +121,21 @@ export function showAlerts(main) {
         ],
         style: "extra",
       },
-      { title: "State", cell: alertState },
+      {
+        title: "State",
+        cell: (row) => [
+          alertState(row),
+          row.resolution_reason && h("div", {}, h("small", {}, row.resolution_reason)),
+        ],
+      },
       { title: "Raised", cell: (row) => stamp(parseTime(row.raised_at, 0)), style: "extra time" },
       { title: "Id", cell: (row) => h("code", {}, row.alert_id), style: "extra" },
     ],
     empty: () =>
-      notice("No alerts", h("p", {}, "No unconsumed message, lost agent or failed run has been seen.")),
+      notice(
+        "No alerts",
+        h("p", {}, "No missing or unconsumed message, lost agent or failed run has been seen."),
+      ),
   });
 }
 

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 _STATIC = files("episoded.view") / "static"
-_STYLES = ("base.css", "episode.css", "cards.css")
+_STYLES = ("base.css", "episode.css", "account.css", "cards.css")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.MULTILINE)
 

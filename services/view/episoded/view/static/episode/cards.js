@@ -181,9 +181,20 @@ export function alertLink(view, alert) {
     { class: "entry", "data-state": alert.state, click },
     kindBadge(alert),
     h("span", {}, alert.summary),
-    state !== "open" && h("small", {}, state),
+    state !== "open" && h("small", {}, [state, alert.resolution_reason].filter(Boolean).join(": ")),
   );
 }
+
+/** @param {Row} row A group of missing messages. */
+export function missingNumbers(row) {
+  return row.numbers ? `${row.messages === 1 ? "number" : "numbers"} ${row.numbers}` : "not numbered";
+}
+
+/** For the kinds that have nothing to point at on a lane. @type {Record<string, string>} */
+const ALERT_MEANINGS = {
+  missing: "The sender counted these messages, but they were never seen on the bus.",
+  agent_absent: "The run calls for an agent of this kind, but none was there.",
+};
 
 /** @type {CardBuilder} */
 async function alert({ view }, id) {
@@ -192,11 +203,16 @@ async function alert({ view }, id) {
   const flags = view.model.faults.filter((flag) => flag.alert === id);
   const marks = new Set(flags.flatMap((flag) => flag.mark ?? []));
   const lanes = new Set(flags.flatMap((flag) => (flag.mark ? [] : flag.lane)));
+  const missing = view.model.parts.account.missing.filter(
+    (/** @type {Row} */ one) => row.kind === "missing" && one.msg_type === row.msg_type,
+  );
   return {
     kind: "Alert",
     title: row.summary,
     highlight: marks.size ? { marks, lanes } : undefined,
     body: [
+      row.state === "open" && remark(ALERT_MEANINGS[row.kind]),
+      listSection("Missing", missing, (/** @type {Row} */ one) => [missingNumbers(one), remark(one.reason)]),
       fields({
         ...without(row, "summary", "live"),
         kind: kindBadge(row),
@@ -269,7 +285,8 @@ export function gapId(row) {
 async function gap({ view }, id) {
   const row = view.model.head.gaps.find((/** @type {Row} */ one) => gapId(one) === id);
   const meaning =
-    "Capture got nothing from this source in this period, so a missing reply here raises no alert.";
+    "Capture got nothing from this source in this period. Messages drawn in it were held by the broker, or came from another source. " +
+    "Where a reply is lacking, the verdict is unknown, unless the monitor's rows or an unbroken numbering settle it.";
   return (
     row && { kind: "Capture gap", title: row.source, body: [remark(meaning), fields(row), rawJson(row)] }
   );

@@ -42,7 +42,13 @@ export class Model {
   /** Each link's first and last time and two lanes, packed, because every frame runs through them all. */
   reach = new Float64Array();
   /** In order of time. @type {Flag[]} */ faults = [];
-  /** @type {Record<string, any>} */ parts = { lanes: [], spans: [], links: [], verdicts: [] };
+  /** @type {Record<string, any>} */ parts = {
+    lanes: [],
+    spans: [],
+    links: [],
+    verdicts: [],
+    account: { stages: [], missing: [], lost: [], counts: [], unknown: [], gaps: [] },
+  };
   /** The parts held. @type {Record<string, string>} */ digests = {};
   /** Parts that name messages which have not come yet. @type {Set<string>} */ #early = new Set();
   /** @type {Flag[]} */ #failedSpans = [];
@@ -74,7 +80,7 @@ export class Model {
     if (name === "lanes" || name === "spans") this.#takeSpans(this.parts.spans);
     if (name === "lanes" && this.#early.has("consumers")) this.#takeLinks(this.parts.links);
     if (name === "links") this.#takeLinks(content);
-    else this.#flag();
+    else if (name !== "account") this.#flag();
     this.revision++;
   }
 

@@ -4,6 +4,7 @@ import { fill, h, notice } from "../dom.js";
 import { showBanner } from "../shell.js";
 import { LOST, RequestError } from "../source.js";
 import { pageLink } from "../url.js";
+import { Account } from "./account.js";
 import { useKeys } from "./keys.js";
 import { followLive } from "./live.js";
 import { Model } from "./model.js";
@@ -16,21 +17,28 @@ import { View } from "./view.js";
 /** @import { Source } from "../source.js" */
 
 const RETRY_MS = 2000;
+const FIRST_PARTS = ["head", "lanes", "spans"];
+/** The account of a larger episode takes long to read, so the first frame does not wait for it. */
+const MOST_MESSAGES_FOR_EARLY_ACCOUNT = 10_000;
 
 /** Loads the parts that the first frame needs. @param {Source} source */
 async function load(source) {
-  const coming = ["head", "lanes", "spans", "marks"].map((name) => source.part(name));
+  const coming = [...FIRST_PARTS, "marks"].map((name) => source.part(name));
   // Only the first failure is reported.
   Promise.allSettled(coming);
   const head = await coming[0];
   // The URL may have a run number instead of the episode's id.
   source.episode = head.content.episode.episode_id;
   const model = new Model(head.content);
-  for (const [i, name] of ["head", "lanes", "spans"].entries()) {
+  if (head.content.episode.message_count <= MOST_MESSAGES_FOR_EARLY_ACCOUNT) {
+    const { content, digest } = await source.part("account");
+    model.take("account", content, digest);
+  }
+  for (const [i, name] of FIRST_PARTS.entries()) {
     const { content, digest } = await coming[i];
     model.take(name, content, digest);
   }
-  model.takeMarks((await coming[3]).content, true);
+  model.takeMarks((await coming[FIRST_PARTS.length]).content, true);
   return model;
 }
 
@@ -63,6 +71,7 @@ export async function showEpisode(main, source) {
 async function assemble(main, source, model) {
   const view = new View(model);
   const [plot, panel, title] = [new Plot(view), new Panel(view, source), h("div", { class: "title" })];
+  const account = new Account(view);
   usePointer(plot);
   const openHelp = useKeys(plot, source.served, () => panel.findFile());
   const footer = h("footer", {}, plot.status, legend());
@@ -70,6 +79,7 @@ async function assemble(main, source, model) {
   fill(
     main,
     title,
+    account.element,
     h("div", { class: "stage" }, toolbar(plot, openHelp), plot.element, footer),
     panel.element,
   );
@@ -81,6 +91,7 @@ async function assemble(main, source, model) {
     const picture = JSON.stringify([model.head.episode, model.head.earlier, model.head.later]);
     if (picture !== titled) showTitle(title, model, source.served);
     titled = picture;
+    account.update();
     panel.update();
     plot.redraw();
   };
@@ -91,11 +102,13 @@ async function assemble(main, source, model) {
   if (!document.hidden) await new Promise((drawn) => plot.addEventListener("drawn", drawn, { once: true }));
   // If a part fails to load here, the event stream sends it later.
   await Promise.allSettled(
-    ["verdicts", "links"].map(async (name) => {
-      const { content, digest } = await source.part(name);
-      model.take(name, content, digest);
-      changed();
-    }),
+    ["verdicts", "links", "account"]
+      .filter((name) => !(name in model.digests))
+      .map(async (name) => {
+        const { content, digest } = await source.part(name);
+        model.take(name, content, digest);
+        changed();
+      }),
   );
   if (source.served) followLive(model, source, changed);
 }

@@ -1,12 +1,13 @@
 // Above the plot: the episode's name and the controls. Below it: the legend.
 
-import { alertsBadge, simulatedBadge } from "../badges.js";
+import { alertsBadge, integrityBadge, simulatedBadge } from "../badges.js";
 import { badge, choice, counted, fill, h, setText } from "../dom.js";
 import { episodeLink } from "../url.js";
 import { DASHES } from "./connectors.js";
 import { box, dot, flagGlyph, freshPen, gapShade, lines, palette, tileGlyph } from "./glyphs.js";
 import { SPEEDS } from "./view.js";
 
+/** @import { Row } from "../source.js" */
 /** @import { Pen } from "./glyphs.js" */
 /** @import { Model } from "./model.js" */
 /** @import { Plot } from "./plot.js" */
@@ -31,6 +32,7 @@ export function showTitle(element, { head }, served) {
     element,
     h("h1", {}, episode.episode_id),
     badge(episode.status),
+    integrityBadge(episode),
     simulatedBadge(episode),
     alertsBadge(episode),
     h("span", { class: "facts" }, facts.filter(Boolean).join(" · ")),
@@ -42,6 +44,14 @@ export function showTitle(element, { head }, served) {
         neighbour("Later run ›", head.later),
       ),
   );
+}
+
+/** Some faults have no place on a lane, such as a missing message or an absent agent. @param {Row} episode */
+function withoutMarkedFaults({ open_alerts, integrity }) {
+  if (open_alerts) return `▲ ${counted(open_alerts, "open alert")}`;
+  if (integrity === "intact") return "No faults";
+  if (integrity === "pending") return "No fault so far";
+  return integrity === "lossy" ? "Messages lost" : "Not verified";
 }
 
 /** @param {Plot} plot @param {() => void} openHelp */
@@ -63,13 +73,17 @@ export function toolbar(plot, openHelp) {
   const live = button("● Live", "Follow the present (L)", () =>
     view.following ? view.show(view.window) : view.follow(),
   );
-  const fault = button("Next fault", "Jump to the next fault (N)", () => view.nextFault(1));
+  const fault = button("Next fault", "Jump to the next fault (N)", () => {
+    const [alert] = view.model.head.alerts;
+    if (view.model.faults.length) view.nextFault(1);
+    else view.select({ kind: "alert", id: alert.alert_id });
+  });
   play.className = "play";
   live.className = "live";
   fault.className = "fault";
 
   plot.addEventListener("drawn", () => {
-    const [{ faults, running, digests }, index] = [view.model, view.faultIndex];
+    const [{ faults, running, digests, head }, index] = [view.model, view.faultIndex];
     setText(play, view.playing ? "❚❚ Pause" : "► Play");
     if (speed.value !== String(view.speed)) speed.value = String(view.speed);
     removeCut.hidden = view.cut === null;
@@ -77,10 +91,10 @@ export function toolbar(plot, openHelp) {
     stretch.setAttribute("aria-pressed", String(view.stretched));
     live.hidden = !running;
     live.setAttribute("aria-pressed", String(view.following));
-    fault.disabled = !faults.length;
+    fault.disabled = !faults.length && !head.episode.open_alerts;
     fault.hidden = !("verdicts" in digests);
     const place = index < 0 ? counted(faults.length) : `${counted(index + 1)} of ${counted(faults.length)}`;
-    setText(fault, faults.length ? `▲ Next fault (${place})` : "No faults");
+    setText(fault, faults.length ? `▲ Next fault (${place})` : withoutMarkedFaults(head.episode));
   });
   return h(
     "div",
