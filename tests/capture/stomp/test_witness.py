@@ -12,7 +12,7 @@ import pytest
 from episoded.capture.stomp.checks import check_notifications
 from episoded.capture.stomp.source import StompSource
 from tests.support.brokers import unique
-from tests.support.sources import bodies, gaps, logged, running, status, stomp_settings
+from tests.support.sources import bodies, gaps, logged, running, settled, status, stomp_settings
 from tests.support.story import rows
 from tests.support.waiting import until
 
@@ -141,3 +141,12 @@ async def test_where_notifications_are_refused_recording_goes_on_and_doctor_name
         assert await gaps(pool) == []
         assert "notifications are not available" in (await until(lambda: status(pool)))["detail"]
     assert await bodies(pool) == [b"recorded"]
+
+
+async def test_our_own_pings_add_no_notification_to_the_log(broker, topic, pool):
+    count = "select count(*) from episoded.events where kind = 'notification'"
+    async with running(StompSource(stomp_settings(broker, topic), pool)) as source:
+        await settled(source)
+        at_first = await pool.fetchval(count)
+        await settled(source)
+        assert await pool.fetchval(count) == at_first > 0

@@ -17,9 +17,11 @@ ARTEMIS_ADDRESS = "activemq.notifications"
 CLASSIC_CONNECTIONS = "/topic/ActiveMQ.Advisory.Connection"
 CLASSIC_CONSUMERS = "/topic/ActiveMQ.Advisory.Consumer."
 SUBSCRIPTION_PREFIX = "notifications "  # no destination has a space, so no other subscription has such an id
-# With a plugin, Artemis also announces every delivery.
-_ARTEMIS_TYPES = (
-    "_AMQ_NotifType IN ('SESSION_CREATED', 'SESSION_CLOSED', 'CONSUMER_CREATED', 'CONSUMER_CLOSED')"
+# With a plugin, Artemis also announces every delivery, and each of our own pings is a session. Our own
+# subscription is let through, because it marks the start of a period of listening.
+_ARTEMIS_SELECTOR = (
+    "_AMQ_NotifType = 'CONSUMER_CREATED' OR (_AMQ_Client_ID <> '{client_id}' "
+    "AND _AMQ_NotifType IN ('SESSION_CREATED', 'SESSION_CLOSED', 'CONSUMER_CLOSED'))"
 )
 _FIRST_ANNOUNCEMENT_SECONDS = 3
 
@@ -47,13 +49,14 @@ class Listener(NamedTuple):
         )
 
 
-async def subscribe_to_notifications(connection: StompConnection) -> None:
+async def subscribe_to_notifications(connection: StompConnection, client_id: str) -> None:
     """Never durably: they would pile up in the broker while we are away."""
     if connection.is_classic:
         wanted = [{"destination": CLASSIC_CONNECTIONS}, {"destination": f"{CLASSIC_CONSUMERS}>"}]
     else:
+        selector = _ARTEMIS_SELECTOR.format(client_id=client_id)
         wanted = [
-            {"destination": ARTEMIS_ADDRESS, "subscription-type": "MULTICAST", "selector": _ARTEMIS_TYPES}
+            {"destination": ARTEMIS_ADDRESS, "subscription-type": "MULTICAST", "selector": selector}
         ]
     for headers in wanted:
         await connection.request("SUBSCRIBE", {"id": SUBSCRIPTION_PREFIX + headers["destination"], **headers})
@@ -72,7 +75,7 @@ async def why_unavailable(settings: StompSettings, context: ssl.SSLContext | Non
 
     async def listen(connection: StompConnection) -> None:
         async with at_most(ANSWER_SECONDS):
-            await subscribe_to_notifications(connection)
+            await subscribe_to_notifications(connection, settings.client_id)
             async with at_most(_FIRST_ANNOUNCEMENT_SECONDS):
                 await announced.wait()
 

@@ -56,7 +56,7 @@ class SubscriptionReader:
     async def listen_to_notifications(self, client_id: str) -> None:
         """They share the messages' connection, so its gaps and watermarks hold for them too."""
         self._listener = Listener(now(), client_id)
-        await subscribe_to_notifications(self._connection)
+        await subscribe_to_notifications(self._connection, client_id)
 
     def finish_subscribing(self) -> datetime:
         self.subscribed_at = self.backlog_until = now()
