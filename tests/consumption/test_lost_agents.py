@@ -186,3 +186,25 @@ async def test_a_failed_send_is_recorded_and_is_no_message(story):
     ]
     async with story.pool.acquire() as db:
         assert sum([b"not connected" in event.body async for event in events_of(db, "flow-me-1")]) == 1
+
+
+async def test_an_exit_waits_for_no_source_but_the_brokers(story):
+    worker = Client(ONE)
+    await story.begin(PROFILE, sources=("stomp", "monitor"))
+    await story.tell(
+        message(0, "run_imminent"), *worker.joins(1), *job(5), *worker.leaves(20), watermark(20.5, "stomp")
+    )
+    assert await open_losses(story) == []
+    await story.tell(watermark(21, "stomp"))
+    assert await open_losses(story) == [("flow-me-1", f"{ONE} left the bus")]
+
+
+async def test_where_silence_completes_a_run_a_subscriber_may_leave_after_its_last_message(story):
+    worker = Client(ONE)
+    await story.begin(
+        PROFILE.model_copy(update={"episodes": PROFILE.episodes.model_copy(update={"ends": {}})})
+    )
+    await story.tell(*worker.joins(1), *job(5), *worker.leaves(20), watermark(21), END)
+    assert await story.rows("select kind, state from alerts") == [("agent_lost", "resolved")]
+    await story.projector.rebuild()
+    assert await story.rows("select kind, state from alerts") == [("agent_lost", "resolved")]

@@ -81,6 +81,11 @@ def _excuses_for_lost_agents(batch: Changes, runs: RunFaultChanges) -> Iterator[
     busy = {each.agent for own in suspects.values() for each in own if each.witness == SessionWitness.MONITOR}
     if any(suspects.get(episode) for episode in batch.overlaps.gained):
         yield None
+    # A subscriber's exit counts from one watermark, and the silence that completes its run may end at a later one.
+    if any(
+        after and after.witness == SessionWitness.BROKER and after.exited_at for _, after in batch.sessions
+    ):
+        yield None
     for message in batch.new_messages:
         if message.episode_id and suspects.get(message.episode_id):
             rules = batch.totals.before[message.episode_id].reader.profile.episodes

@@ -55,9 +55,7 @@ async def subscribe_to_notifications(connection: StompConnection, client_id: str
         wanted = [{"destination": CLASSIC_CONNECTIONS}, {"destination": f"{CLASSIC_CONSUMERS}>"}]
     else:
         selector = _ARTEMIS_SELECTOR.format(client_id=client_id)
-        wanted = [
-            {"destination": ARTEMIS_ADDRESS, "subscription-type": "MULTICAST", "selector": selector}
-        ]
+        wanted = [{"destination": ARTEMIS_ADDRESS, "subscription-type": "MULTICAST", "selector": selector}]
     for headers in wanted:
         await connection.request("SUBSCRIBE", {"id": SUBSCRIPTION_PREFIX + headers["destination"], **headers})
 

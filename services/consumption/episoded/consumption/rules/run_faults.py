@@ -196,7 +196,12 @@ def _did_no_harm(run: Run, agent: SessionInRun, sign: LossSign, agents: AgentsIn
     if sign.cause == LossCause.UNSUBSCRIBED:
         # This may be a planned stop after its work, or a connection that was dropped and made again.
         returned_at = agents.returns.get((session.agent, sign.at))
-        if has_ended or (returned_at and returned_at <= run.last_at + run.silence_limit):
+        completed_in_silence = run.status == "completed" and sign.at > run.last_at
+        if (
+            has_ended
+            or completed_in_silence
+            or (returned_at and returned_at <= run.last_at + run.silence_limit)
+        ):
             return True
     replicas = (each.session for each in agents.sessions if each.session.agent != session.agent)
     return agent.last_acted_at is None and any(

@@ -10,7 +10,7 @@ from sqlalchemy import Column
 from episoded.episodes import tables
 from episoded.episodes.agents.session import AgentSession
 from episoded.episodes.agents.sessions import SessionChange, changes_between
-from episoded.episodes.agents.subscribers import SHUTDOWN_TIME, Listening, sessions_from
+from episoded.episodes.agents.subscribers import SHUTDOWN_TIME, Listening, heard_through, sessions_from
 from episoded.episodes.clock import FOREVER, Clock
 from episoded.episodes.decoding.fields import CLOCK_TOLERANCE
 from episoded.episodes.decoding.notifications import Notification
@@ -93,8 +93,8 @@ async def apply_notifications(
         db,
         _AgentSince,
         blind_from=min(blind_from, default=None),
-        live_horizon=clock.horizon(live=True),
-        past_horizon=clock.horizon(live=False),
+        live_horizon=heard_through(clock, live=True),
+        past_horizon=heard_through(clock, live=False),
     )
     if notifications:
         affected += await _AGENTS_OF_CONNECTIONS.objects(

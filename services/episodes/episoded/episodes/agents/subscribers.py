@@ -16,6 +16,7 @@ from episoded.episodes.gaps.coverage import Gap, hiding
 
 # A broker that shuts down closes its clients one by one. So an exit counts only once we have outlasted it by this.
 SHUTDOWN_TIME = timedelta(seconds=0.75)
+_SOURCE = "stomp"
 # Whoever reads these is another episoded, or a tool like it.
 _READ_BY_OBSERVERS = frozenset({f"/topic/{ARTEMIS_ADDRESS}", "/topic/episoded.records"})
 
@@ -43,7 +44,7 @@ def sessions_from(
     for each in sorted(notifications, key=lambda each: (each.at, each.received_at)):
         by_connection[each.connection].append(each)
     subscriptions = [each for own in by_connection.values() for each in _subscriptions(own)]
-    gaps = [gap for gap in gaps if gap.source.rpartition(":")[2] == "stomp"]
+    gaps = [gap for gap in gaps if gap.source.rpartition(":")[2] == _SOURCE]
     for run in _overlapping(subscriptions):
         destinations = {each.destination for each in run if each.destination}
         if destinations & _READ_BY_OBSERVERS:
@@ -66,6 +67,12 @@ def sessions_from(
         else:
             received_at = max(each.closing.received_at for each in run if each.closing)
             yield _ended(session._replace(last_received_at=received_at), received_at, gaps, clock)
+
+
+def heard_through(clock: Clock, live: bool) -> datetime:
+    """An exit waits only for the broker's own source, and not for the next poll of a database."""
+    horizon = clock.horizon(live)
+    return max(horizon, clock.watermarks.get(_SOURCE, horizon))
 
 
 def _subscriptions(of_connection: Sequence[Notification]) -> Iterator[_Subscription]:
@@ -115,7 +122,7 @@ def _ended(session: AgentSession, received_at: datetime, gaps: Sequence[Gap], cl
     session, due_at = session._replace(alive_until=session.last_seen_at), received_at + SHUTDOWN_TIME
     if any(hiding(gaps, received_at, due_at, live=session.live, records_too=True)):
         return session
-    if due_at > clock.horizon(session.live):
+    if due_at > heard_through(clock, session.live):
         return session._replace(due_at=due_at)
     return session._replace(
         exited_at=session.last_seen_at,
