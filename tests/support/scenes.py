@@ -51,10 +51,33 @@ class Scene:
         fields = {"namespace": self.namespace} | fields
         self.events.append(story.record(seconds, msg_type, self.agent(kind, number), **fields))
 
-    def receipt(self, seconds, of, outcome, kind="data", **fields):
+    def receipt(self, seconds, of, outcome, kind="data", number=1, **fields):
         self.events.append(
-            story.receipt(seconds, of, self.agent(kind), outcome, namespace=self.namespace, **fields)
+            story.receipt(seconds, of, self.agent(kind, number), outcome, namespace=self.namespace, **fields)
         )
+
+    def heartbeats(self, kind="data", disconnected=(0, 0), silent=(0, 0)):
+        """Starts the agent under `episoded run`. It reports every 5 s, except within the period `silent`."""
+        self.record(-5, "agent_started", kind, heartbeat_seconds=5)
+        for seconds in range(0, 150, 5):
+            if not silent[0] <= seconds < silent[1]:
+                connected = not disconnected[0] <= seconds < disconnected[1]
+                self.record(seconds, "agent_heartbeat", kind, connected=connected)
+        self.record(150, "agent_exited", kind, exit_code=0)
+
+    def samples(self, seconds, count, by=1):
+        """Fastmon's follow-ups for the file of that time, 0.1 s apart."""
+        for index in range(count):
+            stf = self.filename(seconds)
+            name = f"{stf.removesuffix('.stf')}_tf_{index:03}.tf"
+            self.send(
+                seconds + 2 + index / 10,
+                "tf_file_registered",
+                "fastmon",
+                by,
+                stf_filename=stf,
+                tf_filename=name,
+            )
 
     def row(self, table, key, read_at=200, context=None, **columns):
         row = Row(table, f"{self.run} {key}", columns, context or {})
@@ -76,6 +99,7 @@ class Scene:
         )
 
     def registered(self, kind, born=-5, left=150, clean=True, listens=(TOPIC,), number=1, namespace=None):
+        """With `clean` None, the monitor still has the agent as running, and `left` is its last heartbeat."""
         self.row(
             rows.AGENTS,
             self.agent(kind, number),
@@ -83,15 +107,15 @@ class Scene:
             namespace=namespace or self.namespace,
             created_at=stamp(born),
             last_heartbeat=stamp(left),
-            status="EXITED",
-            operational_state="EXITED",
+            status="OK" if clean is None else "EXITED",
+            operational_state="READY" if clean is None else "EXITED",
             description="Agent shutdown" if clean else "connected",
             subscriptions=list(listens),
         )
 
-    def log(self, seconds, level, text, kind="data", read_at=200):
+    def log(self, seconds, level, text, kind="data", read_at=200, number=1):
         line = {
-            "instance_name": self.agent(kind),
+            "instance_name": self.agent(kind, number),
             "timestamp": stamp(seconds),
             "levelname": level,
             "message": text,

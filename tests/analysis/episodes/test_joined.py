@@ -101,6 +101,16 @@ async def test_a_lost_message_names_its_sender_and_the_handler_of_the_agent_that
     assert "data's handler of stf_gen is at agents/one.py:12" in lost.evidence
 
 
+async def test_a_failed_handler_is_the_first_location_of_its_finding(story, root):
+    s = Scene()
+    s.file(10)
+    s.receipt(21, s.file(20, None), "failed", error="disk full")
+    await play(story, s.end())
+    report = analyze_episode(await read_report_data(story.pool, s.id), NOW, read_project([root]))
+    (detail,) = [one for one in report.details.findings if one.rule == "handler-failed"]
+    assert [(at.file, at.line) for at in detail.locations] == [("agents/one.py", 12), ("runner/main.py", 6)]
+
+
 async def test_findings_from_code_are_confirmed_by_the_episode_that_shows_them(stored, root):
     url, shown, quiet = stored
     found = await joined(url, shown, root)

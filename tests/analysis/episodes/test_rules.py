@@ -10,7 +10,7 @@ from episoded.schemas.findings import Category
 from episoded.store.database import open_pool
 from tests.support.database import create_database, drop_database, run
 from tests.support.scenes import TOPIC, Scene, play, stamp
-from tests.support.story import Story, profile_with
+from tests.support.story import Story, event, profile_with
 
 CASES = {}
 
@@ -108,6 +108,176 @@ def a_backlog_is_lost_with_its_agent_even_if_it_restarts_under_that_name(s, faul
     if faulty:
         s.record(16, "agent_exited", signal="SIGKILL")
         s.record(25, "agent_started")
+
+
+@case("lost-while-consumer-down", "fell silent and was replaced", cause="agent-left-early")
+def a_silent_agent_counts_as_gone_once_it_has_a_successor(s, faulty):
+    s.registered("data", left=5 if faulty else 95, clean=None)
+    s.registered("data", born=25, number=2)
+    s.file(10)
+    s.file(20, None)
+    s.file(30, by=2)
+    s.end()
+
+
+@case(
+    "lost-while-interrupted", "1 stf_gen message lost while data was disconnected", cause="agent-disconnected"
+)
+def a_loss_is_put_down_to_a_disconnection_only_if_they_overlap(s, faulty):
+    s.heartbeats(disconnected=(15, 25) if faulty else (70, 80))
+    s.file(10)
+    s.file(20, None)
+    s.file(30)
+    s.end()
+
+
+@case("ignored-by-live-consumer", "1 stf_gen message unconsumed although data was up")
+def an_agent_that_dropped_its_answer_with_its_connection_was_not_up(s, faulty):
+    s.heartbeats(disconnected=(0, 0) if faulty else (35, 200))
+    s.file(10)
+    s.file(20, None)
+    s.end()
+
+
+@case("agent-disconnected", "from the bus for 10.0 s", cause="handler-failed")
+def a_disconnection_counts_only_if_something_was_lost(s, faulty):
+    s.heartbeats(disconnected=(15, 25))
+    s.receipt(14.9, s.file(14, None), "failed", error="no such key")
+    s.file(20 if faulty else 26, None if faulty else 1)
+    s.end()
+
+
+@case("agent-froze", "froze for 45.0 s")
+def a_slow_agent_is_frozen_only_if_its_heartbeats_stopped(s, faulty):
+    s.heartbeats(silent=(15, 55) if faulty else (0, 0))
+    s.file(20, 36)
+    s.end()
+
+
+@case("agent-froze", "froze for 40.0 s")
+def a_late_answer_shows_a_freeze_unless_the_message_was_sent_again(s, faulty):
+    s.file(10)
+    sent = s.file(20, 40)
+    if not faulty:
+        s.events.append(event(59, sent.body, destination=TOPIC))
+    s.end()
+
+
+@case("broker-outage", "lost their connections to the broker at once")
+def two_disconnections_point_to_the_broker_only_if_they_coincide(s, faulty):
+    s.heartbeats(disconnected=(15, 25))
+    s.heartbeats("sorter", disconnected=(15, 30) if faulty else (40, 50))
+    s.file(20, None)
+    s.end()
+
+
+@case("service-failed", "The API at db.example:8002 answered 503 to data-agent")
+def one_agents_error_counts_only_if_work_was_lost_after_it(s, faulty):
+    s.registered("data")
+    s.file(10)
+    s.log(19 if faulty else 90, "ERROR", "POST http://me:secret@db.example:8002/files/: HTTP 503")
+    s.file(20, None)
+    s.end()
+
+
+@case("service-failed", "The API at db.example:443 did not answer data-agent")
+def a_service_that_fails_for_two_agents_counts_without_a_loss(s, faulty):
+    for kind, host in ("data", "db"), ("sorter", "db" if faulty else "other"):
+        s.registered(kind)
+        s.log(10, "ERROR", f"HTTPSConnectionPool(host='{host}.example', port=443): Read timed out.", kind)
+    s.end()
+
+
+def restart(s, kind, at):
+    s.record(-5, "agent_started", kind)
+    s.record(at, "agent_exited", kind, exit_code=0)
+    s.record(at + 2, "agent_started", kind, 2)
+
+
+def fail_on_file(s, seconds, by, error="no such file"):
+    s.file(seconds, by=by)
+    s.receipt(seconds + 2, s.events[-1], "failed", "fastmon", error=error)
+
+
+@case("restart-lost-state", "fastmon did not process 1 stf_ready", cause="agent-left-early")
+def a_restart_explains_failures_only_if_there_were_none_before(s, faulty):
+    restart(s, "data", 15)
+    if not faulty:
+        fail_on_file(s, 10, by=1)
+    fail_on_file(s, 20, by=2)
+    s.end()
+
+
+@case("restart-lost-state", "fastmon did not process 1 stf_ready", cause="agent-left-early")
+def a_restart_explains_failures_only_if_they_begin_with_it(s, faulty):
+    restart(s, "data", 15)
+    if not faulty:
+        s.file(20, by=2)
+        s.samples(20, 1)
+    fail_on_file(s, 30, by=2)
+    s.end()
+
+
+@case("restart-lost-state", "was restarted in mid-run", cause="agent-left-early")
+def a_restart_explains_a_rejected_request_but_not_a_broken_service(s, faulty):
+    restart(s, "data", 15)
+    fail_on_file(s, 20, by=2, error=f"http://db.example/files/ answered {400 if faulty else 502}")
+    s.end()
+
+
+@case("restart-lost-state", "data did not process 1 stf_gen", cause="agent-left-early")
+def a_new_process_lost_its_state_only_if_it_does_no_work_at_all(s, faulty):
+    restart(s, "data", 15)
+    s.file(10)
+    s.file(20, None)
+    if not faulty:
+        s.file(30, by=2)
+    s.end()
+
+
+@case("duplicate-work", "did the same work, on 1 stf_gen")
+def replicas_may_share_the_messages_between_them(s, faulty):
+    s.file(10)
+    s.file(20, by=2)
+    if faulty:
+        s.send(11.5, "stf_ready", "data", 2, filename=s.filename(10))
+    s.end()
+
+
+@case("duplicate-work", "did the same work")
+def a_failure_beside_a_success_is_duplicate_work_unless_it_was_retried(s, faulty):
+    sent = s.file(10, 5)
+    s.record(-5, "agent_started")
+    s.record(-5, "agent_started", number=2)
+    s.receipt(11, sent, "failed", number=2, error="exists", finished_at=stamp(12))
+    s.receipt(10.5 if faulty else 13, sent, "handled")
+    s.end()
+
+
+@case("duplicate-work", "were given the same work")
+def a_silent_second_agent_gets_the_same_work_from_a_topic_but_not_from_a_queue(s, faulty):
+    s.registered("data")
+    s.registered("data", number=2, listens=[TOPIC if faulty else "/queue/epictopic"])
+    s.file(10)
+    s.end()
+
+
+def sampled(s, *counts):
+    for index, count in enumerate(counts, start=1):
+        s.file(10 * index)
+        s.samples(10 * index, count)
+    s.end()
+
+
+@case("fewer-follow-ups", "as few as 6, where the others got 7.")
+def a_small_number_of_follow_ups_is_a_fault_only_if_the_others_are_equal(s, faulty):
+    sampled(s, 7, 6, 7, 7, 7 if faulty else 9)
+
+
+@case("fewer-follow-ups", "as few as 3, where the others got 7 or more", cause="agent-left-early")
+def among_unequal_numbers_the_smallest_counts_if_its_agent_left_just_then(s, faulty):
+    s.registered("fastmon", left=33 if faulty else 150)
+    sampled(s, 7, 9, 3)
 
 
 @case("sent-before-consumer", "started 5.0 s after")

@@ -25,7 +25,7 @@ from episoded.store.tables import DURABLE
 TABLES = MetaData()
 OUTPUT = frozenset({
     "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
-    "absent_agents", "episode_integrity", "interruptions", "missing_ranges",
+    "absent_agents", "episode_integrity", "follow_ups", "interruptions", "missing_ranges",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 

@@ -37,6 +37,8 @@ class Observation(Draft):
     """The kind of agent whose source code the finding concerns."""
     sent_by: tuple[tuple[str | None, str | None], ...] = ()
     """Types and senders of the messages that the finding concerns, apart from `examples`."""
+    blames_sender: bool = False
+    """The fault is in the code that sends `examples`, although there is a `consumer`."""
     examples: tuple[ExampleMessage, ...] = ()
     positions: tuple[int, ...] = ()
     participants: tuple[str, ...] = ()
@@ -86,6 +88,16 @@ def type_name(msg_type: str | None) -> str:
 
 def consumer_name(consumer: str) -> str:
     return "any agent" if consumer == ANY else consumer
+
+
+def fault_entity(fault: Fault) -> str:
+    """Shared by the finding on these messages and the findings that explain them."""
+    return f"fault:{fault.verdict}:{fault.msg_type}:{fault.consumer}:{when(fault.first_at)}"
+
+
+def stop_entity(session: AgentSession, at: datetime) -> str:
+    """Shared by the finding that an agent stopped taking messages at that time and the findings that say why."""
+    return f"stop:{session.agent}:{when(at)}"
 
 
 def messages_of(faults: Sequence[Fault]) -> str:

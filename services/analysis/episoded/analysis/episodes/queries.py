@@ -54,7 +54,7 @@ from episode_agents where episode_id = any($1::text[]) order by agent
 AGENT_SESSIONS = """
 select p.episode_id, l.agent, l.kind, l.declared_kind, l.witness = 'record' as from_records, l.born_at as started_at,
        l.last_seen_at, l.exited_at, l.exit_evidence, l.exit_code, l.signal, l.exit_reason, l.disconnected_at,
-       l.subscriptions,
+       l.subscriptions, l.heartbeat,
        l.witness = 'monitor' or exists (
            select from agent_reports r
            where (r.agent, r.namespace, r.report_type, r.bucket) = (l.agent, l.namespace, 'started', l.born_at)
@@ -130,6 +130,12 @@ select *, row_number() over (partition by episode_id order by first_at, verdict,
     where o.episode_id = any($1::text[]) and o.verdict = 'failed'
     group by o.episode_id, m.msg_type, o.consumer, {_without_numbers("r.error")}
     union all
+    select o.episode_id, {_fault_columns("unfinished", "o.received_at + o.within", "o.reason", "o.failed_by")}
+    from obligations o join messages m on m.position = o.message
+    where o.episode_id = any($1::text[]) and o.verdict = 'failed' and not exists (
+        select from receipts r where (r.message, r.agent, r.outcome) = (o.message, o.failed_by, 'failed'))
+    group by o.episode_id, m.msg_type, o.consumer, o.failed_by
+    union all
     select o.episode_id, {_fault_columns("late", "o.deadline", _WAITED)}
     from obligations o join messages m on m.position = o.message
     where o.episode_id = any($1::text[]) and o.evidence_at - o.received_at > o.within and o.verdict = 'late'
@@ -169,11 +175,11 @@ from obligations where episode_id = any($1::text[]) and evidence_at - received_a
 group by episode_id, msg_type, consumer order by msg_type, consumer
 """
 
-_PERIODS = "unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[]) as n (episode_id, agent, since, until)"
+PERIODS = "unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[]) as n (episode_id, agent, since, until)"
 _LINES_IN_PERIOD = "from log_lines l where l.agent = n.agent and l.logged_at between n.since and n.until"
 LOGGED_ERRORS = f"""
 select n.episode_id, n.agent, error.logged_at as at, error.level, left(error.message, 1000) as text, next.*
-from {_PERIODS} cross join lateral (
+from {PERIODS} cross join lateral (
     select * {_LINES_IN_PERIOD} and level in ('ERROR', 'CRITICAL') and message is not null
     order by logged_at, key desc limit 100
 ) error cross join lateral (
@@ -184,7 +190,7 @@ from {_PERIODS} cross join lateral (
 ) next order by error.logged_at, error.key desc
 """
 LAST_LOG_LINES = f"""
-select n.episode_id, n.agent, last.logged_at as at, last.level, left(last.message, 1000) as text from {_PERIODS}
+select n.episode_id, n.agent, last.logged_at as at, last.level, left(last.message, 1000) as text from {PERIODS}
 cross join lateral (
     select * {_LINES_IN_PERIOD} and message is not null order by logged_at desc, key desc limit 2) last
 order by last.logged_at, last.key desc

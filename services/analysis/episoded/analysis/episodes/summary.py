@@ -5,8 +5,11 @@ Messages, jobs and files are aggregated into groups, so a summary stays small ho
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from episoded.capture.parsing.times import BEGINNING
+from episoded.episodes.clock import FOREVER
 from episoded.schemas.profile import ANY, Profile
 
 UNSETTLED = ("running", "draining")
@@ -50,6 +53,29 @@ class LoggedError(NamedTuple):
     followed_by: list[LogLine]
 
 
+class InterruptionKind(Enum):
+    DISCONNECTED = auto()
+    FROZEN = auto()
+    OUTAGE = auto()
+    """Inferred from an outage of the broker, for an agent that did not report a disconnection itself."""
+
+
+class Interruption(NamedTuple):
+    """A period in which an agent was running but took no messages, and after which it carried on."""
+
+    kind: InterruptionKind
+    since: datetime
+    until: datetime
+
+
+class Outage(NamedTuple):
+    """A period in which capture could not reach the broker."""
+
+    since: datetime
+    until: datetime | None
+    reason: str
+
+
 @dataclass(slots=True, eq=False)
 class AgentSession:
     """One process of an agent. `started_at` is None if its start was not reported."""
@@ -70,8 +96,11 @@ class AgentSession:
     disconnected_at: datetime | None = None
     subscriptions: list[str] | None = None
     in_monitor: bool = False
+    heartbeat: timedelta | None = None
+    """The interval between the heartbeats in its own records."""
+    interruptions: list[Interruption] = field(default_factory=list)
     lost_how: str | None = None
-    """How the agent was lost, if that raised an `agent_lost` alert."""
+    """How the agent was lost, if that raised an `agent_lost` alert or if another agent took its place."""
     lost_at: datetime | None = None
     consumed_up_to: datetime | None = None
     """The send time of the newest message that it consumed. Loaded only for episodes with faults."""
@@ -89,13 +118,22 @@ class AgentSession:
             exited_at = max(exited_at, self.last_active_at)
         return min(filter(None, (exited_at, self.disconnected_at)), default=self.lost_at)
 
+    def was_running(self, at: datetime) -> bool:
+        return self.since is not None and self.since <= at < (self.gone_at or FOREVER)
+
+    def disconnections(self, since: datetime = BEGINNING, until: datetime = FOREVER) -> list[datetime]:
+        """When it was seen to lose its connection, whether or not it got it back."""
+        ended = (one.since for one in self.interruptions if one.kind is InterruptionKind.DISCONNECTED)
+        return [at for at in (*ended, self.disconnected_at) if at and since <= at <= until]
+
 
 @dataclass(slots=True)
 class Fault:
     """Messages of one type with the same consumer and verdict.
 
-    The verdict is one of those in the view `verdicts`, or `hidden`: the consumer reported a failure, but sent its
-    usual follow-up. Unconsumed messages are split into several faults where an agent of that kind started or left.
+    The verdict is one of those in the view `verdicts`, or one of two more. `hidden`: the consumer reported a failure,
+    but sent its usual follow-up. `unfinished`: the message failed because its agent died while handling it.
+    Unconsumed messages are split into several faults wherever the state of an agent of that kind changed.
     """
 
     verdict: str
@@ -107,6 +145,40 @@ class Fault:
     deadline: datetime
     reason: str
     agents: list[str]
+    examples: list[ExampleMessage]
+
+    @property
+    def last_deadline(self) -> datetime:
+        return self.last_at + (self.deadline - self.first_at)
+
+
+class Answer(NamedTuple):
+    """The follow-ups of one message."""
+
+    message: ExampleMessage
+    follow_ups: int
+    agent: str | None
+    last_at: datetime
+
+
+class FanOut(NamedTuple):
+    """How many follow-ups a consumer sent for each message of a type, where the numbers differ."""
+
+    msg_type: str | None
+    consumer: str
+    follow_up_type: str | None
+    messages_by_count: dict[int, int]
+    smallest: list[Answer]
+    """The messages with the fewest follow-ups, fewest first."""
+
+
+class SharedWork(NamedTuple):
+    """Messages on which several agents of one kind worked."""
+
+    msg_type: str | None
+    consumer: str
+    agents: list[str]
+    messages: int
     examples: list[ExampleMessage]
 
 
@@ -188,6 +260,7 @@ class Summary:
     namespace: str | None
     run_id: str | None
     status: str
+    live: bool
     message_count: int
     first_at: datetime
     last_at: datetime
@@ -210,6 +283,11 @@ class Summary:
     sessions: list[AgentSession] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     backlogs: list[Backlog] = field(default_factory=list)
+    fan_outs: list[FanOut] = field(default_factory=list)
+    shared_work: list[SharedWork] = field(default_factory=list)
+    blind_periods: list[tuple[datetime, datetime]] = field(default_factory=list)
+    """When capture may have missed messages or records."""
+    outages: list[Outage] = field(default_factory=list)
     errors: list[LoggedError] = field(default_factory=list)
     last_log_lines: list[LogLine] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
@@ -231,8 +309,11 @@ class Summary:
             if session.kind == consumer or (consumer == ANY and not session.is_runner)
         ]
 
-    def faults_of(self, verdict: str) -> list[Fault]:
-        return [fault for fault in self.faults if fault.verdict == verdict]
+    def faults_of(self, *verdicts: str) -> list[Fault]:
+        return [fault for verdict in verdicts for fault in self.faults if fault.verdict == verdict]
+
+    def was_blind(self, since: datetime, until: datetime) -> bool:
+        return any(start < until and end > since for start, end in self.blind_periods)
 
     def enabled_agents(self) -> dict[str, tuple[str, ...]]:
         """The agents that the execution's parameters enable, each with the kinds that it may have."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from episoded.analysis.episodes import queries
-from episoded.analysis.episodes.reading import agents, messages, work
+from episoded.analysis.episodes.reading import agents, follow_ups, interruptions, messages, work
 from episoded.analysis.episodes.reading.rows import Summaries, fields_of
 from episoded.analysis.episodes.summary import Summary
 from episoded.episodes.clock import FOREVER
@@ -19,7 +19,11 @@ async def read_summaries(db: Connection, episodes: Collection[str], profiles: Pr
         # The order matters, because later steps use the flows, sessions and faults of earlier ones.
         await messages.read_flows(db, summaries)
         await agents.read_sessions(db, summaries)
-        await messages.read_faults(db, summaries)
+        await messages.read_other_faults(db, summaries)
+        await follow_ups.read_fan_outs(db, summaries)
+        await follow_ups.read_shared_work(db, summaries)
+        await interruptions.read_interruptions(db, summaries)
+        await messages.read_unconsumed(db, summaries)
         await messages.read_backlogs(db, summaries)
         await agents.read_logs(db, summaries)
         await agents.read_other_namespaces(db, summaries)
@@ -39,9 +43,7 @@ async def _read_episodes(db: Connection, episodes: Collection[str], profiles: Pr
             or may_hide_the_end(
                 gaps, row["last_received_at"], row["silence_limit"], row["live"], row["episode_id"]
             ),
-            **fields_of(
-                row, "profile_position", "messages_unread", "last_received_at", "silence_limit", "live"
-            ),
+            **fields_of(row, "profile_position", "messages_unread", "last_received_at", "silence_limit"),
         )
         for row in rows
     }

@@ -30,18 +30,31 @@ async def read_sessions(db: Connection, summaries: Summaries) -> None:
 
     with_lost_agents = [(episode,) for episode, summary in summaries.items() if summary.has_lost_agents]
     for row in await fetch_for(db, queries.LOST_AGENTS, with_lost_agents):
-        session = _session_at(by_agent[row["episode_id"], row["agent"]], row["lost_at"])
+        session = session_at(by_agent[row["episode_id"], row["agent"]], row["lost_at"])
         if session.exit_evidence != "announced" or row["cause"] != LossCause.SILENCE:
             session.lost_at, session.lost_how = row["lost_at"], row["description"]
 
     faulty = [(episode,) for episode, summary in summaries.items() if summary.has_faults]
     for row in await fetch_for(db, queries.NEWEST_CONSUMED, faulty):
         if sessions := by_agent.get((row["episode_id"], row["agent"])):
-            session = _session_at(sessions, row["consumed_at"])
+            session = session_at(sessions, row["consumed_at"])
             session.consumed_up_to = max(row["sent_at"], session.consumed_up_to or row["sent_at"])
+    for (episode,) in faulty:
+        _mark_replaced(summaries[episode])
 
 
-def _session_at(sessions: list[AgentSession], at: datetime) -> AgentSession:
+def _mark_replaced(summary: Summary) -> None:
+    """The monitor notices a death only after minutes. Until then, a silent agent with a successor counts as gone."""
+    for session in summary.sessions:
+        if session.gone_at or session.sends_records or not (session.last_seen_at and session.last_active_at):
+            continue
+        silent_from = max(session.last_seen_at, session.last_active_at)
+        others = summary.sessions_of(session.kind)
+        if any(one.started_at and one.last_active_at and one.started_at > silent_from for one in others):
+            session.lost_at, session.lost_how = silent_from, "fell silent and was replaced"
+
+
+def session_at(sessions: list[AgentSession], at: datetime) -> AgentSession:
     """The last session that had started by then, or else the first."""
     return next((one for one in reversed(sessions) if one.started_at and one.started_at <= at), sessions[0])
 
@@ -74,6 +87,7 @@ def _reported_sessions(
             disconnected_at=row["disconnected_at"],
             subscriptions=row["subscriptions"] or (monitor[-1]["subscriptions"] if monitor else None),
             in_monitor=bool(monitor),
+            heartbeat=row["heartbeat"] if row["from_records"] else None,
         )
 
 

@@ -1,10 +1,12 @@
 """Adds to summaries what was sent, and what was not consumed as expected."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from asyncpg import Record
 
 from episoded.analysis.episodes import queries
-from episoded.analysis.episodes.reading.rows import Summaries, fields_of
+from episoded.analysis.episodes.reading.rows import Summaries, fetch_for, fields_of
 from episoded.analysis.episodes.summary import Backlog, ExampleMessage, Fault, Flow, Summary
 from episoded.schemas.profile import ANY
 from episoded.store.database import Connection, columns
@@ -15,28 +17,38 @@ async def read_flows(db: Connection, summaries: Summaries) -> None:
         summaries[row["episode_id"]].flows.append(Flow(**fields_of(row)))
 
 
-async def read_faults(db: Connection, summaries: Summaries) -> None:
-    rows = await db.fetch(queries.OTHER_FAULTS, list(summaries))
+async def read_other_faults(db: Connection, summaries: Summaries) -> None:
+    await _add_faults(db, summaries, await db.fetch(queries.OTHER_FAULTS, list(summaries)))
+
+
+async def read_unconsumed(db: Connection, summaries: Summaries) -> None:
     if faulty := [summary for summary in summaries.values() if summary.has_faults]:
         changes = columns(_consumer_state_changes(faulty)) or [(), (), ()]
-        rows += await db.fetch(queries.UNCONSUMED, [summary.episode_id for summary in faulty], *changes)
-    if not rows:
-        return
-    positions = {position for row in rows for position in row["positions"]}
-    messages = {
-        row["position"]: ExampleMessage(**row) for row in await db.fetch(queries.EXAMPLE_MESSAGES, positions)
-    }
+        rows = await db.fetch(queries.UNCONSUMED, [summary.episode_id for summary in faulty], *changes)
+        await _add_faults(db, summaries, rows)
+
+
+async def _add_faults(db: Connection, summaries: Summaries, rows: list[Record]) -> None:
+    messages = await read_examples(db, (position for row in rows for position in row["positions"]))
     for row in rows:
         examples = [messages[position] for position in dict.fromkeys(row["positions"])]
         fault = Fault(examples=examples, **fields_of(row, "positions", "row_number"))
         summaries[row["episode_id"]].faults.append(fault)
 
 
+async def read_examples(db: Connection, positions: Iterable[int]) -> dict[int, ExampleMessage]:
+    rows = await fetch_for(db, queries.EXAMPLE_MESSAGES, [(position,) for position in set(positions)])
+    return {row["position"]: ExampleMessage(**row) for row in rows}
+
+
 def _consumer_state_changes(summaries: Iterable[Summary]) -> Iterator[tuple[str, str, datetime]]:
-    """Episode, consumer and time, whenever an agent started, went away or consumed its newest message."""
+    """Episode, consumer and time, whenever an agent started, went away, came back or consumed its newest message."""
     for summary in summaries:
+        # A message that was sent up to this long before an interruption may have been waiting when it began.
+        wait = max((entry.within for entry in summary.profile.expect), default=timedelta())
         for session in summary.sessions:
-            for at in filter(None, (session.since, session.gone_at, session.consumed_up_to)):
+            bounds = (at for one in session.interruptions for at in (one.since - wait, one.until))
+            for at in filter(None, (session.since, session.gone_at, session.consumed_up_to, *bounds)):
                 yield summary.episode_id, session.kind, at
                 yield summary.episode_id, ANY, at
 

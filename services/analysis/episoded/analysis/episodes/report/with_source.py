@@ -59,28 +59,31 @@ def evaluate_with_source(data: ReportData, project: Project) -> Evaluation:
 
 
 def _locate(draft: Observation, agent_code: AgentCode) -> Observation:
-    named: list[tuple[str, Location]] = []
+    """Its first location is the code at fault: the consumer's, unless the finding blames the sender."""
+    senders: list[tuple[str, Location]] = []
+    receivers: list[tuple[str, Location]] = []
     lines = []
     for msg_type, sender in first([*((q.msg_type, q.sender) for q in draft.examples), *draft.sent_by]):
-        named += [
+        senders += [
             (f"{type_name(msg_type)} is sent at", send.location)
             for send in agent_code.senders(msg_type, sender)
         ]
     if draft.consumer and draft.examples:
         what = type_name(draft.examples[0].msg_type)
         handlers = agent_code.handlers(draft.examples[0].msg_type, draft.consumer)
-        named += [(f"{draft.consumer}'s handler of {what} is at", one.location) for one in handlers]
+        receivers += [(f"{draft.consumer}'s handler of {what} is at", one.location) for one in handlers]
         if not handlers:
             lines.append(f"no handler of {what} for {draft.consumer} was found in the source")
-    elif draft.consumer:
-        named += [
+    if draft.consumer and not receivers:
+        receivers += [
             (f"{draft.consumer} takes its messages at", at) for at in agent_code.receivers(draft.consumer)
         ]
+    named = senders + receivers
     lines[:0] = first(f"{what} {at.file}:{at.line} in {at.function or 'the module'}" for what, at in named)
     return replace(
         draft,
         evidence=(*draft.evidence, *lines),
-        locations=first(at for _, at in named),
+        locations=first(at for _, at in (named if draft.blames_sender else receivers + senders)),
         entities=draft.entities | {f"in:{at.file}:{at.function}" for _, at in named if draft.consumer},
     )
 

@@ -4,14 +4,29 @@ from dataclasses import replace
 
 import structlog
 
-from episoded.analysis.episodes.rules import agents, jobs, messages, run, tasks, timing
+from episoded.analysis.episodes.rules import (
+    agents,
+    follow_ups,
+    interruptions,
+    jobs,
+    messages,
+    replicas,
+    restarts,
+    run,
+    services,
+    tasks,
+    timing,
+)
 from episoded.analysis.episodes.summary import Summary
 from episoded.analysis.findings import Evaluation, Match, Rule, RuleBook
 from episoded.analysis.findings.grouping import grouped
 
 logger = structlog.get_logger()
 _MAX_PER_RULE = 25
-RULES: RuleBook[Summary] = RuleBook(agents.book, messages.book, timing.book, run.book, tasks.book, jobs.book)
+RULES: RuleBook[Summary] = RuleBook(
+    *(module.book for module in (agents, interruptions, restarts, services, replicas, messages, follow_ups)),
+    *(module.book for module in (timing, run, tasks, jobs)),
+)
 
 
 def evaluate(episode: Summary) -> Evaluation:

@@ -14,9 +14,12 @@ from episoded.analysis.episodes.evidence import (
     listed,
     log_line,
     seconds,
+    stop_entity,
     when,
 )
 from episoded.analysis.episodes.rules.consumer_states import ConsumerState, losses
+from episoded.analysis.episodes.rules.follow_ups import short_answers
+from episoded.analysis.episodes.rules.restarts import harmful_restarts
 from episoded.analysis.episodes.rules.tasks import idle_submitters
 from episoded.analysis.episodes.summary import AgentSession, Summary
 from episoded.analysis.findings import CannotEvaluateError, RuleBook
@@ -46,6 +49,7 @@ def _require_reported_sessions(episode: Summary) -> list[AgentSession]:
     Category.STATE_LIFECYCLE_BUG,
     Severity.HIGH,
     FixSize.MEDIUM,
+    caused_by=("broker-outage", "agent-froze", "handler-failed", "service-failed"),
     severity_as_root=Severity.CRITICAL,
     impact="Whatever is sent to the agent while it is away is lost, and whatever it was to send never comes.",
     suggested_fix="Find what ended the agent. Give it a durable subscription, so that a restart loses nothing, and "
@@ -54,6 +58,8 @@ def _require_reported_sessions(episode: Summary) -> list[AgentSession]:
 def agent_left_early(episode: Summary) -> Iterator[Observation]:
     sessions = _require_reported_sessions(episode)
     missed = {loss.session for loss in losses(episode, ConsumerState.GONE)}.union(idle_submitters(episode))
+    missed.update(restart.before for restart in harmful_restarts(episode))
+    missed.update(short.stop.session for short in short_answers(episode) if short.stop and short.stop.is_exit)
     stalled = episode.status == "stale"
     left = [
         (session.gone_at, session)
@@ -76,17 +82,24 @@ def agent_left_early(episode: Summary) -> Iterator[Observation]:
             replaced = f" {successor.agent} took its place {seconds(started_at - gone_at)} later."
             lines.append(f"{when(started_at)} {successor.agent} started")
         yield Observation(
-            f"{earliest.agent} {how_it_left(earliest)} during the run"
+            f"{earliest.agent} {how_it_left(earliest)} {_time_in_run(episode, earliest, gone_at)}"
             + (f", the first of {len(same):,} {kind} exits" if len(same) > 1 else ""),
             f"The {kind} agent {earliest.agent} {how_it_left(earliest)} at {when(gone_at)}, "
             f"while the run still needed it.{replaced}",
             tuple(lines),
-            frozenset(f"agent:{session.agent}" for _, session in same),
+            frozenset(name for at, one in same for name in (f"agent:{one.agent}", stop_entity(one, at))),
             began_at=gone_at,
             subject=kind,
             consumer=kind,
             participants=names,
         )
+
+
+def _time_in_run(episode: Summary, session: AgentSession, gone_at: datetime) -> str:
+    if gone_at >= episode.first_at:
+        return "during the run"
+    # An inferred exit has the time of the last heartbeat, and the real one was somewhat later.
+    return "around the start of the run" if session.exit_evidence == "inferred" else "before the run"
 
 
 @book.rule(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from episoded.analysis.episodes.evidence import (
     MAX_LINES,
@@ -10,6 +11,7 @@ from episoded.analysis.episodes.evidence import (
     consumer_name,
     examples_of,
     exit_lines,
+    fault_entity,
     first,
     flow_line,
     listed,
@@ -17,18 +19,31 @@ from episoded.analysis.episodes.evidence import (
     message_lines,
     messages_of,
     seconds,
+    stop_entity,
     type_name,
     when,
 )
 from episoded.analysis.episodes.rules.consumer_states import ConsumerState, Loss, losses
-from episoded.analysis.episodes.summary import Fault, LoggedError, LogLine, Summary
+from episoded.analysis.episodes.rules.errors import errors_before, failures, stops_after
+from episoded.analysis.episodes.summary import Fault, InterruptionKind, LoggedError, LogLine, Summary
 from episoded.analysis.findings import RuleBook
 from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.findings.text import counted
 from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Summary] = RuleBook()
-LOSS_RULES = ("lost-while-consumer-down", "sent-before-consumer", "ignored-by-live-consumer", "unconsumed")
+LOSS_RULES = (
+    "lost-while-consumer-down",
+    "lost-while-interrupted",
+    "sent-before-consumer",
+    "ignored-by-live-consumer",
+    "unconsumed",
+)
+_WHILE = {
+    InterruptionKind.DISCONNECTED: "was disconnected",
+    InterruptionKind.FROZEN: "was frozen",
+    InterruptionKind.OUTAGE: "was cut off by the broker's outage",
+}
 _SUCCESS = re.compile(
     r"(?i)(?<!not )\b(success(ful(ly)?)?|succeeded|completed?|done|finished|processed|sent)\b"
 )
@@ -46,11 +61,12 @@ def about_messages(
     entities: Iterable[str] = (),
 ) -> Observation:
     names = first([*agents, *(agent for fault in faults for agent in fault.agents)])
+    destinations = (f"sent to:{example.destination}" for example in examples_of(faults))
     return Observation(
         title,
         description,
         (*message_lines(faults), *more),
-        frozenset({*entities, *(f"sent to:{example.destination}" for example in examples_of(faults))}),
+        frozenset({*entities, *map(fault_entity, faults), *destinations}),
         min(fault.first_at for fault in faults),
         subject=f"{type_name(faults[0].msg_type)} to {faults[0].consumer}",
         consumer=faults[0].consumer,
@@ -102,6 +118,36 @@ def lost_while_consumer_down(episode: Summary) -> Iterator[Observation]:
 
 
 @book.rule(
+    "lost-while-interrupted",
+    Category.CASCADING_FAILURE,
+    Severity.HIGH,
+    FixSize.MEDIUM,
+    caused_by=("agent-disconnected", "agent-froze", "broker-outage"),
+    impact="The work that these messages asked for was never done, nor anything that should have followed it.",
+    suggested_fix="Use a durable subscription or a queue, acknowledged after handling, and send these again.",
+)
+def lost_while_interrupted(episode: Summary) -> Iterator[Observation]:
+    explained = [
+        (loss.fault, loss.session, loss.interruption)
+        for loss in losses(episode, ConsumerState.INTERRUPTED)
+        if loss.session and loss.interruption
+    ]
+    for (_, consumer, kind), same in grouped(
+        explained, lambda one: (one[0].msg_type, one[0].consumer, one[2].kind)
+    ).items():
+        faults, agents = [fault for fault, _, _ in same], first(session.agent for _, session, _ in same)
+        periods = (f"{when(i.since)} {s.agent} {_WHILE[kind]}, until {when(i.until)}" for _, s, i in same)
+        yield about_messages(
+            faults,
+            f"{messages_of(faults)} lost while {consumer_name(consumer)} {_WHILE[kind]}",
+            f"{listed(agents)} was running, but could not take them or answer them.{_files(faults)}",
+            first(periods, MAX_LINES),
+            agents,
+            ["lost work", *(stop_entity(session, one.since) for _, session, one in same)],
+        )
+
+
+@book.rule(
     "sent-before-consumer",
     Category.RACE_CONDITION,
     Severity.HIGH,
@@ -113,7 +159,7 @@ def lost_while_consumer_down(episode: Summary) -> Iterator[Observation]:
 def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
     for faults, same, agents in _lost(episode, ConsumerState.NOT_STARTED):
         started_at = min(loss.session.started_at for loss in same if loss.session and loss.session.started_at)
-        yield about_messages(
+        found = about_messages(
             faults,
             f"{messages_of(faults)} sent before {consumer_name(faults[0].consumer)} had started",
             f"{agents[0]} started {seconds(started_at - faults[0].first_at)} after the first.{_files(faults)}",
@@ -121,6 +167,7 @@ def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
             agents,
             ["lost work"],
         )
+        yield replace(found, blames_sender=True)
 
 
 @book.rule(
@@ -128,7 +175,12 @@ def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
     Category.MISSING_INTEGRATION,
     Severity.HIGH,
     FixSize.SMALL,
-    caused_by=("listens-where-nothing-is-sent", "destination-without-listener"),
+    caused_by=(
+        "restart-lost-state",
+        "service-failed",
+        "listens-where-nothing-is-sent",
+        "destination-without-listener",
+    ),
     impact="The consumer looks healthy while its work goes undone.",
     suggested_fix="Check that the consumer subscribes to this destination, has a handler for this type, and neither "
     "filters these messages out nor swallows an exception.",
@@ -136,10 +188,15 @@ def sent_before_consumer(episode: Summary) -> Iterator[Observation]:
 def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
     for faults, _, agents in _lost(episode, ConsumerState.UP):
         errors = [log_line(error.line) for error in episode.errors if error.line.agent in agents]
+        title = f"{messages_of(faults)} unconsumed although {consumer_name(faults[0].consumer)} was up"
+        description = f"{listed(agents)} was running at the time, yet did not act."
+        if erring := first(e.agent for fault in faults for e in errors_before(episode, fault, agents)):
+            title = f"{messages_of(faults)} unconsumed after {listed(erring)} logged an error"
+            description = f"{listed(erring)} went on running, but the error may have stopped its work."
         yield about_messages(
             faults,
-            f"{messages_of(faults)} unconsumed although {consumer_name(faults[0].consumer)} was up",
-            f"{listed(agents)} was running at the time, yet did not act.{_files(faults)}",
+            title,
+            description + _files(faults),
             [faults[0].reason, *errors[:MAX_LINES]],
             agents,
             ["lost work", *(f"agent:{agent}" for agent in agents)],
@@ -152,6 +209,8 @@ def ignored_by_live_consumer(episode: Summary) -> Iterator[Observation]:
     Severity.HIGH,
     FixSize.MEDIUM,
     caused_by=(
+        "restart-lost-state",
+        "service-failed",
         "enabled-agent-never-started",
         "namespace-mismatch",
         "listens-where-nothing-is-sent",
@@ -187,6 +246,7 @@ def unconsumed(episode: Summary) -> Iterator[Observation]:
     Category.SILENT_FAILURE,
     Severity.HIGH,
     FixSize.SMALL,
+    caused_by=("restart-lost-state", "service-failed"),
     impact="The message is used up, its work is not done, and its sender is not told.",
     suggested_fix="Mend the error, and have the handler retry or announce a failure.",
 )
@@ -201,7 +261,7 @@ def handler_failed(episode: Summary) -> Iterator[Observation]:
                 f"{f.messages:,} with the error: {clipped(f.reason) or 'none given'}"
                 for f in faults[:MAX_LINES]
             ),
-            entities=["lost work", "failed handler"],
+            entities=["lost work", "failed handler", *stops_after(episode, failures(faults))],
         )
 
 

@@ -63,7 +63,7 @@ def completed_with_losses(episode: Summary) -> Iterator[Observation]:
     _require_settled(episode)
     if episode.status != "completed" or not (episode.end_at or episode.reported_status):
         return
-    faults = episode.faults_of("unconsumed") + episode.faults_of("failed")
+    faults = episode.faults_of("unconsumed", "unfinished", "failed")
     jobs, tasks = failed_without_retry(episode), failed_tasks(episode)
     hidden = [f"{messages_of(same)} lost to {consumer_name(same[0].consumer)}" for same in by_route(faults)]
     hidden += [f"{counted(len(tasks), 'task')} failed"] if tasks else []
@@ -94,7 +94,7 @@ def completed_with_losses(episode: Summary) -> Iterator[Observation]:
     Category.STATE_LIFECYCLE_BUG,
     Severity.HIGH,
     FixSize.MEDIUM,
-    caused_by=("agent-left-early", "run-failed"),
+    caused_by=("agent-left-early", "run-failed", "broker-outage"),
     impact="Consumers keep the run open: nothing is closed, flushed or released.",
     suggested_fix="Announce the end on every way out, a stop and an error included, and have a supervisor do so "
     "for a runner that died.",

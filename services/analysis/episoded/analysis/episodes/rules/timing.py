@@ -24,6 +24,7 @@ _MIN_BACKLOG = 10
     Category.TIMEOUT_INADEQUACY,
     Severity.MEDIUM,
     FixSize.SMALL,
+    caused_by=("agent-froze", "agent-disconnected", "broker-outage"),
     impact="Work that does get done is first taken for lost.",
     suggested_fix="Find what holds the consumer up, or raise `within` in the profile to what the work needs.",
 )
