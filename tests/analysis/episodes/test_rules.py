@@ -5,12 +5,15 @@ import json
 import pytest
 
 from episoded.analysis.episodes.rules import RULES
+from episoded.capture.brokers.settings import StompSettings
 from episoded.capture.databases import rows
+from episoded.capture.stomp.checks import unreachable
 from episoded.schemas.findings import Category
 from episoded.store.database import open_pool
+from episoded.store.events import Kind, note
 from tests.support.database import create_database, drop_database, run
 from tests.support.scenes import TOPIC, Scene, play, stamp
-from tests.support.story import Story, event, profile_with
+from tests.support.story import Story, at, event, profile_with, watermark
 
 CASES = {}
 
@@ -169,6 +172,19 @@ def two_disconnections_point_to_the_broker_only_if_they_coincide(s, faulty):
     s.heartbeats("sorter", disconnected=(15, 30) if faulty else (40, 50))
     s.file(20, None)
     s.end()
+
+
+def numbered(s, *numbers):
+    for number in numbers:
+        s.send(10 * number, "stf_gen", filename=s.filename(10 * number), sequence=number)
+        s.send(10 * number + 1, "stf_ready", "data", filename=s.filename(10 * number))
+    s.send(100, "end_run", total_stf_files=4)
+
+
+@case("never-reached-the-bus", "2 stf_gen messages never reached", cause="agent-disconnected")
+def a_disconnected_sender_loses_nothing_if_its_numbers_are_complete(s, faulty):
+    s.heartbeats("daq_simulator", disconnected=(15, 35))
+    numbered(s, *((1, 4) if faulty else (1, 2, 3, 4)))
 
 
 @case("service-failed", "The API at db.example:8002 answered 503 to data-agent")
@@ -565,6 +581,45 @@ async def test_a_cascade_runs_from_a_broken_site_to_cancelled_jobs(story):
         jobs,
     )
     assert (task["cascades_from"], found["jobs-cancelled"]["cascades_from"]) == (1, task["id"])
+
+
+@pytest.mark.parametrize("is_broker_down", [True, False])
+async def test_a_gap_shows_an_outage_only_if_the_broker_was_unreachable(story, is_broker_down):
+    reason = (
+        unreachable(StompSettings(), OSError())
+        if is_broker_down
+        else "episoded was stopped"
+    )
+    missed, ignored, unharmed = scenes = Scene(), Scene(), Scene()
+    for s in scenes:
+        s.execution()
+        s.registered("data")
+    numbered(missed, 1, 4)
+    numbered(unharmed, 1, 2, 3, 4)
+    ignored.file(10)
+    ignored.file(40, None)
+    ignored.file(50)
+    ignored.end()
+    missed.events.append(note("kafka", Kind.GAP, at(35), started_at=at(15), ended_at=at(35), reason=reason))
+    missed.events.append(watermark(1000, rows.MONITOR))
+    found = await play(story, *scenes)
+    expected = [
+        ["broker-outage", "never-reached-the-bus", "completed-with-losses"],
+        ["broker-outage", "lost-while-interrupted", "completed-with-losses"],
+        [],
+    ]
+    if not is_broker_down:
+        expected = [expected[0][1:], ["ignored-by-live-consumer", "completed-with-losses"], []]
+    assert [sorted(one, key=lambda rule: one[rule]["id"]) for one in found] == expected
+
+
+async def test_a_message_that_its_agent_died_on_is_lost_to_the_exit_and_is_no_failed_handler(story):
+    s = Scene()
+    s.record(-5, "agent_started")
+    s.receipt(10.1, s.file(10, None), "received")
+    s.record(50, "agent_exited", signal="SIGKILL")
+    (found,) = await play(story, s.end())
+    assert sorted(found) == ["agent-left-early", "completed-with-losses", "lost-while-consumer-down"]
 
 
 async def test_a_consumer_that_never_started_explains_what_it_missed(story):

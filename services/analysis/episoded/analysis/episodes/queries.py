@@ -165,6 +165,13 @@ select position, sent_at, msg_type, sender, destination, message_id, file_name a
 where position = any($1::bigint[])
 """
 
+MISSING = f"""
+select episode_id, msg_type, sum(size)::bigint as messages, max(deadline) as last_deadline,
+       (array_agg(reason order by first_number))[:{MAX_EXAMPLES}] as reasons
+from missing_ranges where episode_id = any($1::text[]) and state = 'missing'
+group by episode_id, msg_type order by msg_type
+"""
+
 BACKLOGS = f"""
 select episode_id, msg_type, consumer, count(*) as messages, min(received_at) as first_at, max(received_at) as last_at,
        (array_agg(evidence_at - received_at order by received_at, evidence_at))[1] as first_wait,

@@ -152,6 +152,19 @@ class Fault:
         return self.last_at + (self.deadline - self.first_at)
 
 
+class Missing(NamedTuple):
+    """Messages of one type that their sender counted, and that never reached the bus."""
+
+    msg_type: str
+    messages: int
+    last_deadline: datetime
+    reasons: list[str]
+
+    @property
+    def entity(self) -> str:
+        return f"missing:{self.msg_type}"
+
+
 class Answer(NamedTuple):
     """The follow-ups of one message."""
 
@@ -282,6 +295,7 @@ class Summary:
     flows: list[Flow] = field(default_factory=list)
     sessions: list[AgentSession] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    missing: list[Missing] = field(default_factory=list)
     backlogs: list[Backlog] = field(default_factory=list)
     fan_outs: list[FanOut] = field(default_factory=list)
     shared_work: list[SharedWork] = field(default_factory=list)
@@ -301,6 +315,17 @@ class Summary:
     @property
     def is_settled(self) -> bool:
         return self.status not in UNSETTLED
+
+    @property
+    def lacks_end(self) -> bool:
+        """The profile has messages that end a run, and none was seen."""
+        ends = self.profile.episodes.ends
+        return bool(ends) and not any(flow.msg_type in ends for flow in self.flows)
+
+    def senders_of(self, msg_type: str) -> list[AgentSession]:
+        """Where no such message was seen, the runners."""
+        names = {flow.sender for flow in self.flows if flow.msg_type == msg_type}
+        return [one for one in self.sessions if (one.agent in names if names else one.is_runner)]
 
     def sessions_of(self, consumer: str) -> list[AgentSession]:
         return [

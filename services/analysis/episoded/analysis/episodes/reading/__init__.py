@@ -20,6 +20,7 @@ async def read_summaries(db: Connection, episodes: Collection[str], profiles: Pr
         await messages.read_flows(db, summaries)
         await agents.read_sessions(db, summaries)
         await messages.read_other_faults(db, summaries)
+        await messages.read_missing(db, summaries)
         await follow_ups.read_fan_outs(db, summaries)
         await follow_ups.read_shared_work(db, summaries)
         await interruptions.read_interruptions(db, summaries)

@@ -83,10 +83,8 @@ async def read_interruptions(db: Connection, summaries: Summaries) -> None:
 
 
 def _is_troubled(summary: Summary) -> bool:
-    has_no_end = not summary.end_at or summary.may_have_missed_messages
-    return bool(
-        summary.has_faults or summary.has_lost_agents or summary.faults or summary.fan_outs or has_no_end
-    )
+    signs = (summary.has_faults, summary.has_lost_agents, summary.lacks_end)
+    return any((*signs, summary.faults, summary.missing, summary.fan_outs))
 
 
 def _add_gaps(summary: Summary, gaps: list[Gap]) -> None:

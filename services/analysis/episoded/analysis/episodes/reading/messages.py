@@ -7,7 +7,7 @@ from asyncpg import Record
 
 from episoded.analysis.episodes import queries
 from episoded.analysis.episodes.reading.rows import Summaries, fetch_for, fields_of
-from episoded.analysis.episodes.summary import Backlog, ExampleMessage, Fault, Flow, Summary
+from episoded.analysis.episodes.summary import Backlog, ExampleMessage, Fault, Flow, Missing, Summary
 from episoded.schemas.profile import ANY
 from episoded.store.database import Connection, columns
 
@@ -51,6 +51,11 @@ def _consumer_state_changes(summaries: Iterable[Summary]) -> Iterator[tuple[str,
             for at in filter(None, (session.since, session.gone_at, session.consumed_up_to, *bounds)):
                 yield summary.episode_id, session.kind, at
                 yield summary.episode_id, ANY, at
+
+
+async def read_missing(db: Connection, summaries: Summaries) -> None:
+    for row in await db.fetch(queries.MISSING, list(summaries)):
+        summaries[row["episode_id"]].missing.append(Missing(**fields_of(row)))
 
 
 async def read_backlogs(db: Connection, summaries: Summaries) -> None:

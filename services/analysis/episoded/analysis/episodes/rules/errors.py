@@ -67,7 +67,7 @@ def logged_errors(episode: Summary) -> list[AgentError]:
 
 def all_errors(episode: Summary) -> list[AgentError]:
     errors = logged_errors(episode) + failures(episode.faults_of("failed", "hidden"))
-    return sorted(errors, key=lambda error: error.at)
+    return sorted(errors, key=lambda error: (error.at, error.agent))
 
 
 def errors_before(episode: Summary, fault: Fault, agents: Collection[str]) -> list[AgentError]:

@@ -64,8 +64,22 @@ def _interruptions(episode: Summary, kind: InterruptionKind) -> list[_Interrupte
         }
         if (session, one) in lost or (session, one.since) in cut_short:
             effects.add(stop_entity(session, one.since))
+        if kind is not InterruptionKind.FROZEN:
+            effects.update(_unsent(episode, session, one))
         interrupted.append(_Interrupted(session, one, frozenset(effects)))
     return interrupted
+
+
+def _unsent(episode: Summary, session: AgentSession, interruption: Interruption) -> Iterator[str]:
+    """The entities of the findings on what the agent could not send meanwhile."""
+    if interruption.until < episode.first_at:
+        return
+    for missing in episode.missing:
+        if session in episode.senders_of(missing.msg_type) and interruption.since <= missing.last_deadline:
+            yield missing.entity
+    was_never_heard_again = session.last_active_at and session.last_active_at < interruption.until
+    if episode.lacks_end and session.is_runner and was_never_heard_again and episode.status != "terminated":
+        yield "end"
 
 
 def _length(interruption: Interruption) -> str:

@@ -66,6 +66,7 @@ def completed_with_losses(episode: Summary) -> Iterator[Observation]:
     faults = episode.faults_of("unconsumed", "unfinished", "failed")
     jobs, tasks = failed_without_retry(episode), failed_tasks(episode)
     hidden = [f"{messages_of(same)} lost to {consumer_name(same[0].consumer)}" for same in by_route(faults)]
+    hidden += [f"{counted(one.messages, f'{one.msg_type} message')} never sent" for one in episode.missing]
     hidden += [f"{counted(len(tasks), 'task')} failed"] if tasks else []
     hidden += [f"{jobs_of(jobs)} failed"] if jobs else []
     hidden += [f"{counted(one.files, f'{one.kind} file')} failed" for one in episode.failed_files]
@@ -94,14 +95,14 @@ def completed_with_losses(episode: Summary) -> Iterator[Observation]:
     Category.STATE_LIFECYCLE_BUG,
     Severity.HIGH,
     FixSize.MEDIUM,
-    caused_by=("agent-left-early", "run-failed", "broker-outage"),
+    caused_by=("agent-left-early", "run-failed", "agent-disconnected", "broker-outage"),
     impact="Consumers keep the run open: nothing is closed, flushed or released.",
     suggested_fix="Announce the end on every way out, a stop and an error included, and have a supervisor do so "
     "for a runner that died.",
 )
 def run_never_ended(episode: Summary) -> Iterator[Observation]:
     _require_settled(episode)
-    if _endings(episode) or not episode.profile.episodes.ends:
+    if not episode.lacks_end:
         return
     is_stale = episode.status == "stale"
     if not episode.flows and not (is_stale and episode.reported_status):
@@ -125,7 +126,7 @@ def run_never_ended(episode: Summary) -> Iterator[Observation]:
         else f"The run is {episode.status}, but its end was never announced",
         f"No {ends} was sent; the run fell silent at {when(episode.last_at)}.",
         (*last_message_lines(episode.flows), *_status_lines(episode)),
-        frozenset({"run", *(f"agent:{runner}" for runner in runners)}),
+        frozenset({"run", "end", *(f"agent:{runner}" for runner in runners)}),
         severity=None if is_stale else Severity.MEDIUM,
         began_at=episode.last_at,
         participants=runners,
