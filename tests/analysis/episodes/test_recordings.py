@@ -40,6 +40,7 @@ async def test_the_recordings_give_their_known_findings(story, with_monitor):
         ("09", "unconsumed"),
         ("09", "unconsumed"),
         ("09", "completed-with-losses"),
+        ("09", "fewer-follow-ups"),
         ("12", "run-never-ended"),
     ]
 
@@ -58,11 +59,13 @@ async def test_the_recordings_give_their_known_findings(story, with_monitor):
     cascades = """
     select cause.links -> 'participants', cause.severity, effect.links -> 'files' from findings cause
     join findings effect on (effect.episode_id, effect.cascades_from) = (cause.episode_id, cause.id)
-    where cause.episode_id = $1 and cause.cascades_from is null and effect.severity <> 'low' order by cause.id
+    where cause.episode_id = $1 and cause.cascades_from is null and effect.severity <> 'low'
+    order by effect.id
     """
     assert await story.rows(cascades, D) == [
         (["fastmon-agent-operator-30"], "critical", [f"swf.100018.{n:06}.stf" for n in range(5, 8)]),
         (["data-agent-operator-28"], "critical", [f"swf.100018.{n:06}.stf" for n in range(13, 17)]),
+        (["fastmon-agent-operator-30"], "critical", ["swf.100018.000004.stf"]),
     ]
     (hidden,) = await story.column("select title from findings where rule = 'completed-with-losses'")
     assert hidden.startswith("The status completed hides 3 stf_ready messages lost to fastmon and 4 stf_gen")
