@@ -1,9 +1,11 @@
 """Synthetic episodes for the rules, told as messages, records, and rows of the monitor and PanDA."""
 
 import itertools
+import json
 
 from episoded.capture.databases import rows
 from episoded.capture.databases.rows import Row
+from episoded.store.events import Kind
 from tests.support import story
 from tests.support.story import at
 
@@ -64,6 +66,18 @@ class Scene:
                 connected = not disconnected[0] <= seconds < disconnected[1]
                 self.record(seconds, "agent_heartbeat", kind, connected=connected)
         self.record(150, "agent_exited", kind, exit_code=0)
+
+    def subscribed(self, kind, since=-5, until=None):
+        """As Artemis announces it."""
+        connection = f"{self.agent(kind)} at {since}"
+        changes = {"SESSION_CREATED": since, "CONSUMER_CREATED": since, "CONSUMER_CLOSED": until}
+        for change, seconds in changes.items():
+            headers = {"_AMQ_NotifType": change, "_AMQ_SessionName": connection, "_AMQ_ConsumerName": "1"}
+            headers |= {"_AMQ_Client_ID": self.agent(kind), "_AMQ_Address": "epictopic"}
+            if seconds is not None:
+                origin = json.dumps({"listening_since": stamp(-100), "client_id": "episoded"})
+                notification = story.event(seconds, b"", headers=json.dumps(headers), origin=origin)
+                self.events.append(notification._replace(kind=Kind.NOTIFICATION))
 
     def samples(self, seconds, count, by=1):
         """Fastmon's follow-ups for the file of that time, 0.1 s apart."""

@@ -142,6 +142,36 @@ def an_agent_that_dropped_its_answer_with_its_connection_was_not_up(s, faulty):
     s.end()
 
 
+@case("agent-disconnected", "from the bus for 10.0 s")
+def the_broker_shows_the_disconnection_of_an_agent_that_records_nothing(s, faulty):
+    s.registered("data")
+    s.subscribed("data", until=15 if faulty else None)
+    if faulty:
+        s.subscribed("data", since=25)
+    s.file(10)
+    s.file(20, None)
+    s.file(30)
+    s.end()
+
+
+@case("lost-while-consumer-down", "1 stf_gen message lost while data was down", cause="agent-left-early")
+def an_agent_that_left_the_broker_was_not_up_whatever_the_monitor_says(s, faulty):
+    s.registered("data")
+    s.subscribed("data", until=45 if faulty else None)
+    s.file(10)
+    s.file(20, None)
+    s.end()
+
+
+@case("ignored-by-live-consumer", "although data was up")
+def a_subscription_alone_shows_that_an_agent_was_up(s, faulty):
+    if faulty:
+        s.subscribed("data")
+    s.file(10)
+    s.file(20, None)
+    s.end()
+
+
 @case("agent-disconnected", "from the bus for 10.0 s", cause="handler-failed")
 def a_disconnection_counts_only_if_something_was_lost(s, faulty):
     s.heartbeats(disconnected=(15, 25))
@@ -585,11 +615,7 @@ async def test_a_cascade_runs_from_a_broken_site_to_cancelled_jobs(story):
 
 @pytest.mark.parametrize("is_broker_down", [True, False])
 async def test_a_gap_shows_an_outage_only_if_the_broker_was_unreachable(story, is_broker_down):
-    reason = (
-        unreachable(StompSettings(), OSError())
-        if is_broker_down
-        else "episoded was stopped"
-    )
+    reason = unreachable(StompSettings(), OSError()) if is_broker_down else "episoded was stopped"
     missed, ignored, unharmed = scenes = Scene(), Scene(), Scene()
     for s in scenes:
         s.execution()
@@ -629,8 +655,7 @@ async def test_a_consumer_that_never_started_explains_what_it_missed(story):
     s.file(10, None)
     s.end()
     s.registered("data", namespace="elsewhere")
-    profile = profile_with('[[expect]]\nmessage = "stf_gen"\nconsumer = "data"\nrequired = true')
-    (found,) = await play(story, s, profile=profile)
+    (found,) = await play(story, s)
     chain = ["namespace-mismatch", "enabled-agent-never-started", "unconsumed", "completed-with-losses"]
     assert [found[rule]["cascades_from"] for rule in chain] == [
         None,

@@ -151,6 +151,8 @@ def how_it_left(session: AgentSession) -> str:
         return session.lost_how
     if session.disconnected_at and session.disconnected_at == session.gone_at:
         return "lost its connection to the bus"
+    if session.unsubscribed_at and session.unsubscribed_at == session.gone_at:
+        return "left the broker"
     if session.signal:
         return f"was ended by {session.signal}"
     if session.exit_evidence == "inferred":

@@ -52,9 +52,9 @@ from episode_agents where episode_id = any($1::text[]) order by agent
 """
 
 AGENT_SESSIONS = """
-select p.episode_id, l.agent, l.kind, l.declared_kind, l.witness = 'record' as from_records, l.born_at as started_at,
+select p.episode_id, l.agent, l.kind, l.declared_kind, l.witness, l.born_at as started_at,
        l.last_seen_at, l.exited_at, l.exit_evidence, l.exit_code, l.signal, l.exit_reason, l.disconnected_at,
-       l.subscriptions, l.heartbeat,
+       l.subscriptions, l.heartbeat, l.alive_until,
        l.witness = 'monitor' or exists (
            select from agent_reports r
            where (r.agent, r.namespace, r.report_type, r.bucket) = (l.agent, l.namespace, 'started', l.born_at)

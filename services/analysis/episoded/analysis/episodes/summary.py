@@ -94,6 +94,10 @@ class AgentSession:
     signal: str | None = None
     exit_reason: str | None = None
     disconnected_at: datetime | None = None
+    unsubscribed_at: datetime | None = None
+    """When the broker saw its last subscription end, if no exit is known for that time."""
+    subscribed_until: datetime | None = None
+    """None unless the broker told of its subscriptions."""
     subscriptions: list[str] | None = None
     in_monitor: bool = False
     heartbeat: timedelta | None = None
@@ -116,7 +120,17 @@ class AgentSession:
         if exited_at and self.exit_evidence == "inferred" and self.last_active_at:
             # A killed agent may have gone on sending after its last heartbeat.
             exited_at = max(exited_at, self.last_active_at)
-        return min(filter(None, (exited_at, self.disconnected_at)), default=self.lost_at)
+        return min(
+            filter(None, (exited_at, self.disconnected_at, self.unsubscribed_at)), default=self.lost_at
+        )
+
+    def interrupt(self, interruption: Interruption) -> None:
+        """Two witnesses may tell of one interruption. The first to do so counts."""
+        kind, since, until = interruption
+        if not any(
+            one.kind is kind and one.since < until and since < one.until for one in self.interruptions
+        ):
+            self.interruptions.append(interruption)
 
     def was_running(self, at: datetime) -> bool:
         return self.since is not None and self.since <= at < (self.gone_at or FOREVER)
@@ -124,7 +138,9 @@ class AgentSession:
     def disconnections(self, since: datetime = BEGINNING, until: datetime = FOREVER) -> list[datetime]:
         """When it was seen to lose its connection, whether or not it got it back."""
         ended = (one.since for one in self.interruptions if one.kind is InterruptionKind.DISCONNECTED)
-        return [at for at in (*ended, self.disconnected_at) if at and since <= at <= until]
+        return [
+            at for at in (*ended, self.disconnected_at, self.unsubscribed_at) if at and since <= at <= until
+        ]
 
 
 @dataclass(slots=True)

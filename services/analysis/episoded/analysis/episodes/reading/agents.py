@@ -2,15 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 from asyncpg import Record
 
 from episoded.analysis.episodes import queries
 from episoded.analysis.episodes.reading.rows import Summaries, fetch_for, fields_of
-from episoded.analysis.episodes.summary import AgentElsewhere, AgentSession, LoggedError, LogLine, Summary
+from episoded.analysis.episodes.summary import (
+    AgentElsewhere,
+    AgentSession,
+    Interruption,
+    InterruptionKind,
+    LoggedError,
+    LogLine,
+    Summary,
+)
+from episoded.analysis.findings.grouping import grouped
 from episoded.consumption.rules.run_faults import LossCause
+from episoded.episodes.agents.session import SessionWitness
 from episoded.store.database import Connection
+
+# An agent may subscribe just before it reports its start, and report its exit a while after it has unsubscribed.
+_SUBSCRIBES_EARLY, _EXITS_WITHIN = timedelta(seconds=5), timedelta(seconds=30)
 
 
 async def read_sessions(db: Connection, summaries: Summaries) -> None:
@@ -24,8 +38,8 @@ async def read_sessions(db: Connection, summaries: Summaries) -> None:
     by_agent = {}
     for key in sorted(active.keys() | reported.keys()):
         episode, _agent = key
-        summary, rows = summaries[episode], reported.get(key)
-        by_agent[key] = list(_reported_sessions(rows, active.get(key), summary)) if rows else [active[key]]
+        summary = summaries[episode]
+        by_agent[key] = _sessions_of_agent(reported[key], active.get(key), summary)
         summary.sessions += by_agent[key]
 
     with_lost_agents = [(episode,) for episode, summary in summaries.items() if summary.has_lost_agents]
@@ -46,7 +60,8 @@ async def read_sessions(db: Connection, summaries: Summaries) -> None:
 def _mark_replaced(summary: Summary) -> None:
     """The monitor notices a death only after minutes. Until then, a silent agent with a successor counts as gone."""
     for session in summary.sessions:
-        if session.gone_at or session.sends_records or not (session.last_seen_at and session.last_active_at):
+        has_other_witness = session.sends_records or session.subscribed_until
+        if session.gone_at or has_other_witness or not (session.last_seen_at and session.last_active_at):
             continue
         silent_from = max(session.last_seen_at, session.last_active_at)
         others = summary.sessions_of(session.kind)
@@ -59,12 +74,52 @@ def session_at(sessions: list[AgentSession], at: datetime) -> AgentSession:
     return next((one for one in reversed(sessions) if one.started_at and one.started_at <= at), sessions[0])
 
 
+def _sessions_of_agent(
+    rows: list[Record], activity: AgentSession | None, summary: Summary
+) -> list[AgentSession]:
+    at_broker = [row for row in rows if row["witness"] == SessionWitness.BROKER]
+    if others := [row for row in rows if row["witness"] != SessionWitness.BROKER]:
+        sessions = list(_reported_sessions(others, activity, summary))
+    elif activity:
+        sessions = [activity]
+    else:
+        agent, kind = at_broker[0]["agent"], at_broker[0]["kind"]
+        sessions = [AgentSession(agent, kind, kind in summary.profile.agents.runners, False, None, None)]
+    if at_broker and not others:
+        sessions[0].started_at = min(filter(None, (at_broker[0]["started_at"], sessions[0].first_active_at)))
+    by_session = grouped(at_broker, lambda row: session_at(sessions, row["started_at"] + _SUBSCRIBES_EARLY))
+    for session, own in by_session.items():
+        _add_subscriptions(session, own)
+    return sessions
+
+
+def _add_subscriptions(session: AgentSession, rows: list[Record]) -> None:
+    """The broker knows exactly when an agent took messages, but not whether its process lived on."""
+    for earlier, later in pairwise(rows):
+        if earlier["exited_at"]:
+            session.interrupt(
+                Interruption(InterruptionKind.DISCONNECTED, earlier["exited_at"], later["started_at"])
+            )
+    last, ended_at = rows[-1], rows[-1]["exited_at"]
+    session.subscribed_until = last["alive_until"]
+    session.subscriptions = session.subscriptions or last["subscriptions"]
+    session.last_seen_at = session.last_seen_at or last["last_seen_at"]
+    if ended_at and session.exited_at and session.exit_evidence == "inferred":
+        session.exited_at = max(session.exited_at, ended_at)
+    if (
+        ended_at
+        and not session.disconnected_at
+        and (not session.exited_at or session.exited_at > ended_at + _EXITS_WITHIN)
+    ):
+        session.unsubscribed_at = ended_at
+
+
 def _reported_sessions(
     rows: list[Record], activity: AgentSession | None, summary: Summary
 ) -> Iterator[AgentSession]:
     """One agent's sessions. Its own records outrank the monitor's rows, unless they report no start and no exit."""
-    own = [row for row in rows if row["from_records"]]
-    monitor = [row for row in rows if not row["from_records"]]
+    own = [row for row in rows if row["witness"] == SessionWitness.RECORD]
+    monitor = [row for row in rows if row["witness"] == SessionWitness.MONITOR]
     chosen = own if not monitor or any(row["has_start"] or row["exited_at"] for row in own) else monitor
     kind = next((row["declared_kind"] for row in own if row["declared_kind"]), rows[0]["kind"])
     monitor_started_at = monitor[0]["started_at"] if monitor else None
@@ -87,7 +142,7 @@ def _reported_sessions(
             disconnected_at=row["disconnected_at"],
             subscriptions=row["subscriptions"] or (monitor[-1]["subscriptions"] if monitor else None),
             in_monitor=bool(monitor),
-            heartbeat=row["heartbeat"] if row["from_records"] else None,
+            heartbeat=row["heartbeat"] if chosen is own else None,
         )
 
 

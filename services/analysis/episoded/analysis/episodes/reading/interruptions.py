@@ -78,6 +78,9 @@ async def read_interruptions(db: Connection, summaries: Summaries) -> None:
     for summary in troubled.values():
         _add_gaps(summary, gaps)
     await _read_reported(db, troubled)
+    for summary in troubled.values():
+        for session in summary.sessions:
+            _forget_passing_loss(session)
     await _read_outage_effects(db, troubled)
     await _read_pauses(db, troubled)
 
@@ -120,10 +123,13 @@ def _add(summary: Summary, row: Record, kind: InterruptionKind) -> None:
     session = session_at([one for one in summary.sessions if one.agent == row["agent"]], row["since"])
     interruption = Interruption(kind, row["since"], row["until"])
     # If the session ended first, it was the next process of that name that came back.
-    if (session.exited_at or FOREVER) < interruption.until or interruption in session.interruptions:
-        return
-    session.interruptions.append(interruption)
-    if session.lost_at and interruption.since <= session.lost_at < interruption.until:
+    if (session.exited_at or FOREVER) >= interruption.until:
+        session.interrupt(interruption)
+
+
+def _forget_passing_loss(session: AgentSession) -> None:
+    """An agent that came back has not left, although it raised `agent_lost`."""
+    if session.lost_at and any(one.since <= session.lost_at < one.until for one in session.interruptions):
         session.lost_at = session.lost_how = None
 
 

@@ -71,7 +71,7 @@ def _interruption(session: AgentSession, fault: Fault) -> Interruption | None:
 def _was_up(episode: Summary, session: AgentSession, fault: Fault) -> bool:
     if session.gone_at and session.gone_at <= fault.first_at:
         return False
-    if session.disconnected_at and session.disconnected_at <= fault.deadline:
+    if any(at and at <= fault.deadline for at in (session.disconnected_at, session.unsubscribed_at)):
         # What it was sending when the connection broke is lost too, however long it had seemed idle.
         return False
     if session.consumed_up_to and session.consumed_up_to > fault.last_at:
@@ -82,6 +82,6 @@ def _was_up(episode: Summary, session: AgentSession, fault: Fault) -> bool:
     idle_long_enough_at = min(fault.deadline, idle_from + episode.profile.episodes.drain)
     if session.gone_at:
         return session.gone_at > idle_long_enough_at
-    return bool(session.last_seen_at and session.last_seen_at > idle_long_enough_at) or (
-        session.sends_records and session.started_at is not None
-    )
+    return any(
+        at and at > idle_long_enough_at for at in (session.last_seen_at, session.subscribed_until)
+    ) or (session.sends_records and session.started_at is not None)

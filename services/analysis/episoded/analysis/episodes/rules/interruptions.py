@@ -210,7 +210,7 @@ def _clusters(disconnections: list[_Disconnection]) -> Iterator[list[_Disconnect
     left = [
         one
         for one in disconnections
-        if not (one.session.exited_at and one.session.exited_at - one.at <= _TOGETHER)
+        if one.at != one.session.unsubscribed_at and (one.session.exited_at or FOREVER) - one.at > _TOGETHER
     ]
     while left:
         together = [one for one in left if one.at - left[0].at <= _TOGETHER]

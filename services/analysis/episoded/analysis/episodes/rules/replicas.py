@@ -66,7 +66,7 @@ def _ran_together(episode: Summary, work: SharedWork) -> bool:
 
 def _was_up_at(session: AgentSession, at: datetime) -> bool:
     known_until = session.gone_at or max(
-        filter(None, (session.last_seen_at, session.last_active_at)), default=at
+        filter(None, (session.last_seen_at, session.last_active_at, session.subscribed_until)), default=at
     )
     return (session.started_at or at) <= at < known_until
 
