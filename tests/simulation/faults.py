@@ -58,9 +58,9 @@ def _period(random, earliest, shortest, longest):
 
 def draw_site(random, start, has_monitor):
     site = Site(start, has_monitor, is_durable=random.random() < 0.5)
-    if random.random() < 0.25:
+    if random.random() < 0.35:
         site.broker_down = _period(random, start + 6, 2, 20)
-    if random.random() < 0.3:
+    if random.random() < 0.35:
         site.recorder_down = _period(random, start + 6, 5, 70)
     return site
 

@@ -82,8 +82,14 @@ class Run:
 
     @property
     def is_lossy(self):
-        """Some stage did no work at all for a file that the stage before it had made."""
-        return any(message.fate is Fate.LOST for message in self.messages)
+        """Some stage did no work at all for a file that the stage before it had made.
+
+        As in the trials, a file that was only partly sampled, or whose samples were partly announced, does not count.
+        """
+        announced = {message.cause for message in self.messages if message.reached_bus} - {None}
+        return any(
+            one.fate is Fate.LOST and (one.reached_bus or one.cause not in announced) for one in self.messages
+        )
 
 
 def play_run(random, site, number, names):

@@ -104,6 +104,10 @@ def _body(run, message):
     )
 
 
+def _destination(message):
+    return SLICES if message.msg_type == "slice" else TOPIC
+
+
 def _digest(run, message):
     return hashlib.sha256(json.dumps(_body(run, message)).encode()).hexdigest()
 
@@ -112,7 +116,7 @@ def _published(run):
     for message in run.messages:
         if message.reached_bus:
             for sent_at in filter(None, (message.at, message.resent_at)):
-                yield sent_at, _body(run, message), SLICES if message.msg_type == "slice" else TOPIC
+                yield sent_at, _body(run, message), _destination(message)
 
 
 def _traffic(run):
@@ -143,12 +147,10 @@ def _records(run):
         how = {"signal": process.signal} if process.signal else {"exit_code": 0}
         yield record(process.died, "agent_exited", process, **how)
     for message in run.messages:
-        if message.reached_bus:
-            cause = {"caused_by_sha256": _digest(run, message.cause)} if message.cause else {}
-            cause["destination"] = SLICES if message.msg_type == "slice" else TOPIC
-            yield record(
-                message.at, "message_sent", message.sender, sent_sha256=_digest(run, message), **cause
-            )
+        sent = {"sent_sha256": _digest(run, message), "destination": _destination(message)}
+        sent |= {"caused_by_sha256": _digest(run, message.cause)} if message.cause else {}
+        sent |= {} if message.reached_bus else {"outcome": "failed", "error": "not connected"}
+        yield record(message.at, "message_sent", message.sender, **sent)
     for number, (message, process, started, finished) in enumerate(run.handlings):
         receipt = {"receipt_id": str(number), "consumed_sha256": _digest(run, message)}
         yield record(started, "message_consumed", process, outcome="received", **receipt)

@@ -15,8 +15,8 @@ from tests.simulation.flow import Fate, play_run
 from tests.simulation.recording import SOURCE, execution_id, gaps, record_run, record_site
 from tests.support.story import at, snapshot
 
-RUNS_IN_A_ROUND, ROUND_SECONDS = 10, 2000
-_TICKS = (*range(5, 240, 5), *range(240, 1900, 20))
+RUNS_IN_A_ROUND, ROUND_SECONDS = 20, 2000
+_TICKS = (*range(10, 120, 10), *range(120, 300, 30), *range(300, 1900, 150))
 _ACCUSED = """
 select m.episode_id, m.msg_type,
        coalesce(m.payload ->> 'tf_filename', m.payload ->> 'filename')
@@ -102,7 +102,7 @@ async def simulate(story, seed, rounds):
 
 
 async def test_a_few_runs_agree_with_the_ledger(story):
-    wrong, figures = await simulate(story, seed=1, rounds=3)
+    wrong, figures = await simulate(story, seed=1, rounds=2)
     assert not wrong, "\n".join(wrong)
     assert figures["lossy runs read lossy"]
     assert figures["whole runs read intact"]
@@ -110,7 +110,7 @@ async def test_a_few_runs_agree_with_the_ledger(story):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("seed", range(2, 12))
+@pytest.mark.parametrize("seed", range(2, 7))
 async def test_500_runs_agree_with_the_ledger(story, seed):
     """`pytest -s` shows the figures."""
     wrong, figures = await simulate(story, seed, rounds=5)

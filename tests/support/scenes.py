@@ -1,5 +1,6 @@
 """Synthetic episodes for the rules, told as messages, records, and rows of the monitor and PanDA."""
 
+import hashlib
 import itertools
 import json
 
@@ -110,6 +111,18 @@ class Scene:
             end_time=stamp(ended),
             runs=[self.run],
             parameter_values=parameters,
+        )
+
+    def file_row(self, seconds):
+        context = {"execution": f"{self.run} execution"}
+        name = self.filename(seconds)
+        self.row(rows.STF_FILES, name, context=context, stf_filename=name, created_at=stamp(seconds + 1))
+
+    def failed_send(self, seconds, kind="data", cause=None, body=b"{}"):
+        hashes = {"sent_sha256": body, "caused_by_sha256": cause and cause.body}
+        fields = {name: hashlib.sha256(value).hexdigest() for name, value in hashes.items() if value}
+        self.record(
+            seconds, "message_sent", kind, destination=TOPIC, outcome="failed", error="broken pipe", **fields
         )
 
     def registered(self, kind, born=-5, left=150, clean=True, listens=(TOPIC,), number=1, namespace=None):

@@ -139,7 +139,7 @@ class FindingDetail(_Closed):
     )
     is_reachable: bool = Field(True, description="False if no entry point reaches the code.")
     lowered_from: Severity | None = Field(
-        None, description="The severity that it would have in reachable code."
+        None, description="The severity that it would have if it were not ranked last."
     )
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from episoded.analysis.episodes.report import analyze_episode
 from episoded.analysis.episodes.report_data import read_report_data
+from episoded.analysis.episodes.rules import RULES
+from episoded.analysis.findings import analysis_json
 from episoded.analysis.source import read_project
 from episoded.store.database import open_pool
 from tests.support.daemon import episoded
@@ -133,6 +135,16 @@ async def test_findings_from_code_are_confirmed_by_the_episode_that_shows_them(s
     unconfirmed = await joined(url, quiet, root)
     assert {rule for rule, _ in confirmed} < {detail.rule for _, detail in unconfirmed}
     assert not any(detail.confirmed for _, detail in unconfirmed)
+
+
+async def test_what_the_episode_shows_is_ranked_before_what_is_only_in_the_source(stored, root):
+    async with open_pool(stored[0]) as pool:
+        report = analyze_episode(await read_report_data(pool, stored[1].id), NOW, read_project([root]))
+    assert_valid(json.loads(analysis_json(report)))
+    on_episodes = {rule.id for rule in RULES.rules}
+    shown = [bool(one.confirmed) or one.rule in on_episodes for one in report.details.findings]
+    assert shown == sorted(shown, reverse=True)
+    assert any(one.lowered_from for one in report.details.findings[sum(shown) :])
 
 
 async def test_a_sender_in_the_source_clears_a_listener(stored, tmp_path):

@@ -217,6 +217,15 @@ def a_disconnected_sender_loses_nothing_if_its_numbers_are_complete(s, faulty):
     numbered(s, *((1, 4) if faulty else (1, 2, 3, 4)))
 
 
+@case("send-failed", "broken pipe", cause="agent-disconnected")
+def a_failed_send_counts_only_if_no_retry_got_through(s, faulty):
+    s.heartbeats(disconnected=(10, 15))
+    sent = s.file(10, 6)
+    s.failed_send(11, cause=sent, body=b"another" if faulty else s.events[-1].body)
+    s.receipt(17, sent, "handled")
+    s.end()
+
+
 @case("service-failed", "The API at db.example:8002 answered 503 to data-agent")
 def one_agents_error_counts_only_if_work_was_lost_after_it(s, faulty):
     s.registered("data")

@@ -172,6 +172,23 @@ from missing_ranges where episode_id = any($1::text[]) and state = 'missing'
 group by episode_id, msg_type order by msg_type
 """
 
+# A send belongs to the episode of the message that was being handled. A runner's belongs to the run under way, which
+# may have gone on for as long as it takes to become stale.
+FAILED_SENDS = """
+select a.episode_id, a.agent, failed.* from episode_agents a join episodes e using (episode_id) cross join lateral (
+    select count(distinct s.digest) as messages, min(s.at) as first_at, max(s.at) as last_at,
+           min(s.destination) as destination, (array_agg(s.error order by s.at, s.error))[1] as error
+    from sends s where s.agent = a.agent and s.outcome = 'failed' and s.at >= e.first_at
+    and not exists (select from message_refs where ref = s.digest) and case when a.runner
+        then s.at <= coalesce(e.end_at, e.last_at + e.silence_limit) and not exists (
+            select from episode_agents next
+            where next.agent = a.agent and next.first_at > a.first_at and next.first_at <= s.at)
+        else exists (select from message_refs r join messages m on m.position = r.message
+                     where r.ref = s.cause_ref and m.episode_id = a.episode_id) end
+    having count(*) > 0
+) failed where a.episode_id = any($1::text[]) order by a.agent
+"""
+
 BACKLOGS = f"""
 select episode_id, msg_type, consumer, count(*) as messages, min(received_at) as first_at, max(received_at) as last_at,
        (array_agg(evidence_at - received_at order by received_at, evidence_at))[1] as first_wait,

@@ -181,6 +181,21 @@ class Missing(NamedTuple):
         return f"missing:{self.msg_type}"
 
 
+class FailedSends(NamedTuple):
+    """Messages that one agent tried to send, and that never reached the bus."""
+
+    agent: str
+    messages: int
+    first_at: datetime
+    last_at: datetime
+    destination: str
+    error: str | None
+
+    @property
+    def entity(self) -> str:
+        return f"unsent:{self.agent}"
+
+
 class Answer(NamedTuple):
     """The follow-ups of one message."""
 
@@ -312,6 +327,7 @@ class Summary:
     sessions: list[AgentSession] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
+    failed_sends: list[FailedSends] = field(default_factory=list)
     backlogs: list[Backlog] = field(default_factory=list)
     fan_outs: list[FanOut] = field(default_factory=list)
     shared_work: list[SharedWork] = field(default_factory=list)

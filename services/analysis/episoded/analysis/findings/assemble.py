@@ -18,6 +18,7 @@ from episoded.schemas.findings import (
     ExternalContext,
     Finding,
     FindingDetail,
+    FixSize,
     Severity,
     SkippedFile,
     StepTable,
@@ -28,6 +29,7 @@ _LONGEST_TITLE = 200
 _FURTHER_CAUSES_NAMED = 5
 _ENTITIES_KEPT = 100
 _RELATED_KEPT = 10
+_LOWEST_SCORE = priority_score(Severity.LOW, 0, FixSize.LARGE)
 _UNREACHABLE = " No entry point reaches this code."
 
 
@@ -120,12 +122,14 @@ def rank(evaluation: Evaluation) -> list[Ranked]:
     own = {n: _severity(matches[n], forest.parents[n] is None and below[n] > 0) for n in below}
     severity = own | dict.fromkeys(last, Severity.LOW)
     score = {n: priority_score(severity[n], below[n], matches[n].rule.fix_size) for n in below}
+    score |= {n: _LOWEST_SCORE for n in last if matches[n].draft.is_only_in_source}
     order = sorted(
         below,
         key=lambda node: (
             -score[node],
             -below[node],
             node in last,
+            not matches[node].draft.is_reachable,
             -SEVERITY_WEIGHT[own[node]] if node in last else 0,
             node,
         ),
@@ -162,12 +166,16 @@ def rank(evaluation: Evaluation) -> list[Ranked]:
 
 
 def _ranked_last(matches: Sequence[Match]) -> set[int]:
-    """The findings in unreachable code, if there are others to put before them.
+    """The findings in unreachable code, and those that an episode does not confirm, if there are others.
 
     The format orders findings by score, so these can only come last as `low` and outside any cascade.
     """
-    unreachable = {node for node, match in enumerate(matches) if not match.draft.is_reachable}
-    return unreachable if len(unreachable) < len(matches) else set()
+    last = {node for node, match in enumerate(matches) if _is_unproven(match)}
+    return last if len(last) < len(matches) else set()
+
+
+def _is_unproven(match: Match) -> bool:
+    return match.draft.is_only_in_source or not match.draft.is_reachable
 
 
 def _detail(entry: Ranked, related_places: set[int]) -> FindingDetail:
@@ -188,7 +196,7 @@ def _detail(entry: Ranked, related_places: set[int]) -> FindingDetail:
         related=related[:_RELATED_KEPT],
         is_reachable=draft.is_reachable,
         lowered_from=own
-        if not draft.is_reachable and entry.finding.severity is Severity.LOW and own is not Severity.LOW
+        if _is_unproven(entry.match) and entry.finding.severity is Severity.LOW and own is not Severity.LOW
         else None,
     )
 

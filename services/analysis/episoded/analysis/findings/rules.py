@@ -45,6 +45,8 @@ class Draft:
     depends_on: frozenset[str] = field(default=frozenset(), kw_only=True)
     # False for code that no entry point reaches.
     is_reachable: bool = field(default=True, kw_only=True)
+    # True for a finding from source code that is ranked beside those of an episode which does not confirm it.
+    is_only_in_source: bool = field(default=False, kw_only=True)
     # When it began. Where both are known, a cause is never later than its effect.
     at: datetime | None = None
     locations: tuple[Location, ...] = ()

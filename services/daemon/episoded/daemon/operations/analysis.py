@@ -209,7 +209,9 @@ def conclude(result: Result, output_format: Format, fail_on: Severity | None) ->
         tell(f"not shown: {counted(len(report.details.suppressed), 'place')} suppressed or excluded")
     if fail_on and (failing := failing_findings(report, fail_on, result.known)):
         lowered = sum(report.details.findings[finding.id - 1].lowered_from is not None for finding in failing)
-        note = f" ({lowered} in unreachable code, listed as low)" if lowered else ""
+        unconfirmed = any(one.lowered_from and one.is_reachable for one in report.details.findings)
+        where = "only in the source" if unconfirmed else "in unreachable code"
+        note = f" ({lowered} {where}, listed as low)" if lowered else ""
         tell(f"failed: {counted(len(failing), 'finding')} of {fail_on} or above{note}")
         raise typer.Exit(1)
 

@@ -87,7 +87,7 @@ async def read_interruptions(db: Connection, summaries: Summaries) -> None:
 
 def _is_troubled(summary: Summary) -> bool:
     signs = (summary.has_faults, summary.has_lost_agents, summary.lacks_end)
-    return any((*signs, summary.faults, summary.missing, summary.fan_outs))
+    return any((*signs, summary.faults, summary.missing, summary.failed_sends, summary.fan_outs))
 
 
 def _add_gaps(summary: Summary, gaps: list[Gap]) -> None:

@@ -7,7 +7,15 @@ from asyncpg import Record
 
 from episoded.analysis.episodes import queries
 from episoded.analysis.episodes.reading.rows import Summaries, fetch_for, fields_of
-from episoded.analysis.episodes.summary import Backlog, ExampleMessage, Fault, Flow, Missing, Summary
+from episoded.analysis.episodes.summary import (
+    Backlog,
+    ExampleMessage,
+    FailedSends,
+    Fault,
+    Flow,
+    Missing,
+    Summary,
+)
 from episoded.schemas.profile import ANY
 from episoded.store.database import Connection, columns
 
@@ -56,6 +64,8 @@ def _consumer_state_changes(summaries: Iterable[Summary]) -> Iterator[tuple[str,
 async def read_missing(db: Connection, summaries: Summaries) -> None:
     for row in await db.fetch(queries.MISSING, list(summaries)):
         summaries[row["episode_id"]].missing.append(Missing(**fields_of(row)))
+    for row in await db.fetch(queries.FAILED_SENDS, list(summaries)):
+        summaries[row["episode_id"]].failed_sends.append(FailedSends(**fields_of(row)))
 
 
 async def read_backlogs(db: Connection, summaries: Summaries) -> None:

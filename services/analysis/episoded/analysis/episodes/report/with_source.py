@@ -1,7 +1,7 @@
 """Combines the findings of an episode with those of its source code.
 
 A finding of the episode gets the lines of code that it concerns. A finding in the code is marked as confirmed when
-the episode shows that it happened.
+the episode shows that it happened, and is otherwise ranked after all that the episode shows.
 """
 
 from collections.abc import Callable, Iterator
@@ -92,7 +92,7 @@ def _confirm(match: Match, context: _Context) -> Match:
     check = _CHECKS.get(match.rule.id)
     proof = next(check(match.draft, context), None) if check else None
     if proof is None:
-        return match
+        return Match(match.rule, replace(match.draft, is_only_in_source=bool(context.observed)))
     entities = match.draft.entities | ({proof.entity} if proof.entity else set())
     confirmed = f"in {context.episode.episode_id}, {proof.text}"
     return Match(match.rule, replace(match.draft, confirmed=confirmed, entities=entities))

@@ -13,6 +13,7 @@ from episoded.analysis.episodes.rules import (
     replicas,
     restarts,
     run,
+    sends,
     services,
     tasks,
     timing,
@@ -25,7 +26,7 @@ logger = structlog.get_logger()
 _MAX_PER_RULE = 25
 RULES: RuleBook[Summary] = RuleBook(
     *(module.book for module in (agents, interruptions, restarts, services, replicas, messages, follow_ups)),
-    *(module.book for module in (timing, run, tasks, jobs)),
+    *(module.book for module in (sends, timing, run, tasks, jobs)),
 )
 
 

@@ -77,6 +77,10 @@ def _unsent(episode: Summary, session: AgentSession, interruption: Interruption)
     for missing in episode.missing:
         if session in episode.senders_of(missing.msg_type) and interruption.since <= missing.last_deadline:
             yield missing.entity
+    for failed in episode.failed_sends:
+        overlaps = interruption.since - _TOGETHER <= failed.last_at and failed.first_at <= interruption.until
+        if failed.agent == session.agent and overlaps:
+            yield failed.entity
     was_never_heard_again = session.last_active_at and session.last_active_at < interruption.until
     if episode.lacks_end and session.is_runner and was_never_heard_again and episode.status != "terminated":
         yield "end"

@@ -243,33 +243,6 @@ def unconsumed(episode: Summary) -> Iterator[Observation]:
 
 
 @book.rule(
-    "never-reached-the-bus",
-    Category.SILENT_FAILURE,
-    Severity.HIGH,
-    FixSize.MEDIUM,
-    caused_by=("agent-disconnected", "broker-outage", "agent-left-early"),
-    impact="No consumer ever learns of this work, and the sender counts it as done.",
-    suggested_fix="Have the sender keep a message whose send failed, and send it once it has reconnected.",
-)
-def never_reached_the_bus(episode: Summary) -> Iterator[Observation]:
-    for missing in episode.missing:
-        senders = episode.senders_of(missing.msg_type)
-        names = first(session.agent for session in senders)
-        flows = [flow for flow in episode.flows if flow.msg_type == missing.msg_type]
-        left = (stop_entity(one, one.gone_at) for one in senders if one.gone_at and one.lost_how)
-        yield Observation(
-            f"{counted(missing.messages, f'{missing.msg_type} message')} never reached the bus",
-            f"{listed(names) or 'The sender'} counted them, but they were never seen.",
-            (*missing.reasons[:MAX_LINES], *map(flow_line, flows[:MAX_LINES])),
-            frozenset({"lost work", missing.entity, *left}),
-            subject=missing.msg_type,
-            sent_by=first((flow.msg_type, flow.sender) for flow in flows),
-            positions=first(flow.position for flow in flows),
-            participants=names,
-        )
-
-
-@book.rule(
     "handler-failed",
     Category.SILENT_FAILURE,
     Severity.HIGH,

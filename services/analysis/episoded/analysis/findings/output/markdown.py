@@ -91,7 +91,8 @@ def _finding(finding: Finding, detail: FindingDetail, by_id: dict[int, Finding])
     yield f"### {finding.id}. {markdown_text(finding.title)} ({finding.severity} — {finding.category})"
     facts = [f"**Priority Score:** {finding.priority_score}", f"**Rule:** {markdown_code(detail.rule)}"]
     if detail.lowered_from:
-        facts.append(f"**Ranked last:** unreachable code, which would otherwise be {detail.lowered_from}")
+        why = "code that the episode does not implicate" if detail.is_reachable else "unreachable code"
+        facts.append(f"**Ranked last:** {why}, which would otherwise be {detail.lowered_from}")
     if detail.confirmed:
         facts.append(f"**Confirmed:** {markdown_text(detail.confirmed)}")
     yield "  \n".join(facts)
