@@ -3,7 +3,7 @@
 import pytest
 
 from episoded.store.projector.checkpoints import read_live_checkpoints
-from tests.support.scenes import Scene
+from tests.support.scenes import Scene, play
 from tests.support.story import at, gap, snapshot, watermark
 
 MISSING = "select sequence from missing_messages order by 1"
@@ -145,3 +145,22 @@ async def test_a_receipt_that_an_exit_cut_short_is_a_failure_if_the_agent_report
     await tell(story, scene, mark(100))
     assert await story.rows("select from verdicts where verdict in ('failed', 'unconsumed')") == []
     await assert_a_rebuild_gives_the_same(story)
+
+
+async def test_work_that_was_done_but_never_announced_leaves_a_run_unverified(story):
+    scenes = by_row, by_send, announced = Scene(), Scene(), Scene()
+    for s in scenes:
+        s.registered("fastmon")
+        sent = s.send(10, "stf_gen", filename=s.filename(10), sequence=1)
+        s.receipt(12, sent, "handled")
+        s.send(100, "end_run", total_stf_files=1)
+        if s is by_send:
+            s.failed_send(11, cause=sent)
+        else:
+            s.execution()
+            s.file_row(10)
+    announced.send(11, "stf_ready", "data", filename=announced.filename(10))
+    announced.samples(10, 1)
+    await play(story, *scenes)
+    integrity = dict(await story.rows("select episode_id, integrity from episodes"))
+    assert [integrity[s.id] for s in (by_row, by_send, announced)] == ["unverified", "unverified", "intact"]

@@ -223,3 +223,12 @@ async def test_a_crash_long_into_a_pause_is_a_loss(story):
     await story.tell(record(-1, "agent_started", WORKER), message(0, "pause_run"))
     await story.tell(record(900, "agent_exited", WORKER, signal="SIGKILL"), watermark(901))
     assert await story.open_alerts() == LOST
+
+
+async def test_an_alert_resolves_at_the_first_watermark_after_its_evidence_wherever_a_batch_ends(story):
+    await story.begin(profile_with('[[expect]]\nmessage = "task"\nconsumer = "worker"\nrequired = true'))
+    task = message(1, "task")
+    await story.tell(task, watermark(40))
+    await story.tell(receipt(41, task, "worker-agent-me-1"))
+    await story.tell(watermark(42), watermark(43))
+    assert await story.column("select resolved_at from alerts") == [at(42)]

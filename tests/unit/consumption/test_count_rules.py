@@ -139,6 +139,7 @@ def test_a_sequence_bridges_a_gap_only_if_it_is_unbroken_beyond_it(numbers, tota
         ({"has_settled": False}, "pending"),
         ({"any_pending": True}, "pending"),
         ({"any_checked": False}, "unverified"),
+        ({"any_work_unannounced": True}, "unverified"),
         ({"in_gap": True}, "unverified"),
         ({"in_gap": True, "counts_complete": True}, "intact"),
         ({"in_gap": True, "counts_complete": True, "any_follow_up_unseen": True}, "unverified"),

@@ -13,7 +13,13 @@ from episoded.consumption.alerts.idle_agents import (
     tell_of_idle_agents,
 )
 from episoded.consumption.alerts.operator_actions import save_operator_actions
-from episoded.consumption.alerts.recount import any_dirty, load_alerts, mark_dirty, recount_alerts
+from episoded.consumption.alerts.recount import (
+    any_dirty,
+    any_open_alert_is_dirty,
+    load_alerts,
+    mark_dirty,
+    recount_alerts,
+)
 from episoded.consumption.alerts.run_faults import update_run_faults
 from episoded.consumption.alerts.settled import note_settled
 from episoded.consumption.revisions import find_revisions
@@ -80,6 +86,8 @@ class ConsumptionProjection:
             timeline = Timeline(batch, changes.clock_before)
             batch.revisions.update(find_revisions(timeline, changes, participants, verdicts, runs, alerts))
             batch.revisions |= accounts.revisions | ({None} if interrupted else set())
+            if await any_open_alert_is_dirty(db):
+                batch.revisions.add(batch.events[0].position)
 
         await mark_dirty(db, verdicts.dirty_episodes | runs.dirty_episodes | accounts.dirty_episodes)
         changed = accounts.episodes | verdicts.episodes | changes.episodes_nearby

@@ -37,6 +37,21 @@ select episode_id from episodes e where episode_id = any(:episodes) and exists (
         select from follow_ups f
         where f.match_key = o.match_key and f.episode_id in (o.episode_id, '') and f.message is not null))
 """)
+# The monitor has more files of a message than follow-ups were seen, or a send failed while it was being handled.
+_WITH_UNANNOUNCED_WORK = Statement("""
+select episode_id from unnest(cast(:episodes as text[]), cast(:types as text[])) e (episode_id, follow_up_type)
+where exists (select from executions x where x.episode_id = e.episode_id) and exists (
+    select from messages m join obligations o on o.message = m.position
+    where m.episode_id = e.episode_id and o.follow_up_type = e.follow_up_type and (
+        select count(f.file) > count(f.message) from follow_ups f
+        where f.match_key = o.match_key and f.episode_id in (o.episode_id, '')))
+union
+select a.episode_id from episode_agents a join episodes e using (episode_id)
+join sends s on s.agent = a.agent and s.at >= e.first_at and s.outcome = 'failed'
+where a.episode_id = any(:settled) and a.records and not exists (select from message_refs where ref = s.digest)
+  and exists (select from message_refs r join messages m on m.position = r.message
+              where r.ref = s.cause_ref and m.episode_id = a.episode_id)
+""")
 _SAVE = upsert(
     tables.episode_integrity,
     where=lambda stored, new: (
@@ -62,6 +77,7 @@ async def update_integrity(db: Connection, episodes: Collection[str], contexts: 
     gaps = await load_gaps_of_episodes(db, episodes)
     in_gap = {row["episode_id"] for row in rows if row["has_settled"] and _is_in_gap(row, gaps)}
     unseen = set(await _WITH_UNSEEN_FOLLOW_UPS.column(db, episodes=in_gap)) if in_gap else set()
+    unannounced = await _with_unannounced_work(db, [row for row in rows if row["has_settled"]], contexts)
     decided = []
     for row in rows:
         episode = row["episode_id"]
@@ -77,6 +93,7 @@ async def update_integrity(db: Connection, episodes: Collection[str], contexts: 
             in_gap=episode in in_gap,
             counts_complete=bool(counted) and all(map(_is_complete, counted)),
             any_follow_up_unseen=episode in unseen,
+            any_work_unannounced=episode in unannounced,
         )
         counts: dict[str, dict[str, object]] = {
             tally.msg_type: {"announced": tally.total, "problem": problem}
@@ -84,6 +101,22 @@ async def update_integrity(db: Connection, episodes: Collection[str], contexts: 
         }
         decided.append(_EpisodeIntegrity(episode, *decide_integrity(facts), counts))
     await _SAVE.run(db, batch=decided)
+
+
+async def _with_unannounced_work(
+    db: Connection, rows: Sequence[Record], contexts: EpisodeContexts
+) -> set[str]:
+    settled = [row["episode_id"] for row in rows]
+    if not settled:
+        return set()
+    await contexts.load(db, settled)
+    episodes, types = [], []
+    for row in rows:
+        context = contexts.of(row["episode_id"], row["live"])
+        for msg_type in context.expectations.awaited_follow_ups(context.workflow, context.participants):
+            episodes.append(row["episode_id"])
+            types.append(msg_type)
+    return set(await _WITH_UNANNOUNCED_WORK.column(db, episodes=episodes, types=types, settled=settled))
 
 
 def _is_in_gap(episode: Record, gaps: Sequence[Gap]) -> bool:

@@ -20,6 +20,9 @@ where not (:importing and exists (select from episodes e where e.episode_id = d.
 """
 _TAKE_READY = Statement(f"delete from {_READY} returning episode_id")
 _ANY_READY = Statement(f"select exists (select from {_READY})")
+_ANY_OPEN_AND_DIRTY = Statement(
+    "select exists (select from dirty_episodes join alerts using (episode_id) where resolved_at is null)"
+)
 _COUNT_FAULTS = Statement("""
 select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_id, episode_id,
        max(nullif(namespace, '')) as namespace, kind, msg_type, consumer,
@@ -41,6 +44,11 @@ async def mark_dirty(db: Connection, episodes: Collection[str]) -> None:
 
 async def any_dirty(db: Connection, importing: bool) -> bool:
     return bool(await _ANY_READY.value(db, importing=importing))
+
+
+async def any_open_alert_is_dirty(db: Connection) -> bool:
+    """Such an alert may resolve at the very next watermark, which a merged batch must then not pass over."""
+    return bool(await _ANY_OPEN_AND_DIRTY.value(db))
 
 
 async def load_alerts(db: Connection, episodes: Collection[str]) -> list[Alert]:

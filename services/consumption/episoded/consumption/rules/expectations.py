@@ -163,6 +163,17 @@ class Expectations:
         named = {name for rule in rules for name in (rule.expectation.consumer, *rule.expectation.may_act)}
         return not rules or kind in named or ANY in named
 
+    def awaited_follow_ups(self, workflow: str | None, participants: Participants) -> list[str]:
+        """The types of follow-up that some agent of the episode is expected to consume in turn."""
+        return [
+            msg_type
+            for msg_type in filter(None, self._followed_by)
+            if any(
+                rule.expectation.required or participants.include(rule.expectation.consumer)
+                for rule in self.rules_for(msg_type, workflow, None)
+            )
+        ]
+
     def file_kind(self, expectation: int) -> str | None:
         """The kind of file row that is evidence for the expectation of this number."""
         row = self._rules[expectation].expectation.file_row

@@ -28,6 +28,8 @@ class IntegrityFacts(NamedTuple):
     """A message was consumed, but its follow-up was not seen, so nothing checked the stage after it."""
     set_aside: str | None = None
     """Names an event that could not be projected, and may concern it."""
+    any_work_unannounced: bool = False
+    """A consumer did its work, but a follow-up that the next stage needs was not seen, or its send failed."""
 
 
 class IntegrityDecision(NamedTuple):
@@ -47,6 +49,8 @@ def decide_integrity(facts: IntegrityFacts) -> IntegrityDecision:
         return IntegrityDecision(Integrity.PENDING)
     if not facts.any_checked:
         return IntegrityDecision(Integrity.UNVERIFIED, "no expectation and no count applies to its messages")
+    if facts.any_work_unannounced:
+        return IntegrityDecision(Integrity.UNVERIFIED, "some work was done, but not seen to be announced")
     if facts.in_gap and (not facts.counts_complete or facts.any_follow_up_unseen):
         return IntegrityDecision(Integrity.UNVERIFIED, "messages may have gone unseen in a gap")
     return IntegrityDecision(Integrity.INTACT)
