@@ -72,7 +72,10 @@ def draw_processes(random, site, kind, names):
     }  # fmt: skip
     (fault,) = random.choices(list(chances), list(chances.values()))
     if fault == "absent":
-        return [], fault
+        if site.has_monitor:
+            return [], fault
+        # Only the monitor knows which agents a run enables. Without it, a run with fewer stages is no fault.
+        fault = None
     first = Process(f"{kind}-agent-sim-{next(names)}", kind, site.start - random.uniform(10, 50))
     processes, period = [first], _period(random, site.start + 6, 2, 50)
     if fault in ("kill", "kill and restart", "restart"):

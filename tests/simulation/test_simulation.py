@@ -73,7 +73,7 @@ async def simulate(story, seed, rounds):
             f"{one.msg_type} of {one.file} is accused"
             for one in run.messages
             if (one.fate is Fate.DONE and (episode, one.msg_type, one.file) in accused)
-            or (one.reached_bus and (episode, one.msg_type, one.fields.get("sequence")) in missing)
+            or (one.fate is not Fate.LOST and (episode, one.msg_type, one.fields.get("sequence")) in missing)
         ]
         if run.is_lossy and integrity[episode] == "intact":
             problems.append("it is lossy, but reads intact")

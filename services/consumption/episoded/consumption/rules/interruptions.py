@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from episoded.consumption.rules.run_faults import loss_signs
-from episoded.episodes.agents.session import AgentSession
+from episoded.episodes.agents.session import AgentSession, ExitEvidence
 from episoded.episodes.gaps.coverage import Gap, hiding
 
 
@@ -41,6 +41,9 @@ def interruptions(work: UnfinishedWork, gaps: Sequence[Gap]) -> Iterator[Interru
         return
     at = max(session.exited_at, session.last_received_at or session.exited_at)
     description = f"it {crash.description if crash else 'exited'} before it had finished"
+    # An inferred exit has the time of the last report. The agent may have finished before its next heartbeat was due.
+    is_inferred = session.exit_evidence == ExitEvidence.INFERRED
+    alive_until = at + session.heartbeat if is_inferred and session.heartbeat else at
     for message, received_at in zip(work.messages, work.received_at, strict=True):
-        if not any(hiding(gaps, received_at, at, live=session.live, records_too=True)):
+        if not any(hiding(gaps, received_at, alive_until, live=session.live, records_too=True)):
             yield Interruption(message, session.agent, work.episode_id, at, description)
