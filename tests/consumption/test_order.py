@@ -142,6 +142,8 @@ async def test_what_the_broker_witnessed_does_not_depend_on_arrival(story, new_d
     events = sorted(
         synthetic_traffic(rng) + synthetic_notifications(rng), key=lambda event: event.received_at
     )
+    failed = {"destination": "/topic/main", "outcome": "failed", "body": message(30, "job").body.decode()}
+    events.append(record(30, "message_sent", "runner-agent-me-1", **failed))
     await assert_order_is_immaterial(rng, events, profile_with(PROFILE), story, new_database())
     assert await story.rows("select from episoded_state.episode_sessions where witness = 'broker'")
 
