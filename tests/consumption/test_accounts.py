@@ -127,6 +127,10 @@ async def test_an_enabled_agent_that_is_absent_is_reported_at_the_start_and_is_e
         scene.send(41, "tf_file_registered", "fastmon", stf_filename=f"{number}.stf")
     await tell(story, scene, mark(42))
     assert await story.open_alerts() == set()
+    assert await story.rows("select resolution, left(resolution_reason, 26) from alerts order by kind") == [
+        ("withdrawn", "such an agent has appeared"),
+        ("done", "all 2 messages were consum"),
+    ]
     await assert_a_rebuild_gives_the_same(story)
 
 
