@@ -1,1 +1,1 @@
-"""Kills and freezes the daemon, the database and the broker under load, and checks the record."""
+"""Strikes the daemon, its clock, the database and the broker under load, and checks the record."""

@@ -15,6 +15,11 @@ _FAULTY_JOBS = """
 select (m.payload ->> 'number')::int, v.episode_id, v.verdict
 from episoded.verdicts v join episoded.messages m using (position) where v.verdict not in ('consumed', 'late')
 """
+_UNKNOWN_IN_A_GAP = """
+select (m.payload ->> 'number')::int from episoded.verdicts v join episoded.messages m using (position)
+where v.verdict = 'unknown'
+  and exists (select from episoded.gaps g where g.started_at <= v.deadline and g.ended_at >= m.sent_at)
+"""
 
 
 async def _count(db, query):
@@ -29,7 +34,7 @@ def _complain(what, found):
     return [f"{len(found):,} {what}, such as {sorted(found, key=repr)[:3]}"] if found else []
 
 
-async def check_counts(db, ledger):
+async def check_counts(db, ledger, gaps_allowed=False):
     logged = "select substr(sha256(body), 1, 12) from episoded.events where kind = 'message'"
     jobs = "select (payload ->> 'number')::int from episoded.messages where msg_type = 'job'"
     receipts = "select episode_id from episoded.consumptions"
@@ -44,8 +49,9 @@ async def check_counts(db, ledger):
         found, expected = await _count(db, query), Counter(sent)
         lost += _complain(f"{what} fall short", expected - found)
         doubled += _complain(f"{what} are in excess", found - expected)
-    # A gap would excuse a loss, and nothing here is deleted from the broker.
-    lost += _complain("gaps", [tuple(row) for row in await db.fetch("table episoded.gaps")])
+    # Nothing is deleted from the broker, so Kafka may leave no gap. STOMP leaves one for each lost connection.
+    if not gaps_allowed:
+        lost += _complain("gaps", [tuple(row) for row in await db.fetch("table episoded.gaps")])
     lost += _complain("rejects", [tuple(row) for row in await db.fetch("table episoded.rejects")])
     return {LOST: lost, DOUBLED: doubled}
 
@@ -56,21 +62,33 @@ async def false_alerts(db, ledger):
     return {tuple(row) for row in found if row["state"] != "open" or row["message_count"] > planted[row[:4]]}
 
 
-async def check_alerts(db, ledger, seen_false=frozenset()):
+async def excused_by_gaps(db, ledger):
+    """The jobs whose receipt was withheld, and is rightly `unknown` because a gap may have hidden it."""
+    unknown = {number for (number,) in await db.fetch(_UNKNOWN_IN_A_GAP)}
+    return {number for number in unknown & ledger.planted.keys() if ledger.planted[number][1] == "unconsumed"}
+
+
+async def check_alerts(db, ledger, seen_false=frozenset(), excused=frozenset()):
     alerts = await db.fetch(_ALERTS)
     counted = Counter({row[:4]: row["message_count"] for row in alerts})
     notices = Counter(map(tuple, await db.fetch("select alert_id, change from episoded_log.notices")))
     opened_once = Counter((row["alert_id"], "opened") for row in alerts)
     verdicts = {tuple(row) for row in await db.fetch(_FAULTY_JOBS)}
-    planted = {(number, *fault) for number, fault in ledger.planted.items()}
+    planted = {
+        (number, episode, "unknown" if number in excused else kind)
+        for number, (episode, kind) in ledger.planted.items()
+    }
     return {
         ALERTS: [
             *_complain("false alerts", seen_false | await false_alerts(db, ledger)),
-            *_complain("alerts are missing or count too few", ledger.alerts() - counted),
+            *_complain("alerts are missing or count too few", ledger.alerts(excused) - counted),
             *_complain("notices are in excess", notices - opened_once),
             *_complain("notices are missing", opened_once - notices),
             *_complain("verdicts differ from the planted faults", verdicts ^ planted),
-            *_complain("kinds of fault were never planted", PLANTS.keys() - {kind for *_, kind in planted}),
+            *_complain(
+                "kinds of fault were never planted",
+                PLANTS.keys() - {kind for _, kind in ledger.planted.values()},
+            ),
         ]
     }
 

@@ -1,6 +1,5 @@
 """The producer: what it sends, which faults it plants, and its own account of both."""
 
-import asyncio
 import hashlib
 import random
 import time
@@ -33,14 +32,14 @@ class Ledger:
     longest_wait: float = 0
     """From sending a job to the broker's acknowledging its receipt, in seconds."""
 
-    def alerts(self):
-        return Counter((episode, kind, "job", PLANTS[kind]) for episode, kind in self.planted.values())
+    def alerts(self, without=()):
+        faults = (fault for number, fault in self.planted.items() if number not in without)
+        return Counter((episode, kind, "job", PLANTS[kind]) for episode, kind in faults)
 
 
 class Producer:
-    def __init__(self, client, topic, records_topic, total, seed):
-        self._client, self._topic, self._records_topic = client, topic, records_topic
-        self._total, self._episode_size = total, min(2000, max(10, total // 24))
+    def __init__(self, publish, topic, records_topic, shape, seed):
+        self._send, self._topic, self._records_topic, self._shape = publish, topic, records_topic, shape
         self._random = random.Random(f"{seed} plants")
         self.ledger = Ledger()
 
@@ -66,18 +65,18 @@ class Producer:
         self.ledger.jobs = numbers.stop
 
     def _write(self, number, messages, receipts):
-        index, place = divmod(number, self._episode_size)
+        index, is_first, is_last = self._shape.place(number)
         episode = f"batch-{index}"
-        if place == 0:
-            messages[episode].append(workload.body("begin", "runner-1", execution_id=episode))
-        messages[episode].append(job := workload.job(number, episode))
-        if place == self._episode_size - 1 or number == self._total - 1:
-            messages[episode].append(workload.body("end", "runner-1", execution_id=episode))
+        fields = {"execution_id": episode} | self._shape.fields(number)
+        if is_first:
+            messages[episode].append(workload.body("begin", "runner-1", **fields))
+        messages[episode].append(job := workload.body("job", "runner-1", number=number, **fields))
+        if is_last:
+            messages[episode].append(workload.body("end", "runner-1", **fields))
 
-        # Most episodes are healthy, so that a false alert cannot hide in a true one.
-        kind = None
-        if index % 4 == 1 and (place == 0 or self._random.random() < 0.01):
-            kind = list(PLANTS)[index // 4 % len(PLANTS)]
+        kind, every = None, self._shape.faulty_every
+        if index % every == 1 and (is_first or self._random.random() < 0.01):
+            kind = list(PLANTS)[index // every % len(PLANTS)]
             self.ledger.planted[number] = episode, kind
         if kind != "unconsumed":
             receipts[episode].append(workload.receipt(job, "failed" if kind == "failed" else "handled"))
@@ -86,6 +85,6 @@ class Producer:
 
     async def _publish(self, topic, by_episode, counts):
         bodies = [body for each in by_episode.values() for body in each]
-        await asyncio.gather(*[await self._client.send(topic, body) for body in bodies])
+        await self._send(topic, bodies)
         self.ledger.bodies.update(map(fingerprint, bodies))
         counts.update({episode: len(each) for episode, each in by_episode.items()})

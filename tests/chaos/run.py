@@ -9,57 +9,69 @@ from dataclasses import dataclass
 from episoded.store.database import UNAVAILABLE, open_pool
 from tests.chaos import checks, strikes
 from tests.chaos.ledger import Producer
+from tests.chaos.shapes import SHAPES
 from tests.support import workload
-from tests.support.brokers import unique
 from tests.support.daemon import Daemon, episoded
+from tests.support.fake_clock import FakeClock
+from tests.support.waiting import until
 
 DAEMONS = 2
 STUCK_SECONDS = 120
 _PROGRESS = """
-select c.position, (select max(position) from episoded_log.events), c.due_at,
-       (select coalesce(sum((value ->> 1)::bigint) filter (where (value ->> 1)::bigint > 0), 0)
-        from episoded_log.source_status, jsonb_each(source_state) where source = 'kafka' and key like 'partition %')
-from (select min(position) as position, min(due_at) as due_at from episoded_state.checkpoints) c
+select min(position), (select max(position) from episoded_log.events), min(due_at) from episoded_state.checkpoints
 """
-_UNFINISHED = "select exists (select from episoded.episodes where status in ('running', 'draining'))"
+_CONNECTED = "select count(*) from episoded_log.source_status where source <> 'http' and state = 'connected'"
+_UNFINISHED = """
+select exists (select from episoded.episodes where status in ('running', 'draining'))
+    or exists (select from episoded.gaps where ended_at is null)
+"""
 
 
 @dataclass
 class Options:
-    messages: int = 1_000_000
-    faults: int = 54
+    messages: int = 250_000
+    faults: int = 18
     seed: int = 1
     longest: float = 12
     """The longest freeze, in seconds: past the deadline, Kafka's session and the hold on the checkpoint."""
     deadline: float = 5
     session_seconds: float | None = None
+    shape: str = "batches"
+    kinds: list | None = None
+    """Of strike, each as (target, how). The default is all that the bus allows."""
 
 
 class Run:
-    def __init__(self, options, kafka, postgres, folder, say=print):
-        self._options, self._kafka, self._postgres, self._folder = options, kafka, postgres, folder
-        self._topics = unique("jobs"), unique("records")
-        variables = workload.kafka_variables(kafka, self._topics, unique("group"), options.session_seconds)
+    def __init__(self, options, bus, postgres, folder, say=print):
+        self._options, self._bus, self._postgres = options, bus, postgres
+        self._kinds = options.kinds or strikes.kinds_for(bus)
+        variables = bus.variables(options.session_seconds)
         variables["EPISODED_PROFILE"] = str(workload.profile_file(folder, options.deadline))
+        steps_clocks = any(target == "clock" for target, _ in self._kinds)
+        self._clocks = [FakeClock(folder / f"clock-{index}") for index in range(DAEMONS) if steps_clocks]
         self._daemons = [
-            strikes.DaemonTarget(Daemon(postgres.url, env=variables), folder / f"daemon-{index}.log")
+            strikes.DaemonTarget(
+                Daemon(postgres.url, env=variables | (self._clocks[index].variables if steps_clocks else {})),
+                folder / f"daemon-{index}.log",
+            )
             for index in range(DAEMONS)
         ]
         began = time.monotonic()
         self._say = lambda line: say(f"{time.monotonic() - began:6.0f} s  {line}")
         self._seen_false = set()
-        self.ledger = None
+        self.ledger, self.notes = None, []
 
     async def complaints(self):
         """For each check, what is wrong."""
-        for topic in self._topics:
-            await self._kafka.create_topic(topic, partitions=3)
+        await self._bus.prepare()
         async with open_pool(self._postgres.url) as pool:
             with ExitStack() as running:
                 for daemon in self._daemons:
                     running.callback(daemon.stop)
                 running.callback(self._postgres.thaw)
                 await asyncio.gather(*(asyncio.to_thread(daemon.start) for daemon in self._daemons))
+                # A STOMP topic keeps nothing for a subscriber that has never been there.
+                await until(lambda: pool.fetchval(_CONNECTED))
                 await self._strike_under_load(pool)
                 await self._wait(pool, settled=True)
                 assert [daemon.stop() for daemon in self._daemons] == [0] * DAEMONS
@@ -68,11 +80,10 @@ class Run:
 
     async def _strike_under_load(self, pool):
         options, chance = self._options, random.Random(self._options.seed)
-        rounds = strikes.plan(chance, options.faults, options.longest, DAEMONS) or [[]]
-        targets = {"database": [self._postgres], "broker": [self._kafka], "daemon": self._daemons}
-        # Idempotent, or its own retries would put doubles on the topic; patient, so that it gives nothing up.
-        async with self._kafka.producer(enable_idempotence=True, request_timeout_ms=600_000) as client:
-            producer = Producer(client, *self._topics, options.messages, options.seed)
+        rounds = strikes.plan(chance, self._kinds, options.faults, options.longest, DAEMONS) or [[]]
+        async with self._bus.publisher() as publish:
+            shape = SHAPES[options.shape](options.messages)
+            producer = Producer(publish, *self._bus.topics, shape, options.seed)
             self.ledger = ledger = producer.ledger
 
             async def produce(through, receipts_first):
@@ -81,14 +92,34 @@ class Run:
 
             for number, round_ in enumerate(rounds, start=1):
                 through = options.messages * number // len(rounds)
-                receipts_first = any(strike.target == "broker" for strike in round_)
-                await produce(chance.randint(ledger.jobs, through), receipts_first)
+                targets = [await self._target(strike, pool) for strike in round_]
+                receipts_first = any(strike.service == "broker" for strike in round_)
+                await produce(chance.randint(ledger.jobs + 1, through), receipts_first)
                 self._say(f"{ledger.jobs:>9,} sent; {' and '.join(map(str, round_))}")
-                await asyncio.gather(strikes.carry_out(round_, targets), produce(through, receipts_first))
+                notes, _ = await asyncio.gather(
+                    strikes.carry_out(round_, targets), produce(through, receipts_first)
+                )
+                self.notes += notes
+                for note in notes:
+                    self._say(f"{'':>16}{note}")
                 await self._wait(pool)
         assert ledger.longest_wait < options.deadline, (
             f"the producer itself took {ledger.longest_wait:.1f} s over a receipt; this machine is too busy"
         )
+
+    async def _target(self, strike, pool):
+        match strike.target:
+            case "daemon":
+                return strikes.Process(self._daemons[strike.index])
+            case "database":
+                return strikes.Process(self._postgres)
+            case "clock":
+                return strikes.Clock(self._clocks[strike.index], self._daemons[strike.index].daemon)
+            case "primary":
+                primary = strikes.Primary(self._postgres, pool)
+                await primary.cut_off_standby()
+                return primary
+        return self._bus.target(strike.target)
 
     async def _wait(self, pool, settled=False):
         """Until all that was sent is captured, so that the next strike meets a daemon at work.
@@ -101,7 +132,8 @@ class Run:
                 daemon.check_alive()
             with suppress(*UNAVAILABLE):
                 self._seen_false |= await checks.false_alerts(pool, self.ledger)
-                position, head, due_at, captured = progress = tuple(await pool.fetchrow(_PROGRESS))
+                captured = await self._bus.captured(pool)
+                position, head, due_at, _ = progress = (*await pool.fetchrow(_PROGRESS), captured)
                 if captured >= len(self.ledger.bodies) and (
                     not settled or (position == head and not due_at and not await pool.fetchval(_UNFINISHED))
                 ):
@@ -117,14 +149,18 @@ class Run:
             f"checking {ledger.jobs:,} jobs, {ledger.receipts.total():,} receipts, "
             f"and {len(ledger.planted):,} planted faults in {len(ledger.alerts()):,} alerts"
         )
-        found = await checks.check_counts(db, ledger)
+        found = await checks.check_counts(db, ledger, gaps_allowed=not self._bus.replays)
+        # A STOMP source appends a gap as it stops. Any command that reads projects it.
+        await asyncio.to_thread(episoded, "sql", "select 1", url=self._postgres.url)
         live = await checks.digests(db)
         self._say("rebuilding")
         await asyncio.to_thread(episoded, "rebuild", url=self._postgres.url)
         self._say("comparing")
         found |= checks.check_rebuilt(live, await checks.digests(db))
         # After the rebuild, so that a notice made by it would show too.
-        found |= await checks.check_alerts(db, ledger, self._seen_false)
+        if excused := await checks.excused_by_gaps(db, ledger):
+            self._say(f"{len(excused):,} withheld receipts fall in a gap, and read as `unknown`")
+        found |= await checks.check_alerts(db, ledger, self._seen_false, excused)
         late = await db.fetchval("select count(*) from episoded.verdicts where verdict = 'late'")
         self._say(f"done; {late:,} timely receipts were captured past their deadline, and read as `late`")
         return found

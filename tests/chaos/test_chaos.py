@@ -7,18 +7,22 @@ import pytest
 
 from episoded.store.database import open_pool
 from tests.chaos import checks, strikes
+from tests.chaos.__main__ import RUNS
+from tests.chaos.buses import BUSES, ArtemisBus, ClusterBus, KafkaBus
 from tests.chaos.run import Options, Run
 from tests.support.database import run
 from tests.support.own_postgres import own_postgres
 
-SHORT = Options(messages=1500, faults=6, seed=3, longest=2.5, deadline=3, session_seconds=2)
+STOPS = [(target, how) for target in ("database", "broker", "daemon") for how in ("kill", "freeze")]
+SHORT = Options(messages=1500, faults=6, seed=3, longest=2.5, deadline=3, session_seconds=2, kinds=STOPS)
+PASSED = {checks.LOST: [], checks.DOUBLED: [], checks.REBUILT: [], checks.ALERTS: []}
 
 
 @pytest.fixture(scope="module")
 def finished(kafka, tmp_path_factory):
     folder = tmp_path_factory.mktemp("chaos")
     with own_postgres(folder) as postgres:
-        short = Run(SHORT, kafka, postgres, folder)
+        short = Run(SHORT, KafkaBus(kafka), postgres, folder)
         try:
             complaints = run(short.complaints())
         finally:
@@ -30,7 +34,7 @@ def finished(kafka, tmp_path_factory):
 @pytest.mark.timeout(400)
 def test_kills_and_freezes_lose_nothing_double_nothing_and_raise_only_the_planted_alerts(finished):
     _, ledger, complaints = finished
-    assert complaints == {checks.LOST: [], checks.DOUBLED: [], checks.REBUILT: [], checks.ALERTS: []}
+    assert complaints == PASSED
     assert ledger.jobs == SHORT.messages
 
 
@@ -84,12 +88,38 @@ async def test_each_check_notices_its_kind_of_damage(finished, damage, check):
     assert found[check]
 
 
-def test_a_seed_fixes_the_strikes_and_a_full_run_has_fifty_or_more_and_every_kind():
-    full = Options()
-    first, again, other = (
-        strikes.plan(random.Random(seed), full.faults, full.longest, 2) for seed in (1, 1, 2)
+def short_run(bus, folder, kinds, shape):
+    options = Options(
+        messages=3000, faults=len(kinds), longest=6, session_seconds=3, shape=shape, kinds=kinds
     )
-    assert first == again != other
-    kinds = Counter(strike[:2] for round_ in first for strike in round_)
-    assert len(kinds) == 6
-    assert kinds.total() >= 50
+    with bus.broker_type(folder / "broker") as broker, own_postgres(folder) as postgres:
+        short = Run(options, bus(broker), postgres, folder)
+        assert run(short.complaints()) == PASSED
+    return short.notes
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_killing_a_leader_and_the_coordinator_of_three_kafka_nodes_loses_nothing_and_accuses_nobody(tmp_path):
+    notes = short_run(ClusterBus, tmp_path, [("leader", "kill"), ("coordinator", "kill")], "interleaved")
+    assert sum("took over" in note for note in notes) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_strikes_on_artemis_lose_nothing_and_accuse_nobody(tmp_path):
+    short_run(ArtemisBus, tmp_path, [("broker", "kill"), ("daemon", "kill"), ("database", "kill")], "tiny")
+
+
+def test_a_seed_fixes_the_strikes_and_the_full_runs_have_fifty_or_more_and_every_kind():
+    full, total = Options(), 0
+    for bus, _ in RUNS:
+        kinds = strikes.kinds_for(BUSES[bus])
+        first, again, other = (
+            strikes.plan(random.Random(seed), kinds, full.faults, full.longest, 2) for seed in (1, 1, 2)
+        )
+        assert first == again != other
+        struck = Counter(strike[:2] for round_ in first for strike in round_)
+        assert struck.keys() == set(kinds)
+        total += struck.total()
+    assert total >= 50

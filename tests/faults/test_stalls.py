@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-from pathlib import Path
 
 import asyncpg
 import httpx
@@ -22,8 +21,8 @@ from episoded.store.projector.thread import FollowerThread
 from tests.store.test_advancing import Troubled
 from tests.support import workload
 from tests.support.daemon import episoded
+from tests.support.fake_clock import FakeClock
 from tests.support.story import gap, message, rows
-from tests.support.tools import missing
 from tests.support.waiting import until
 from tests.support.webhook import Webhook
 
@@ -155,24 +154,10 @@ async def test_a_daemon_is_not_ready_while_a_source_is_blind(serve, pool, databa
     await until(lambda: not troubles(daemon))
 
 
-class FakeClock:
-    """Sets the time of day of one process, through libfaketime."""
-
-    def __init__(self, folder):
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-        self._file = folder / "faketime"
-        self.set(0)
-        self.variables = {
-            "LD_PRELOAD": str(library or missing("libfaketime is not installed")),
-            "FAKETIME_TIMESTAMP_FILE": str(self._file),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "EPISODED_PROFILE": str(workload.profile_file(folder, within=3)),
-        }
-
-    def set(self, seconds):
-        self._file.with_suffix(".new").write_text(f"{seconds:+d}")
-        self._file.with_suffix(".new").replace(self._file)
+def fake_clock(folder):
+    clock = FakeClock(folder / "faketime")
+    clock.variables["EPISODED_PROFILE"] = str(workload.profile_file(folder, within=3))
+    return clock
 
 
 async def only_a_real_loss_is_raised(daemon, pool, episode):
@@ -191,7 +176,7 @@ async def only_a_real_loss_is_raised(daemon, pool, episode):
 async def test_alerting_is_right_during_and_after_a_step_of_the_clock(
     serve, pool, database_url, tmp_path, step
 ):
-    clock = FakeClock(tmp_path)
+    clock = fake_clock(tmp_path)
     daemon = serve(database_url, env=clock.variables)
     post(daemon, workload.body("begin", "runner-1", execution_id="before"))
     clock.set(step)
@@ -208,7 +193,7 @@ async def test_alerting_is_right_during_and_after_a_step_of_the_clock(
 async def test_a_daemon_that_starts_with_its_clock_ahead_is_unhealthy_until_that_is_corrected(
     serve, pool, database_url, tmp_path
 ):
-    clock = FakeClock(tmp_path)
+    clock = fake_clock(tmp_path)
     clock.set(2 * 86400)
     daemon = serve(database_url, env=clock.variables, ready=False)
     post(daemon, workload.job(0, "ahead"), workload.receipt(workload.job(1)))

@@ -1,12 +1,15 @@
 """Apache Kafka on loopback."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import KafkaError
 
 from tests.support.jvm import HOST, KEYSTORE, KEYSTORE_PASSWORD, JvmBroker, free_ports
+from tests.support.waiting import until
 
 _PROPERTIES = """
 process.roles=broker,controller
@@ -38,6 +41,16 @@ log.index.size.max.bytes=1048576
 num.network.threads=1
 num.io.threads=2
 """
+_IN_A_CLUSTER = """
+node.id={node}
+controller.quorum.voters={voters}
+listeners=PLAINTEXT://{plain},CONTROLLER://{controller}
+offsets.topic.replication.factor=3
+transaction.state.log.replication.factor=3
+min.insync.replicas=2
+broker.session.timeout.ms=4000
+replica.lag.time.max.ms=10000
+"""
 _JAAS = """KafkaServer {
   org.apache.kafka.common.security.plain.PlainLoginModule required user_admin="admin";
   org.apache.kafka.common.security.scram.ScramLoginModule required;
@@ -51,6 +64,7 @@ class Kafka(JvmBroker):
     main = "KafkaMain"
     artifacts = ("org.apache.kafka:kafka_2.13:4.1.0",)
     ready_line = "Kafka Server started"
+    replicas = 1
 
     def __init__(self, folder, heap="512m"):
         super().__init__(folder, heap)
@@ -95,7 +109,9 @@ class Kafka(JvmBroker):
 
     async def create_topic(self, topic, partitions=1, **configs):
         async with self.admin() as admin:
-            answer = await admin.create_topics([NewTopic(topic, partitions, 1, topic_configs=configs)])
+            answer = await admin.create_topics(
+                [NewTopic(topic, partitions, self.replicas, topic_configs=configs)]
+            )
             assert not answer.topic_errors[0][1], answer
             while (await admin.describe_topics([topic]))[0]["error_code"]:
                 await asyncio.sleep(0.02)
@@ -111,6 +127,57 @@ class Kafka(JvmBroker):
         async with self.producer() as producer:
             sent = [await producer.send(topic, _as_bytes(body), **options) for body in bodies]
             return await asyncio.gather(*sent)
+
+
+class KafkaCluster:
+    """Three nodes, each a broker and a controller. Every partition is on all three, and a write needs two."""
+
+    replicas = 3
+    producer, admin, create_topic = Kafka.producer, Kafka.admin, Kafka.create_topic
+
+    def __init__(self, folder):
+        self.nodes = {number: Kafka(folder / f"node-{number}", "384m") for number in (1, 2, 3)}
+        addresses = [f"{HOST}:{port}" for port in free_ports(6)]
+        voters = ",".join(f"{number}@{addresses[2 + number]}" for number in self.nodes)
+        for number, node in self.nodes.items():
+            node.bootstrap = addresses[number - 1]
+            # Of two lines for one property, the later counts.
+            with (node.folder / "server.properties").open("a") as properties:
+                own = {"node": number, "plain": node.bootstrap, "controller": addresses[2 + number]}
+                properties.write(_IN_A_CLUSTER.format(voters=voters, **own))
+        self.bootstrap = ",".join(addresses[:3])
+
+    def __enter__(self):
+        # No node is ready until two have formed a quorum.
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(Kafka.start, self.nodes.values()))
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes.values():
+            node.kill()
+
+    async def leader(self, topic, partition=0):
+        """The number of the node."""
+        async with self.admin() as admin:
+            [found] = await admin.describe_topics([topic])
+        return next(each["leader"] for each in found["partitions"] if each["partition"] == partition)
+
+    async def coordinator(self, group):
+        async with self.admin() as admin:
+            return await admin.find_coordinator(group)
+
+    async def until_in_sync(self, topics):
+        """Until every node has every record, so that any one of them may be lost."""
+
+        async def in_sync():
+            with suppress(KafkaError, OSError):
+                async with self.admin() as admin:
+                    found = await admin.describe_topics([*topics, "__consumer_offsets"])
+                counts = [len(each["isr"]) for topic in found for each in topic["partitions"]]
+                return set(counts) == {self.replicas}
+
+        await until(in_sync, 180)
 
 
 def _as_bytes(body):

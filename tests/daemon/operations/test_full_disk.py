@@ -1,7 +1,11 @@
 """The embedded database on a small file system that is really full."""
 
+import itertools
+import json
+import random
 import subprocess
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -34,3 +38,39 @@ def test_archive_is_the_way_out_of_a_full_disk(disk, tmp_path):
     assert episoded(*COUNT, env=variables).stdout.split() == ["count", "0"]
     episoded("import", *(tmp_path / "archive").iterdir(), env=variables)
     assert episoded(*COUNT, env=variables).stdout == before
+
+
+def write_episodes(file, days):
+    """One of 1.5 MB for each day of 2025. Random bodies, because PostgreSQL would compress others."""
+    chance = random.Random(days[0])
+    with file.open("w") as lines:
+        for day, second in itertools.product(days, range(30)):
+            at = (datetime(2025, 1, 1, tzinfo=UTC) + timedelta(day, second)).isoformat()
+            body = {
+                "msg_type": "x",
+                "execution_id": f"e{day}",
+                "timestamp": at,
+                "pad": chance.randbytes(25_000).hex(),
+            }
+            print(
+                json.dumps({"received_at": at, "destination": "t", "headers": {}, "body": json.dumps(body)}),
+                file=lines,
+            )
+    return file
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_disk_that_the_log_itself_has_filled_takes_new_events_after_an_archive(disk, tmp_path):
+    variables = {"EPISODED_DATA_DIR": str(disk / "data")}
+    episoded("import", write_episodes(tmp_path / "old.jsonl", range(40)), env=variables)
+    refused = episoded(
+        "import", write_episodes(tmp_path / "a.jsonl", range(40, 120)), env=variables, check=False
+    )
+    assert refused.returncode == 2
+
+    episoded("archive", "--before", "2025-02-01", "-o", tmp_path / "archive", env=variables)
+    assert len(list((tmp_path / "archive").iterdir())) == 31
+    before = int(episoded(*COUNT, env=variables).stdout.split()[1])
+    episoded("import", write_episodes(tmp_path / "b.jsonl", range(200, 225)), env=variables)
+    assert int(episoded(*COUNT, env=variables).stdout.split()[1]) == before + 25 * 30

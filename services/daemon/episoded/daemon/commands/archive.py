@@ -44,7 +44,7 @@ def command(
                     files[execution.execution_id] = str(path)
                     advance(len(files), len(executions))
 
-                removed = await archive(store.pool, store.projector, executions, output, written)
+                removed = await archive(store.pool, store.projector, executions, output, written, is_full)
                 if is_full and removed:
                     await rebuild_in_little_room(store, add_bar("rebuilding"))
                 else:

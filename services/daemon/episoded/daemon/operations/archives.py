@@ -22,7 +22,12 @@ from episoded.store.database import Pool
 from episoded.store.events import Event, Kind, note
 from episoded.store.projector.projector import Projector
 
-_REMOVED_AT_ONCE = 50_000
+_REMOVED_AT_ONCE, _REMOVED_IN_LITTLE_ROOM = 50_000, 100
+# A delete writes each page that it touches to the WAL, faster than the server's own checkpoints free the WAL.
+_WAL_IS_LONG = """
+select pg_current_wal_insert_lsn() - redo_lsn > pg_size_bytes(current_setting('wal_segment_size')) * 2
+from pg_control_checkpoint()
+"""
 # Episodes that share an execution id go together, or `id~2` would be left behind to become `id`.
 _OLD = """
 select execution_id, array_agg(episode_id order by first_at) as episodes, min(first_at) as started_at
@@ -66,6 +71,7 @@ async def archive(
     executions: list[Execution],
     folder: Path,
     written: Callable[[Execution, Path], None],
+    little_room: bool = False,
 ) -> int:
     """Removes nothing until every file is on disk and has been read back. Returns the number of events removed.
 
@@ -85,8 +91,11 @@ async def archive(
     removed = 0
     async with projector.sole_rebuild() as rebuild, rebuild.removing_events() as db:
         own.extend(row["position"] for row in await db.fetch(_UNSHARED_LOG_LINES, copied, episodes))
-        for start in range(0, len(own), _REMOVED_AT_ONCE):
-            page = own[start : start + _REMOVED_AT_ONCE]
+        at_once = _REMOVED_IN_LITTLE_ROOM if little_room else _REMOVED_AT_ONCE
+        for start in range(0, len(own), at_once):
+            page = own[start : start + at_once]
+            if little_room and await db.fetchval(_WAL_IS_LONG):
+                await db.execute("checkpoint")
             status = await db.execute(
                 "delete from episoded_log.events where position = any($1::bigint[])", page
             )

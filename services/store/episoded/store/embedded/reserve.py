@@ -19,12 +19,18 @@ def is_short_of_room(home: Path) -> bool:
 
 
 def keep_reserve(home: Path) -> None:
-    """Creates the file, unless that would leave less room than it holds."""
-    path = home / "reserve"
-    if hasattr(os, "posix_fallocate") and not path.exists() and not is_short_of_room(home):
-        with suppress(OSError), path.open("wb") as file:
+    """Gives the file its full size, unless that would leave less room than it holds."""
+    if hasattr(os, "posix_fallocate") and not is_short_of_room(home):
+        with suppress(OSError), (home / "reserve").open("ab") as file:
             os.posix_fallocate(file.fileno(), 0, _size(home))
 
 
 def release_reserve(home: Path) -> None:
-    (home / "reserve").unlink(missing_ok=True)
+    """An eighth stays for a second call, so that PostgreSQL can recover if it fills the disk again."""
+    path = home / "reserve"
+    with suppress(FileNotFoundError):
+        last_part = _size(home) // 8
+        if path.stat().st_size > last_part:
+            os.truncate(path, last_part)
+        elif shutil.disk_usage(home).free < last_part:
+            path.unlink()

@@ -22,6 +22,7 @@ from episoded.store.embedded.sockets import PORT, ROLE, SOCKET, PingResult, ping
 TIMEOUT_SECONDS = 60.0
 POLL_SECONDS = 0.005
 _MAX_LOG_BYTES = 10 * 2**20
+_SMALL_DISK_BYTES = 2**30
 _PROC = Path("/proc")
 _TITLE = "episoded-"
 FULL_DISK_REMEDY = (
@@ -36,7 +37,7 @@ def _initial_settings(home: Path) -> str:
     that it changes after a checkpoint. The WAL must not be what fills a small disk, though.
     """
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
-    wal_mb = min(max(shutil.disk_usage(home).total // 2**20 // 10, 32), 8192)
+    wal_mb = min(max(shutil.disk_usage(home).total // 2**20 // 10, 4), 8192)
     return f"shared_buffers = {min(max(memory_mb // 8, 128), 2048)}MB\nmax_wal_size = {wal_mb}MB\n"
 
 
@@ -164,6 +165,8 @@ class Server:
         options = [f"--username={ROLE}", "--auth-local=trust", "--auth-host=reject", "--data-checksums"]
         # The C locale sorts alike everywhere, so an upgrade of the system cannot spoil an index.
         options += ["--encoding=UTF8", "--locale=C", "--no-instructions"]
+        if shutil.disk_usage(self.home).total < _SMALL_DISK_BYTES:
+            options.append("--wal-segsize=1")  # a few files of the usual 16 MB would use up the reserve
         with _path_for_server(staging, account) as (path, descriptor):
             if not self._run([programs / "initdb", "-D", f"{path}/new", *options], account, descriptor):
                 raise self._failure("could not be created")
