@@ -12,11 +12,15 @@ def command(
 ) -> None:
     """Tell whether capture is healthy: sources, lag, gaps, rejects, notices and disk."""
     from episoded.daemon.operations.health import read_health
-    from episoded.daemon.operations.status import describe
+    from episoded.daemon.operations.status import Line, describe
+    from episoded.daemon.operations.unchecked import find_unchecked
     from episoded.daemon.terminal.output import print_rows
-    from episoded.daemon.wiring import with_store
+    from episoded.daemon.wiring import Store, with_store
 
-    lines = describe(with_store(read_health))
+    async def read(store: Store) -> list[Line]:
+        return describe(await read_health(store), await find_unchecked(store.pool))
+
+    lines = with_store(read)
     names = ["item", "state", "lag", "total", "detail", *([] if format == Format.TABLE else ["healthy"])]
     print_rows(names, [[getattr(line, name) for name in names] for line in lines], format)
     if check and not lines[0].healthy:

@@ -13,6 +13,7 @@ from episoded.capture.files.importing import Import, in_batches
 from episoded.capture.files.recordings import read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
+from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.terminal.progress import Advance, progress_bars, say
 from episoded.daemon.wiring import Store
 from episoded.episodes.decoding.fields import FieldReader
@@ -55,6 +56,8 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
     plural = "s" * (episodes != 1)
     summary = f"read {importer.read:,} events: {importer.added:,} new, in {episodes:,} episode{plural}"
     say(summary + (f"; {rejects:,} unreadable, see `episoded sql 'table rejects'`" if rejects else ""))
+    for each in (await find_unchecked(store.pool, before))[:1]:
+        say(each.detail)
 
 
 async def _import_file(importer: Import, path: Path, reader: FieldReader, advance: Advance) -> None:
@@ -87,7 +90,8 @@ def _batches(
         if number == 0 and not any(_is_message(event, reader) for event in batch):
             raise InputError(
                 f"it holds no frames, and nothing with a {reader.profile.fields.msg_type[0]}; "
-                "name its profile in EPISODED_PROFILE, or for a monitor's rows use `episoded backfill`"
+                "name its profile in EPISODED_PROFILE (`episoded learn` drafts one), "
+                "or for a monitor's rows use `episoded backfill`"
             )
         yield batch
 

@@ -1,12 +1,13 @@
 """A reading of health, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pydantic import ByteSize
 
 from episoded.daemon.operations.health import FURTHEST_AHEAD_SECONDS, Health
+from episoded.daemon.operations.unchecked import Unchecked
 
 _LONGEST_WAIT_SECONDS = 60
 _SET_ASIDE_IS_NEWS = timedelta(hours=1)
@@ -24,8 +25,8 @@ class Line(NamedTuple):
     lag: int | None = None
 
 
-def describe(health: Health) -> list[Line]:
-    """The first line sums up the rest. Alerts are about the workflow, so they do not make episoded unhealthy."""
+def describe(health: Health, unchecked: Sequence[Unchecked] = ()) -> list[Line]:
+    """The first line sums up the rest. Neither alerts nor a profile that does not fit make capture unhealthy."""
     lines = [
         *_sources(health),
         _projector(health),
@@ -34,12 +35,14 @@ def describe(health: Health) -> list[Line]:
         _gaps(health),
         _rejects(health),
         *_set_aside(health),
+        *(Line("unchecked", each.problem, None, each.detail) for each in unchecked),
         _alerts(health),
         *_notices(health),
         _disk(health),
     ]
     problems = "; ".join(f"{line.item}: {line.state}" for line in lines if not line.healthy)
-    return [Line("capture", "unhealthy" if problems else "healthy", None, problems, not problems), *lines]
+    detail = problems or ("but messages go unchecked" if unchecked else "")
+    return [Line("capture", "unhealthy" if problems else "healthy", None, detail, not problems), *lines]
 
 
 def problems_in(health: Health) -> dict[str, str]:

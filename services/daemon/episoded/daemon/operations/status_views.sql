@@ -42,3 +42,40 @@ left join lateral (
     order by abs(extract(epoch from now() - interval '1 day' - at)) limit 1
 ) earlier on true;
 comment on view episoded_status.storage is 'The size of the database, its growth over about a day, and its rejects.';
+
+create or replace view episoded_status.unchecked as
+with latest as (
+    select position, live, msg_type, episode_id from messages
+    -- An import sets this, to hear of its own messages alone.
+    where position > coalesce(nullif(current_setting('episoded.unchecked_after', true), '')::bigint, 0)
+    order by position desc limit 1000
+), replaced as (
+    -- Messages that an earlier profile read say nothing of the one in force. A rebuild's profile has read them all.
+    select p.live, p.position from (select live, max(position) as position from profiles group by live) p
+    where (select source from episoded_log.events e where e.position = p.position) <> 'rebuild'
+), sample as (
+    select m.msg_type is null as untyped, m.episode_id is null as in_no_episode,
+           coalesce((select true from obligations o where o.message = m.position limit 1),
+                    (select i.counts <> '{}' or i.integrity in ('intact', 'lossy')
+                     from episode_integrity i where i.episode_id = m.episode_id), false) as checked,
+           (select e.status in ('running', 'draining') from episodes e where e.episode_id = m.episode_id) as running
+    from latest m left join replaced r using (live) where m.position > coalesce(r.position, 0)
+), totals as (
+    select count(*) as messages, count(*) filter (where untyped and not checked) as untyped,
+           count(*) filter (where in_no_episode and not checked) as in_no_episode,
+           count(*) filter (where checked) as checked, bool_and(coalesce(running, false)) as running
+    from sample
+)
+select problem,
+       format('%s of the latest %s messages %s. `episoded learn` drafts a profile from the traffic.',
+              case affected when 0 then 'None' else to_char(affected, 'FM9,999') end, to_char(messages, 'FM9,999'),
+              finding) as detail
+from totals, lateral (values
+    ('untyped', untyped > 0.5 * messages, untyped, 'have no type under the profile, so no rule checks them'),
+    ('no_episode', in_no_episode > 0.9 * messages, in_no_episode, 'join no episode, and no rule checks them'),
+    -- The first messages of an episode often have no rule of their own.
+    ('no_rule', checked = 0 and (messages >= 20 or not running), 0,
+     'match an expectation or a count of the profile, so a loss would raise no alert')
+) problems (problem, found, affected, finding)
+where found;
+comment on view episoded_status.unchecked is 'Why the latest 1,000 messages go unchecked: untyped, no_episode or no_rule. Empty while the profile fits them.';
