@@ -16,7 +16,7 @@ def length(window):
 def test_the_list_is_searched_and_filtered_and_shows_alert_badges(screen, site):
     page = screen.page
     page.goto(site)
-    page.get_by_role("searchbox").fill("operator")
+    page.locator("main").get_by_role("searchbox").fill("operator")
     expect(page.locator("td a")).to_have_text([G, D, B])
     page.get_by_label("Alerts or none").select_option("true")
     expect(page).to_have_url(re.compile("alerting=true"))
@@ -144,3 +144,9 @@ def test_a_narrow_window_needs_no_sideways_scrolling_and_shows_a_card_at_once(sc
     screen.open(f"{site}/episodes/{D}").press("n")
     expect(screen.card.locator("h2")).to_be_in_viewport()
     assert not screen.read(overflow)
+
+
+def test_the_search_box_of_every_page_leads_to_the_find_page(screen, site):
+    screen.open(f"{site}/episodes/{D}?theme=dark")
+    screen.page.get_by_role("search").get_by_role("searchbox").press_sequentially("a&b n\n")
+    screen.page.wait_for_url(f"{site}/find?q=a%26b+n&theme=dark")

@@ -12,6 +12,7 @@ import {
 import { badge, choice, counted, fill, h, notice } from "./dom.js";
 import { showBanner } from "./shell.js";
 import { get, LOST } from "./source.js";
+import { table } from "./table.js";
 import { duration, parseTime, stamp, zoneName } from "./time.js";
 import { episodeLink, params, remember, withQuery } from "./url.js";
 
@@ -60,18 +61,19 @@ export function showEpisodes(main) {
           " ",
           simulatedBadge(row),
         ],
+        style: "subject",
       },
       { title: "Status", cell: (row) => [badge(row.status), " ", integrityBadge(row)] },
       { title: "Alerts", cell: alertsBadge },
-      { title: "Run", cell: (row) => row.run_id, style: "extra" },
-      { title: "Namespace", cell: (row) => row.namespace, style: "extra" },
-      { title: "Started", cell: (row) => stamp(parseTime(row.started_at, 0)), style: "extra time" },
+      { title: "Run", cell: (row) => row.run_id, style: "labelled" },
+      { title: "Namespace", cell: (row) => row.namespace, style: "labelled" },
+      { title: "Started", cell: (row) => stamp(parseTime(row.started_at, 0)), style: "time" },
       {
         title: "Length",
         cell: (row) => duration(parseTime(row.last_activity_at, 0) - parseTime(row.started_at, 0)),
-        style: "extra number",
+        style: "labelled number",
       },
-      { title: "Messages", cell: (row) => counted(row.message_count), style: "extra number" },
+      { title: "Messages", cell: (row) => counted(row.message_count), style: "labelled number" },
     ],
     empty: () =>
       notice(
@@ -111,6 +113,7 @@ export function showAlerts(main) {
           row.episode_id
             ? h("a", { href: episodeLink(row.episode_id, { select: `alert:${row.alert_id}` }) }, row.summary)
             : row.summary,
+        style: "subject",
       },
       {
         title: "Episode",
@@ -119,7 +122,7 @@ export function showAlerts(main) {
           " ",
           simulatedBadge(row),
         ],
-        style: "extra",
+        style: "labelled",
       },
       {
         title: "State",
@@ -128,8 +131,8 @@ export function showAlerts(main) {
           row.resolution_reason && h("div", {}, h("small", {}, row.resolution_reason)),
         ],
       },
-      { title: "Raised", cell: (row) => stamp(parseTime(row.raised_at, 0)), style: "extra time" },
-      { title: "Id", cell: (row) => h("code", {}, row.alert_id), style: "extra" },
+      { title: "Raised", cell: (row) => stamp(parseTime(row.raised_at, 0)), style: "time" },
+      { title: "Id", cell: (row) => h("code", {}, row.alert_id), style: "labelled" },
     ],
     empty: () =>
       notice(
@@ -206,7 +209,7 @@ function showListing(main, listing) {
       filtered ? notice("Nothing matches", h("p", {}, "Clear the search or a filter.")) : listing.empty();
     fill(
       results,
-      rows.length ? table(listing, rows) : nothing(),
+      rows.length ? table(listing.columns, rows) : nothing(),
       (more || offset > 0) &&
         h(
           "div",
@@ -222,15 +225,4 @@ function showListing(main, listing) {
   addEventListener("preferences", refresh);
   document.addEventListener("visibilitychange", refresh);
   refresh();
-}
-
-/** @param {Listing} listing @param {Row[]} rows */
-function table({ columns }, rows) {
-  const titles = columns.map(({ title, style }) =>
-    h("th", { class: style, scope: "col" }, style?.includes("time") ? `${title} (${zoneName()})` : title),
-  );
-  /** @param {Row} row */
-  const cells = (row) => columns.map(({ cell, style }) => h("td", { class: style }, cell(row)));
-  const lines = rows.map((row) => h("tr", {}, cells(row)));
-  return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, lines));
 }

@@ -1,7 +1,7 @@
 import { showEpisode } from "./episode/page.js";
-import { showAlerts, showEpisodes } from "./listings.js";
+import { PAGES } from "./pages.js";
 import { showShell } from "./shell.js";
-import { savedSource, servedSource } from "./source.js";
+import { savedSource } from "./source.js";
 
 /** @param {string} text */
 function decoded(text) {
@@ -12,10 +12,13 @@ function decoded(text) {
   }
 }
 
-const path = location.pathname.slice(new URL(document.baseURI).pathname.length);
-const episode = /^episodes\/(.+)/.exec(path)?.[1];
+function showServedPage() {
+  const here = location.pathname.slice(new URL(document.baseURI).pathname.length);
+  const page = PAGES.find(({ path }) => path.endsWith("/") && here.startsWith(path) && here !== path);
+  const { path, under, show } =
+    page ?? PAGES.find(({ path }) => path === here.replace(/\/$/, "")) ?? PAGES[0];
+  show(showShell(PAGES, under ?? path), decoded(here.slice(path.length)));
+}
 
 if (document.querySelector("script[data-block]")) showEpisode(showShell(null), savedSource());
-else if (episode) showEpisode(showShell("episodes"), servedSource(decoded(episode)));
-else if (path === "alerts") showAlerts(showShell("alerts"));
-else showEpisodes(showShell("episodes"));
+else showServedPage();

@@ -1,8 +1,10 @@
-// What every page has: the bar at the top, with the zone and the theme.
+// What every page has: the bar at the top, with the tabs, the search box, the zone and the theme.
 
 import { choice, h } from "./dom.js";
 import { setZone, zoneName } from "./time.js";
 import { pageLink, params, remember } from "./url.js";
+
+/** @import { Page } from "./pages.js" */
 
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
@@ -33,30 +35,49 @@ function prefer(name, value) {
   applyPreferences();
 }
 
-/** @param {"episodes" | "alerts" | null} section Null in an exported file, which has no other pages. */
-export function showShell(section) {
+function searchBox() {
+  const words = "Find a file, message, run, agent or alert";
+  const input = h("input", { type: "search", name: "q", placeholder: words, "aria-label": words });
+  if (location.pathname.endsWith("/find")) input.value = params.get("q") ?? "";
+  /** @param {Event} event */
+  const submit = (event) => {
+    // The content security policy forbids the browser's own submission.
+    event.preventDefault();
+    location.assign(new URL(pageLink("find", { q: input.value.trim() }), document.baseURI));
+  };
+  return h("form", { role: "search", submit }, input);
+}
+
+/**
+ * @param {Page[] | null} pages Null in an exported file, which has no other pages.
+ * @param {string} [current] The path of the tab to highlight.
+ */
+export function showShell(pages, current) {
   applyPreferences();
   systemIsDark.addEventListener("change", applyPreferences);
   const here = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const zones = new Set(["UTC", here, zoneName(), ...Intl.supportedValuesOf("timeZone")]);
   const flip = () => prefer("theme", document.documentElement.dataset.theme === "dark" ? "light" : "dark");
-  /** @param {string} name @param {string} path */
-  const tab = (name, path) =>
-    h("a", { href: pageLink(path), "aria-current": name.toLowerCase() === section && "page" }, name);
+  const tabs = pages
+    ?.filter(({ tab }) => tab)
+    .map(({ path, tab }) =>
+      h("a", { href: pageLink(path || "./"), "aria-current": path === current && "page" }, tab),
+    );
   const main = h("main");
   document.body.append(
     h(
       "header",
       { class: "bar" },
       h("strong", { class: "brand" }, "episoded"),
-      section ? h("nav", {}, tab("Episodes", "./"), tab("Alerts", "alerts")) : h("nav", {}, "Saved replay"),
+      h("nav", {}, tabs ?? "Saved replay"),
+      pages && searchBox(),
       choice(
         "Time zone",
         [...zones].map((zone) => [zone, zone]),
         zoneName(),
         (zone) => prefer("zone", zone),
       ),
-      h("button", { "aria-label": "Highlight or dark", title: "Highlight or dark", click: flip }, "◐"),
+      h("button", { "aria-label": "Light or dark", title: "Light or dark", click: flip }, "◐"),
     ),
     h("p", { id: "banner", role: "alert", hidden: true }),
     main,

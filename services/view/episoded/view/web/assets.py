@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 _STATIC = files("episoded.view") / "static"
-_STYLES = ("base.css", "episode.css", "account.css", "cards.css")
+_FIRST_STYLES = ("base.css", "episode.css", "account.css", "cards.css")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.MULTILINE)
 
@@ -17,7 +17,10 @@ def text_of(name: str) -> str:
 
 @cache
 def style() -> str:
-    return "".join(map(text_of, _STYLES))
+    """The shared style sheets, then every one that lies in a page's folder."""
+    folders = [folder for folder in _STATIC.iterdir() if folder.is_dir()]
+    names = sorted(f"{folder.name}/{file.name}" for folder in folders for file in folder.iterdir())
+    return "".join(text_of(name) for name in (*_FIRST_STYLES, *names) if name.endswith(".css"))
 
 
 @cache

@@ -10,6 +10,12 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from episoded.view.api.timeline import Part
 from episoded.view.web import assets
 
+# All pages are one document, whose script picks from `static/pages.js` by the address. An id is `{id:path}`.
+_PAGES = (
+    "/",
+    "/episodes",
+    "/alerts",
+)
 _FILES: dict[str, tuple[str, Callable[[], str]]] = {
     "main.js": ("text/javascript", assets.script),
     "main.css": ("text/css", assets.style),
@@ -30,22 +36,20 @@ def page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     methods = ["GET", "HEAD"]
 
-    @router.api_route("/", methods=methods)
-    @router.api_route("/alerts", methods=methods)
-    @router.api_route("/episodes", methods=methods)
-    async def listing() -> Response:
-        return _page("./")
+    async def page(request: Request) -> Response:
+        return _page(request)
+
+    for path in _PAGES:
+        router.add_api_route(path, page, methods=methods)
 
     @router.api_route("/episodes/{id:path}", methods=methods)
     async def episode(request: Request, id: str) -> Response:
-        # A slash in the id adds a level to the URL's path, unless the browser escaped it.
-        steps = id.count("/") - request.scope["raw_path"].lower().count(b"%2f")
         # With preloads, the database reads the episode while the browser loads the scripts.
         preloads = "".join(
             f'<link rel="preload" as="fetch" crossorigin href="api/timeline/{part}?episode={quote_plus(id)}">'
             for part in (Part.LANES, Part.SPANS, Part.MARKS)
         )
-        return _page("../" * (1 + max(steps, 0)), preloads)
+        return _page(request, preloads)
 
     @router.get("/static/{name:path}")
     async def static(request: Request, name: str) -> Response:
@@ -61,7 +65,12 @@ def page_routes() -> APIRouter:
     return router
 
 
-def _page(root: str, preloads: str = "") -> Response:
+def _page(request: Request, preloads: str = "") -> Response:
+    root = "./"
+    if "id" in request.path_params:
+        # A slash in the id adds a level to the URL's path, unless the browser escaped it.
+        steps = request.path_params["id"].count("/") - request.scope["raw_path"].lower().count(b"%2f")
+        root = "../" * (1 + max(steps, 0))
     head = (
         f'<base href="{root}"><link rel="icon" href="static/icon.svg">{preloads}'
         '<link rel="stylesheet" href="static/main.css"><script type="module" src="static/main.js"></script>'

@@ -52,7 +52,7 @@ export async function showEpisode(main, source) {
     if (!source.served)
       return fill(main, notice("This file is damaged", h("p", {}, "Export the episode again.")));
     const unknown = error instanceof RequestError && error.status === 404;
-    const back = h("a", { href: pageLink("./") }, "All episodes");
+    const back = h("a", { href: pageLink("episodes") }, "All episodes");
     const title = unknown ? "No such episode" : "Cannot load this episode";
     const words = /** @type {Error} */ (error).message.replace(/; `.*/, ".");
     if (main.querySelector("h2")?.textContent !== title) {

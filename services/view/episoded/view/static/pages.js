@@ -1,0 +1,21 @@
+// Every page, in the order of the tabs. A new page needs an entry here, and its address in `web/pages.py`.
+
+import { showEpisode } from "./episode/page.js";
+import { showAlerts, showEpisodes } from "./listings.js";
+import { servedSource } from "./source.js";
+
+/**
+ * @typedef {object} Page
+ * @property {string} path Below the site's root. One that ends in a slash is followed by an id.
+ * @property {(main: HTMLElement, id: string) => unknown} show Fills the page. It finds its parameters in `params`.
+ * @property {string} [tab] The words on its tab, if it has one.
+ * @property {string} [under] For a page without a tab: the path of the tab to highlight.
+ */
+
+/** @type {Page[]} */
+export const PAGES = [
+  { path: "", under: "episodes", show: showEpisodes },
+  { path: "episodes", tab: "Episodes", show: showEpisodes },
+  { path: "episodes/", under: "episodes", show: (main, id) => showEpisode(main, servedSource(id)) },
+  { path: "alerts", tab: "Alerts", show: showAlerts },
+];
