@@ -3,57 +3,43 @@
 import glob
 import json
 import tomllib
+from collections.abc import Mapping
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, field_validator, model_validator
 
 from episoded.schemas.errors import InputError, describe_invalid
+from episoded.schemas.selectors import WRITTEN, FieldPath, Place, Places
+from episoded.schemas.selectors import Cut as Cut
+from episoded.schemas.selectors import Selector as Selector
 from episoded.schemas.text import read_toml
 from episoded.schemas.values import Duration, Pattern, Strict, Zone
+from episoded.schemas.values import Name as Name
+from episoded.schemas.values import Names as Names
 
 ANY = "*"
 DEFAULT_PROFILE = "swf"
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
-Names = Annotated[
-    tuple[Name, ...],
-    BeforeValidator(lambda v: [v] if isinstance(v, str) else v, json_schema_input_type=str | list[str]),
-]
-
-
-class Cut(Strict):
-    """A field of a message, perhaps cut down."""
-
-    field: Name
-    """A key, or keys joined by dots."""
-    pattern: Pattern | None = None
-    """Keeps what its groups match, joined together; with no group, the whole match."""
-
-
-Selector = Annotated[
-    Cut,
-    BeforeValidator(lambda v: {"field": v} if isinstance(v, str) else v, json_schema_input_type=str | Cut),
-]
 
 
 class Fields(Strict):
     """Where each thing sits in a message. The first place that holds a value counts."""
 
-    msg_type: Names = ("msg_type",)
-    message_id: Names = ("message_id",)
-    namespace: Names = ("namespace",)
-    execution_id: Names = ("execution_id",)
-    run_id: Names = ("run_id",)
-    sender: Names = ("sender",)
+    msg_type: Places = ("msg_type",)
+    message_id: Places = ("message_id",)
+    namespace: Places = ("namespace",)
+    execution_id: Places = ("execution_id",)
+    run_id: Places = ("run_id",)
+    sender: Places = ("sender",)
 
 
 class Stamp(Strict):
     """A field that holds the sender's time: ISO 8601, or seconds or milliseconds since 1970."""
 
-    field: Name
+    field: Place
     zone: Zone = "UTC"
     """For a time with no offset."""
 
@@ -72,6 +58,8 @@ class Episodes(Strict):
     """Cuts an execution id down to the workflow's name."""
     starts: Names = ()
     """Messages sent once, at the start. A second one begins a new episode, `id~2`."""
+    links: Places = ()
+    """A message with no execution id joins the episode in which the same value of one of these was seen."""
     ends: dict[Name, Literal["completed", "failed", "terminated"]] = {}
     """Messages that announce the end, and how. With none, silence completes an episode."""
     pauses: Names = ()
@@ -85,6 +73,17 @@ class Episodes(Strict):
     """The silence after the end that finishes draining although a task is still open."""
 
 
+class Redelivery(Strict):
+    """Destinations that hold copies of messages, as shell patterns."""
+
+    retries: Names = ()
+    """A copy there is another attempt at the same message."""
+    dead_letters: Names = ()
+    """A copy there makes the message's verdict `failed`."""
+    error: Places = ()
+    """Where a copy says what went wrong."""
+
+
 class Tasks(Strict):
     """How a PanDA task is tied to an execution."""
 
@@ -92,7 +91,7 @@ class Tasks(Strict):
     """Cuts a task's name down to a run number."""
     processing_types: Names = ()
     """If any are given, only the names of such tasks are read."""
-    named_by: dict[Name, Name] = {}
+    named_by: dict[Name, Place] = {}
     """Message types (left) that hold a task's id in a field (right)."""
 
 
@@ -126,7 +125,7 @@ class FileRule(Strict):
     """What a message tells of a file."""
 
     message: Name
-    when: dict[Name, str] = {}
+    when: dict[FieldPath, str] = {}
     """Fields that must have these values."""
     kind: Name
     name: Selector
@@ -135,19 +134,58 @@ class FileRule(Strict):
     parent_stage: Name | None = None
     """The stage that the parent has reached by having this file."""
     worker: Selector | None = None
-    job: Name | None = None
+    job: Place | None = None
     """The field that holds the worker's PanDA job."""
-    started: Name | None = None
+    started: Place | None = None
     """The field that holds when the worker began; in UTC, unless it has an offset."""
-    ended: Name | None = None
+    ended: Place | None = None
+
+
+class Pair(Strict):
+    """A value that a follow-up shares with its original, and where each of them has it."""
+
+    follow_up: Selector
+    original: Selector
+
+
+_TYPES: TypeAdapter[Any] = TypeAdapter(Annotated[tuple[Name, ...], Field(min_length=1)])
+_TYPE: TypeAdapter[Any] = TypeAdapter(Name)
+_PAIRS: TypeAdapter[Any] = TypeAdapter(tuple[Pair, ...])
+_MATCH: TypeAdapter[Any] = TypeAdapter(dict[FieldPath, Selector])
 
 
 class FollowUp(Strict):
     """A message from the consumer that shows that it acted."""
 
-    message: Name
-    match: dict[Name, Selector] = {}
-    """Its fields (left) equal the original's (right). A pattern cuts both down."""
+    message: Name | tuple[Name, ...]
+    """A type, or several of which any will do; "*" is any type."""
+    match: dict[Name, Selector] | tuple[Pair, ...] = {}
+    """Its fields (left) equal the original's (right). A pattern cuts both down. Or a list of pairs."""
+    each: bool = False
+    """One follow-up answers one message, the oldest open one."""
+
+    @field_validator("message", "match", mode="before")
+    @classmethod
+    def _one_or_a_list(cls, value: Any, info: ValidationInfo) -> Any:
+        """Picks the form first, so that an error names the key and not each form that was tried."""
+        one, several = (_TYPE, _TYPES) if info.field_name == "message" else (_MATCH, _PAIRS)
+        form = several if isinstance(value, list | tuple) else one
+        return form.validate_python(value, context=info.context)
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return (self.message,) if isinstance(self.message, str) else self.message
+
+    @property
+    def pairs(self) -> tuple[Pair, ...]:
+        return pairs_of(self.match) if isinstance(self.match, dict) else self.match
+
+
+def pairs_of(match: Mapping[Any, Cut]) -> tuple[Pair, ...]:
+    return tuple(
+        Pair(follow_up=Cut(field=left, pattern=right.pattern), original=right)
+        for left, right in match.items()
+    )
 
 
 class FileEvidence(Strict):
@@ -163,6 +201,8 @@ class Expectation(Strict):
     """A message type; "*" covers every type with no entry of its own."""
     consumer: Name
     """An agent kind; "*" is anyone."""
+    group: Name | None = None
+    """The consumer's Kafka consumer group, whose committed offsets are evidence."""
     within: Duration = timedelta(seconds=30)
     required: bool = False
     """If false, it applies only where such an agent takes part."""
@@ -176,7 +216,7 @@ class Expectation(Strict):
     @model_validator(mode="after")
     def _evidence_matches_alike(self) -> "Expectation":
         message, row = self.followed_by, self.file_row
-        if message and row and list(message.match.values()) != list(row.match.values()):
+        if message and row and [each.original for each in message.pairs] != list(row.match.values()):
             raise ValueError("`file_row` and `followed_by` must match the same fields of the message")
         return self
 
@@ -185,7 +225,7 @@ class Total(Strict):
     """Where a sender announces how many messages it has sent."""
 
     message: Name
-    field: Name
+    field: Place
 
 
 class Count(Strict):
@@ -234,8 +274,11 @@ class Profile(Strict):
     """A built-in profile to add to."""
     fields: Fields = Fields()
     times: tuple[Stamp, ...] = (Stamp(field="timestamp"),)
+    senders: dict[Name, Name] = {}
+    """For messages that name no sender: a shell pattern of types or destinations (left), and who sends them."""
     agents: Agents = Agents()
     episodes: Episodes = Episodes()
+    redelivery: Redelivery = Redelivery()
     stages: Names = ()
     """The stages of files, earliest first."""
     unfinished_stages: Names = ()
@@ -266,7 +309,7 @@ class Profile(Strict):
         lifecycle = self.episodes
         named = {*lifecycle.starts, *lifecycle.ends, *lifecycle.pauses, *lifecycle.resumes}
         named |= {rule.message for rule in self.file} | {entry.message for entry in self.expect}
-        named |= {entry.followed_by.message for entry in self.expect if entry.followed_by}
+        named |= {name for entry in self.expect if entry.followed_by for name in entry.followed_by.types}
         named |= {each.message for entry in self.count for each in (entry, entry.total) if each}
         return (named | self.tasks.named_by.keys()) - {ANY}
 
@@ -305,12 +348,12 @@ def load_profile(name: str) -> Profile:
         written = {"name": Path(name).stem} | read_toml(Path(name))
     try:
         if "extends" not in written:
-            return Profile.model_validate(written)
+            return Profile.model_validate(written, context=WRITTEN)
         base = _built_in(str(written["extends"]))
         if base is None:
             raise InputError(f'profile {name}: extends: the only built-in profile is "{DEFAULT_PROFILE}"')
         return _without_replaced(
-            Profile.model_validate(_extend(base, written)), len(written.get("expect", ()))
+            Profile.model_validate(_extend(base, written), context=WRITTEN), len(written.get("expect", ()))
         )
     except ValidationError as error:
         raise InputError(f"profile {name}: {describe_invalid(error)}") from error

@@ -128,6 +128,9 @@ messages = Table(
     optional("file_parent", Text),
     optional("file_worker", Text),
     optional("payload", JSONB, "Null where the event's body is the payload, which saves a second copy."),
+    optional(
+        "best_delivery", BigInteger, "The event whose headers and key it has. Null for its first delivery."
+    ),
     # This operator class compares bytes, whatever the locale.
     Index("messages_by_id", "message_id", postgresql_ops={"message_id": "text_pattern_ops"}),
     index("messages_by_own_id", "message_id", "content_id", where="content_id is not null"),

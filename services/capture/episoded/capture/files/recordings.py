@@ -158,17 +158,25 @@ def _from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bo
     identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
     when = None if get("message-id") and get("timestamp") else recorded_at and recorded_at.timestamp()
     key = delivery_key(source, when, destination, identity, body=body)
-    origin = None
+    origin = _origin(frame, live)
+    if origin:
+        key = delivery_key(key, origin)
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)
         # The original source is kept, because equal bodies from two sources count as one message.
         if not live and (first := frame.get("source")) != source and _SOURCE.fullmatch(str(first)):
             source = f"{source}:{first}"
-        if not live and isinstance(frame.get("origin"), dict):
-            origin = _encode(frame["origin"])
     kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
     received_at = fallback if live else recorded_at or broker_at or fallback
     return Event(source, kind, key, received_at, body, destination, encoded, broker_at, origin)
+
+
+def _origin(frame: dict[str, Any], live: bool) -> str | None:
+    """A client of the HTTP route may give a record key, but no place in a partition."""
+    origin = frame.get("origin")
+    if not isinstance(origin, dict):
+        return None
+    return _encode({name: origin[name] for name in sorted(origin) if name == "key" or not live})
 
 
 def _broker_time(headers: dict[str, Any], recorded_at: datetime | None) -> datetime | None:

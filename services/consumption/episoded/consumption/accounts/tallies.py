@@ -3,21 +3,23 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
-from episoded.capture.parsing.names import as_name, cut_down, look_up
 from episoded.consumption import tables
 from episoded.consumption.rules.counts import Tally, as_number, numbering_problem
 from episoded.consumption.rules.expectations import StoredMessage
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.episodes.changes import Changes
 from episoded.episodes.decoding.messages import Message
+from episoded.episodes.decoding.selectors import selector, value_selector
 from episoded.schemas.profile import Count
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete, names, select_by
 from episoded.store.sql.statements import Statement
 
 _MESSAGES_AT_ONCE = 5_000
+_compiled = lru_cache(256)(selector)
 _STORED = select_by(tables.tallies.c.episode_id)
 _EPISODES_OF = Statement("""
 select distinct episode_id from messages where position = any(:positions) and episode_id is not null
@@ -122,10 +124,10 @@ def _total_in(message: Message | StoredMessage, count: Count) -> object:
     """A message of that type may lack the field, as when an agent forwards it inside a wrapper."""
     if count.total is None or message.msg_type != count.total.message:
         return None
-    return look_up(message.fields, count.total.field)
+    return value_selector(count.total.field)(message.fields, message)
 
 
 def _number_of(message: Message | StoredMessage, count: Count) -> int | None:
     if count.sequence is None:
         return None
-    return as_number(cut_down(as_name(look_up(message.fields, count.sequence.field)), count.sequence.pattern))
+    return as_number(_compiled(count.sequence)(message.fields, message))

@@ -11,9 +11,10 @@ from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import REORDERING
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.rules.participants import Participants
-from episoded.episodes.decoding.fields import FieldReader, Getter, selector
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.messages import Message, is_repeat_id
-from episoded.schemas.profile import ANY, Cut, Expectation
+from episoded.episodes.decoding.selectors import NO_ENVELOPE, Envelope, Getter, selector
+from episoded.schemas.profile import ANY, Expectation, pairs_of
 
 # A file row is written just before its message. The message says more, so the row counts as this much later.
 _ROW_DELAY = timedelta(seconds=2)
@@ -33,6 +34,8 @@ class StoredMessage(NamedTuple):
     destination: str | None
     fields: Payload
     message_id: str
+    headers: str | None
+    origin: str | None
 
     @property
     def is_repeat(self) -> bool:
@@ -54,28 +57,27 @@ class Rule:
     def compile(cls, number: int, expectation: Expectation) -> "Rule":
         follow_up = expectation.followed_by
         row = expectation.file_row
-        of_row: dict[str, Cut] = {str(left): right for left, right in row.match.items()} if row else {}
-        match = follow_up.match if follow_up else of_row
+        of_row = pairs_of(row.match) if row else ()
+        pairs = follow_up.pairs if follow_up else of_row
+        names = [str(pair.follow_up) for pair in pairs]
         return cls(
             number,
             expectation,
-            _left_sides(match),
-            tuple(map(selector, match.values())),
-            _left_sides(of_row),
-            repr((expectation.consumer, follow_up.message if follow_up else row and row.kind, list(match))),
+            tuple(selector(pair.follow_up) for pair in pairs),
+            tuple(selector(pair.original) for pair in pairs),
+            tuple(selector(pair.follow_up) for pair in of_row),
+            repr((expectation.consumer, follow_up.message if follow_up else row and row.kind, names)),
         )
 
-    def match_key(self, getters: tuple[Getter, ...], payload: Payload) -> bytes | None:
+    def match_key(
+        self, getters: tuple[Getter, ...], payload: Payload, envelope: Envelope = NO_ENVELOPE
+    ) -> bytes | None:
         text = self.salt
         for get in getters:
-            if (value := get(payload)) is None:
+            if (value := get(payload, envelope)) is None:
                 return None
             text += "\0" + value
         return blake2b(text.encode(), digest_size=12).digest()
-
-
-def _left_sides(match: dict[str, Cut]) -> tuple[Getter, ...]:
-    return tuple(selector(Cut(field=left, pattern=right.pattern)) for left, right in match.items())
 
 
 class Expectations:
@@ -84,8 +86,8 @@ class Expectations:
         self._rules = [Rule.compile(number, entry) for number, entry in enumerate(reader.profile.expect)]
         self._followed_by: dict[str | None, list[Rule]] = {}
         for rule in self._rules:
-            if rule.expectation.followed_by:
-                self._followed_by.setdefault(rule.expectation.followed_by.message, []).append(rule)
+            for msg_type in rule.expectation.followed_by.types if rule.expectation.followed_by else ():
+                self._followed_by.setdefault(msg_type, []).append(rule)
         self.counts = {count.message: count for count in reversed(reader.profile.count)}
         self.counted_types = {
             each.message for count in self.counts.values() for each in (count, count.total) if each
@@ -114,7 +116,7 @@ class Expectations:
             from_consumer = consumer == ANY or (
                 message.sender and self.kind(message.sender, participants) == consumer
             )
-            if from_consumer and (key := rule.match_key(rule.of_follow_up, message.fields)):
+            if from_consumer and (key := rule.match_key(rule.of_follow_up, message.fields, message)):
                 applies = not workflows or workflow in workflows or not message.episode_id
                 keys[key] = consumer if applies else keys.get(key)
         return keys
@@ -152,8 +154,10 @@ class Expectations:
                 message.msg_type,
                 message.sender,
                 expected.consumer,
-                follow_up.message if follow_up else None,
-                rule.match_key(rule.of_original, message.fields) if follow_up or expected.file_row else None,
+                " or ".join(follow_up.types) if follow_up else None,
+                rule.match_key(rule.of_original, message.fields, message)
+                if follow_up or expected.file_row
+                else None,
                 message.received_at - REORDERING if tied_by_time_alone else None,
             )
 

@@ -104,7 +104,7 @@ def _is_message(event: Event, reader: FieldReader) -> bool:
         payload, _ = parse(event.body)
     except Unreadable:
         return not unreadable_line(event)
-    return bool(reader.msg_type(payload)) or "msg_type" in payload or "specversion" in payload
+    return bool(reader.msg_type(payload, event)) or "msg_type" in payload or "specversion" in payload
 
 
 def _up_to_a_message(events: Iterator[Event], reader: FieldReader) -> Iterator[Event]:

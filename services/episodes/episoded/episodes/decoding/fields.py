@@ -1,45 +1,28 @@
 """Reads a message's fields in the way that a profile describes."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from episoded.capture.parsing.names import LONGEST_NAME, as_name, cut_down, look_up
+from episoded.capture.parsing.names import cut_down
 from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import parse_time
-from episoded.schemas.profile import Cut, FileRule, Profile
+from episoded.episodes.decoding.destinations import Copy, copy_at, sender_of
+from episoded.episodes.decoding.selectors import (
+    NO_ENVELOPE,
+    Envelope,
+    Getter,
+    ValueGetter,
+    first_of,
+    selector,
+    value_selector,
+)
+from episoded.schemas.profile import FileRule, Profile
 
 CLOCK_TOLERANCE = timedelta(minutes=5)
-Getter = Callable[[Payload], str | None]
-
-
-def selector(cut: Cut | None) -> Getter:
-    if cut is None:
-        return lambda _: None
-    field, pattern = cut.field, cut.pattern
-    if pattern is None:
-        return lambda payload: as_name(look_up(payload, field))
-    return lambda payload: cut_down(as_name(look_up(payload, field)), pattern)
-
-
-def _first_of(fields: Iterable[str]) -> Getter:
-    places = [(field, field.partition(".")[0]) for field in fields]
-
-    def get(payload: Payload) -> str | None:
-        for field, top in places:
-            value = payload.get(field)
-            if type(value) is str and 0 < len(value) <= LONGEST_NAME and value.isascii():
-                return value
-            if value is None and top != field and top in payload:
-                value = look_up(payload, field)
-            if value is not None and (name := as_name(value)):
-                return name
-        return None
-
-    return get
 
 
 class FileStep(NamedTuple):
@@ -60,6 +43,7 @@ class FileStep(NamedTuple):
 
 
 FileColumns = tuple[int | None, str | None, str | None, str | None]
+_Conditions = list[tuple[Getter, str]]
 _NO_FILE: FileColumns = (None, None, None, None)
 
 
@@ -69,16 +53,25 @@ class FieldReader:
     def __init__(self, profile: Profile, position: int = 0) -> None:
         self.profile, self.position = profile, position
         fields = profile.fields
-        self.msg_type, self.message_id = _first_of(fields.msg_type), _first_of(fields.message_id)
-        self.namespace, self.sender = _first_of(fields.namespace), _first_of(fields.sender)
-        self.execution_id, self.run_id = _first_of(fields.execution_id), _first_of(fields.run_id)
+        self.msg_type, self.message_id = first_of(fields.msg_type), first_of(fields.message_id)
+        self.namespace, self.sender = first_of(fields.namespace), first_of(fields.sender)
+        self.execution_id, self.run_id = first_of(fields.execution_id), first_of(fields.run_id)
         self.kind = lru_cache(4096)(self._kind)
+        self.usual_sender = lru_cache(4096)(partial(sender_of, profile.senders))
+        self.copy_at: Callable[[str | None], Copy | None] = lru_cache(4096)(
+            partial(copy_at, profile.redelivery)
+        )
+        self._errors = list(map(value_selector, profile.redelivery.error))
         self.file_steps = [FileStep.of(rule, profile.stages) for rule in profile.file]
-        self._stamps = [(stamp.field, ZoneInfo(stamp.zone)) for stamp in profile.times]
-        self._files: dict[str | None, list[tuple[dict[str, str], int, Getter, Getter, Getter]]] = {}
+        self._stamps = [(value_selector(stamp.field), ZoneInfo(stamp.zone)) for stamp in profile.times]
+        self._files: dict[str | None, list[tuple[_Conditions, int, Getter, Getter, Getter]]] = {}
+        self.work_places: dict[tuple[str | None, int | None], list[ValueGetter]] = {}
         for rule, step in zip(profile.file, self.file_steps, strict=True):
             getters = selector(rule.name), selector(rule.parent), selector(rule.worker)
-            self._files.setdefault(rule.message, []).append((rule.when, step.id, *getters))
+            work = list(map(value_selector, (rule.job, rule.started, rule.ended)))
+            self.work_places.setdefault((rule.message, step.id), work)
+            when = [(selector(place), value) for place, value in rule.when.items()]
+            self._files.setdefault(rule.message, []).append((when, step.id, *getters))
 
     def _kind(self, agent: str) -> str:
         return next(filter(None, (cut_down(agent, pattern) for pattern in self.profile.agents.kinds)), agent)
@@ -87,18 +80,24 @@ class FieldReader:
         rules = self.profile.episodes
         return (rules.workflow_pattern and cut_down(execution_id, rules.workflow_pattern)) or rules.workflow
 
-    def stamp(self, payload: Payload, near: datetime | None = None) -> datetime | None:
-        for field, zone in self._stamps:
-            value = look_up(payload, field)
+    def stamp(
+        self, payload: Payload, near: datetime | None = None, envelope: Envelope = NO_ENVELOPE
+    ) -> datetime | None:
+        for get, zone in self._stamps:
+            value = get(payload, envelope)
             if value is not None and (moment := parse_time(value, zone, near)):
                 return moment
         return None
 
-    def file(self, msg_type: str | None, payload: Payload) -> FileColumns:
+    def error(self, payload: Payload, envelope: Envelope) -> str | None:
+        """What a retry or a dead letter says went wrong."""
+        return next((str(value) for get in self._errors if (value := get(payload, envelope))), None)
+
+    def file(self, msg_type: str | None, payload: Payload, envelope: Envelope) -> FileColumns:
         """The message's `file_rule`, `file_name`, `file_parent` and `file_worker`."""
         for when, step, name, parent, worker in self._files.get(msg_type, ()):
-            if when and any(as_name(look_up(payload, field)) != value for field, value in when.items()):
+            if when and any(get(payload, envelope) != value for get, value in when):
                 continue
-            if filename := name(payload):
-                return step, filename, parent(payload), worker(payload)
+            if filename := name(payload, envelope):
+                return step, filename, parent(payload, envelope), worker(payload, envelope)
         return _NO_FILE

@@ -64,6 +64,8 @@ class Message:
     fields: Payload
     own_ids: tuple[str, ...] = ()
     headers: str | None = None
+    origin: str | None = None
+    best_delivery: int | None = None  # its own position, where `position` is that of an earlier delivery
 
     @property
     def is_repeat(self) -> bool:
@@ -132,12 +134,14 @@ def _read_enclosed(
         payload, _ = parse(body)
     except Unreadable as error:
         raise Unreadable(f"inside a {record.msg_type}, which is kept: {error}") from None
-    delivered = event._replace(broker_at=record.timestamp, destination=record.destination, headers=None)
-    message = read_message(payload, delivered, reader)
+    delivered = event._replace(
+        broker_at=record.timestamp, destination=record.destination, headers=None, origin=None
+    )
+    sender = as_name(record.sender) if isinstance(record, MessageSent) else None
+    message = read_message(payload, delivered, reader, recorded_sender=sender)
     message.digest, message.payload = sha256(body).digest(), payload
     if isinstance(record, MessageSent):
         message.witness, message.channel = Witness.SENDER, f"{event.source} sent"
-        message.sender = message.sender or as_name(record.sender)
         message.namespace = message.namespace or as_name(record.namespace)
     else:
         message.witness, message.channel = Witness.RECEIVER, f"{event.source} taken"
@@ -145,12 +149,18 @@ def _read_enclosed(
 
 
 def read_message(
-    payload: Payload, event: Event, reader: FieldReader, cloud: Payload | None = None
+    payload: Payload,
+    event: Event,
+    reader: FieldReader,
+    cloud: Payload | None = None,
+    recorded_sender: str | None = None,
 ) -> Message:
     fields = cloud | payload if cloud else payload
-    msg_type, sender, own_id = reader.msg_type(fields), reader.sender(fields), reader.message_id(payload)
+    envelope = _as_first_sent(event, reader)
+    msg_type, sender = reader.msg_type(fields, envelope), reader.sender(fields, envelope)
+    own_id = reader.message_id(payload, envelope)
     own_ids: tuple[str, ...] = (own_id,) if own_id else ()
-    stamp = reader.stamp(fields, transport_time(event))
+    stamp = reader.stamp(fields, transport_time(event), envelope)
     content_id = sha256(orjson.dumps(payload, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
     if cloud:
         msg_type, sender = msg_type or as_name(cloud["type"]), sender or as_name(cloud["source"])
@@ -167,18 +177,25 @@ def read_message(
         None,
         event.source,
         None,
-        reader.execution_id(fields),
-        reader.namespace(fields),
-        reader.run_id(fields),
+        reader.execution_id(fields, envelope),
+        reader.namespace(fields, envelope),
+        reader.run_id(fields, envelope),
         msg_type,
-        sender,
+        sender or recorded_sender or reader.usual_sender(msg_type, envelope.destination),
         event.destination,
-        *reader.file(msg_type, fields),
+        *reader.file(msg_type, fields, envelope),
         None,
         payload,
         own_ids,
         event.headers,
+        event.origin,
     )
+
+
+def _as_first_sent(event: Event, reader: FieldReader) -> Event:
+    """A retry or a dead letter has the type and sender of its original, even where the destination gives those."""
+    copy = reader.copy_at(event.destination)
+    return event._replace(destination=copy.original_destination) if copy else event
 
 
 def id_ref(own_id: str) -> bytes:

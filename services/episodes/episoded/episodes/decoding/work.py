@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from episoded.capture.parsing.names import as_name, look_up
+from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.times import parse_time
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.messages import Message, Reported
 from episoded.episodes.decoding.panda_rows import LinkMethod, TaskLink
+from episoded.episodes.decoding.selectors import selector
 from episoded.schemas.records import TaskSubmitted
 
 
@@ -26,22 +27,22 @@ def worker_results(
 ) -> Iterator[WorkerResult]:
     for message in messages:
         if message.file_worker:
-            reader = reader_in_force(message.live)
-            for rule, step in zip(reader.profile.file, reader.file_steps, strict=True):
-                if (rule.message, step.id) == (message.msg_type, message.file_rule):
-                    places = (rule.job, rule.started, rule.ended)
-                    job, started, ended = (place and look_up(message.fields, place) for place in places)
-                    yield WorkerResult(message.position, as_name(job), parse_time(started), parse_time(ended))
-                    break
+            getters = reader_in_force(message.live).work_places.get((message.msg_type, message.file_rule))
+            if getters:
+                job, started, ended = (get(message.fields, message) for get in getters)
+                yield WorkerResult(message.position, as_name(job), parse_time(started), parse_time(ended))
 
 
 def task_links(
     messages: Iterable[Message], records: Iterable[Reported], reader_in_force: Callable[[bool], FieldReader]
 ) -> Iterator[TaskLink]:
-    task_fields = {live: reader_in_force(live).profile.tasks.named_by for live in (False, True)}
+    task_fields = {
+        live: {name: selector(place) for name, place in reader_in_force(live).profile.tasks.named_by.items()}
+        for live in (False, True)
+    }
     for message in messages:
-        place = task_fields[message.live].get(message.msg_type or "")
-        if place and (task := as_name(look_up(message.fields, place))):
+        get = task_fields[message.live].get(message.msg_type or "")
+        if get and (task := get(message.fields, message)):
             names = (message.execution_id or "", message.namespace or "", message.run_id or "")
             yield TaskLink(task, LinkMethod.NAMED, *names, message.sent_at, message.position)
     for record, event in records:

@@ -150,7 +150,7 @@ class Identified:
                 return False
             if earlier.position not in self.messages:
                 self.rewritten.add(earlier.position)
-            delivery.payload = delivery.fields
+            delivery.payload, delivery.best_delivery = delivery.fields, delivery.position
         delivery.message_id, delivery.position = known.message_id, known.position
         delivery.channel = known.channels[0]
         known.digest = delivery.digest = delivery.digest or known.digest

@@ -7,10 +7,14 @@ select digest as ref, position as message from messages
 union all
 select ref, message from message_aliases;
 
--- Messages with their payloads, most of which are read from the log.
+-- Messages with their payloads, most of which are read from the log. So is the envelope of one that was seen on the bus.
 create view message_payloads as
 select m.*, coalesce(m.payload, (select convert_from(e.body, 'UTF8')::jsonb
-                                 from episoded_log.events e where e.position = m.position), '{}') as fields
+                                 from episoded_log.events e where e.position = m.position), '{}') as fields,
+       (select e.headers::text from episoded_log.events e
+        where e.position = coalesce(m.best_delivery, m.position) and m.witness = 0) as headers,
+       (select e.origin::text from episoded_log.events e
+        where e.position = coalesce(m.best_delivery, m.position) and m.witness = 0) as origin
 from messages m;
 
 -- The agents of each episode: those that acted in it, and those that were alive meanwhile.

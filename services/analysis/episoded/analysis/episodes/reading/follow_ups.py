@@ -93,7 +93,8 @@ def _fanned_out(summary: Summary) -> Iterator[str]:
         sent[flow.msg_type] += flow.messages
     for name, entries in grouped(summary.profile.expect, lambda entry: entry.message).items():
         answered = 1 if summary.has_faults else sent[name]
-        if sent[name] > 1 and any(e.followed_by and sent[e.followed_by.message] > answered for e in entries):
+        replies = (entry.followed_by.types for entry in entries if entry.followed_by)
+        if sent[name] > 1 and any(sum(sent[each] for each in types) > answered for types in replies):
             yield name
 
 
