@@ -17,6 +17,7 @@ AT_TEN = Bookmark(resets=0, offset=10, through=NOON.timestamp(), topic_id="old")
 
 class FakeIntake:
     logger = structlog.get_logger()
+    rewinds = 0
 
     def __init__(self, saved):
         self.source_state, self.gaps = dict(as_source_state(saved)), []
@@ -24,10 +25,10 @@ class FakeIntake:
     async def load_state(self):
         return self.source_state
 
-    async def save_state(self, source_state):
+    async def save_state(self, source_state, rewinds=None):
         self.source_state |= source_state
 
-    async def open_gap(self, started_at, reason, source_state):
+    async def open_gap(self, started_at, reason, source_state, rewinds):
         self.gaps.append((started_at, reason))
         await self.save_state(source_state)
 
