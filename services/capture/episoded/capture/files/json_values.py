@@ -20,17 +20,21 @@ _BETWEEN_VALUES = re.compile(r"[\s,\]\ufeff\x1a]*(?:\[(?=\s*[{\]])[\s\]]*)?")
 _SPANS_LINES = re.compile(rb"\[\s*[{\]]|\{[ \t]*[\r\n]")
 
 
-def split_values(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each value's line number and text in UTF-8. Text that is not JSON is yielded too, in order."""
+def open_text(stream: BinaryIO) -> tuple[bytes, Iterator[bytes]]:
+    """The start of the file, which is enough to tell its layout, and the chunks that follow."""
     chunks = _as_utf8(_unzipped(stream))
     start = b""
     for chunk in chunks:
         start += chunk
         if len(start) >= _CHUNK:
             break
-    start = start.removeprefix(codecs.BOM_UTF8)
+    return start.removeprefix(codecs.BOM_UTF8), chunks
+
+
+def split_values(start: bytes, rest: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each value's line number and text in UTF-8. Text that is not JSON is yielded too, in order."""
     split = _split_document if _SPANS_LINES.match(start.lstrip()) else _split_lines
-    return split(itertools.chain([start], chunks))
+    return split(itertools.chain([start], rest))
 
 
 class _RewoundStream(io.RawIOBase):
@@ -74,10 +78,11 @@ def _too_long(line: int) -> InputError:
     return InputError(f"line {line} is longer than {LONGEST_LINE // 2**20} MiB; write one message a line")
 
 
-def _split_lines(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+def lines_in(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Each line, with its line end."""
     number = 0
     unfinished: list[bytes] = []
-    for chunk in itertools.chain(chunks, [b"\n"]):
+    for chunk in chunks:
         unfinished.append(chunk)
         if b"\n" not in chunk and b"\r" not in chunk:
             if sum(map(len, unfinished)) > LONGEST_LINE:
@@ -85,11 +90,16 @@ def _split_lines(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
             continue
         lines = b"".join(unfinished).splitlines(keepends=True)
         unfinished = [] if lines[-1].endswith(b"\n") else [lines.pop()]
-        for line in lines:
-            number += 1
-            # Files joined end to end have a byte order mark in the middle.
-            if text := line.removeprefix(codecs.BOM_UTF8).strip(_PADDING):
-                yield number, text[:-1] if text.endswith(b"},") else text
+        number += len(lines)
+        yield from lines
+    yield from b"".join(unfinished).splitlines(keepends=True)
+
+
+def _split_lines(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(lines_in(chunks), 1):
+        # Files joined end to end have a byte order mark in the middle.
+        if text := line.removeprefix(codecs.BOM_UTF8).strip(_PADDING):
+            yield number, text[:-1] if text.endswith(b"},") else text
 
 
 def _split_document(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:

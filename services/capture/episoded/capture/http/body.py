@@ -5,7 +5,7 @@ import gzip
 import io
 import itertools
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
 
@@ -13,8 +13,9 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from episoded.capture.files.recordings import read_events
+from episoded.capture.parsing.cloudevents import REQUIRED
 from episoded.schemas.errors import InputError
-from episoded.store.events import Event
+from episoded.store.events import Event, Kind, delivery_key, encode_headers
 
 MOST_BYTES = 16 * 2**20
 MOST_EVENTS = 100_000
@@ -98,7 +99,7 @@ async def _read_past(size: int, chunks: AsyncIterator[bytes], body: bytearray) -
     return True
 
 
-def as_events(body: bytes, received_at: datetime) -> list[Event]:
+def as_events(body: bytes, received_at: datetime, headers: Iterable[tuple[str, str]] = ()) -> list[Event]:
     # The body is unzipped here to limit its size, and twice, because a client may compress a gzipped file again.
     for _ in range(2):
         if body.startswith(_GZIP):
@@ -110,6 +111,8 @@ def as_events(body: bytes, received_at: datetime) -> list[Event]:
                 raise HTTPException(413, _TOO_LARGE)
     if body.startswith(_GZIP):
         raise HTTPException(400, "the body is gzipped more than twice; nothing was kept")
+    if cloud_event := _in_binary_mode(body, received_at, headers):
+        return [cloud_event]
     try:
         events = list(itertools.islice(read_events(io.BytesIO(body), "http", received_at), MOST_EVENTS + 1))
     except InputError as error:
@@ -117,3 +120,16 @@ def as_events(body: bytes, received_at: datetime) -> list[Event]:
     if len(events) > MOST_EVENTS:
         raise HTTPException(413, _TOO_LARGE)
     return events
+
+
+def _in_binary_mode(body: bytes, received_at: datetime, headers: Iterable[tuple[str, str]]) -> Event | None:
+    """A CloudEvent whose attributes are headers. No other header is kept, since those hold credentials."""
+    kept = {name: value for name, value in headers if name.startswith("ce-") or name == "content-type"}
+    if kept.keys() <= {"content-type"} or kept.get("content-type", "").startswith("application/cloudevents"):
+        return None
+    if missing := [f"ce-{name}" for name in REQUIRED if not kept.get(f"ce-{name}")]:
+        raise HTTPException(400, f"a CloudEvent in binary mode needs {', '.join(missing)}; nothing was kept")
+    # The server reads a header's bytes as Latin-1.
+    encoded = encode_headers((name, value.encode("latin-1")) for name, value in sorted(kept.items()))
+    key = delivery_key("http", encoded, body=body)
+    return Event("http", Kind.MESSAGE, key, received_at, body, headers=encoded)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from fastapi import APIRouter, HTTPException, Request
 
+from episoded.capture.files.recordings import unreadable_line
 from episoded.capture.http.body import Bodies, as_events
 from episoded.capture.live.intake import REFUSALS, Intake, State, sortable_time
 from episoded.capture.live.tasks import at_most, now, race
@@ -49,16 +50,16 @@ class HttpSource:
         return []  # it has no connection of its own to try
 
     async def post_events(self, request: Request) -> dict[str, int]:
-        """Takes JSON Lines or a JSON array, plain or gzipped, and answers once all of it is committed."""
+        """Takes a recording or CloudEvents, plain or gzipped, and answers once all of it is committed."""
         async with self.bodies.read(request) as body, self._slots:
             received_at = now()
             self._uncommitted.append(received_at)
             try:
-                events = await asyncio.to_thread(as_events, body, received_at)
+                events = await asyncio.to_thread(as_events, body, received_at, request.headers.items())
                 new = await self._append(events)
             finally:
                 self._uncommitted.remove(received_at)
-        unreadable = sum(event.origin is not None for event in events)
+        unreadable = sum(unreadable_line(event) is not None for event in events)
         return {"received": len(events), "new": new, "unreadable": unreadable}
 
     async def _append(self, events: list[Event]) -> int:

@@ -10,11 +10,13 @@ from episoded.store.events import storable
 
 LARGEST_BODY = 4 * 2**20
 DEEPEST = 100
+PREFIX_BYTES = 5
 Payload = dict[str, Any]
 
 # Valid JSON that jsonb refuses: an exponent, or a run of digits, beyond the range of its numbers.
 _SHAPES = bytes.maketrans(b"123456789E+", b"000000000e-")
 _HUGE_NUMBER = re.compile(rb"e-?0{5,}[\s,}\]]|\.0{6000}").search
+_BEGINS_AN_OBJECT = re.compile(rb'\s*\{\s*["}]').match
 _TOO_DEEP = f"the body is nested more than {DEEPEST} levels deep"
 
 
@@ -28,6 +30,8 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
         raise Unreadable("a tombstone, with no body" if body is None else "the body is empty")
     if len(body) > LARGEST_BODY:
         raise Unreadable(f"the body has {len(body):,} bytes; the limit is {LARGEST_BODY // 2**20} MiB")
+    if has_prefixed_json(body):
+        return parse(body[PREFIX_BYTES:])[0], True
     try:
         value = orjson.loads(body)
         faulty = b"\\u0000" in body or _has_huge_number(body)
@@ -38,6 +42,14 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
     if type(value) is not dict:
         raise Unreadable("the body is JSON, but not an object")
     return (_repair(value) if faulty else value), faulty
+
+
+def has_prefixed_json(body: bytes) -> bool:
+    """Whether JSON follows a schema registry's prefix: a zero byte, and the schema's id in four bytes.
+
+    No Protobuf body begins so. An Avro body can, but it does not also end with a brace unless by great chance.
+    """
+    return body[:1] == b"\0" and _BEGINS_AN_OBJECT(body, PREFIX_BYTES) is not None and body.rstrip().endswith(b"}")
 
 
 def _has_huge_number(body: bytes) -> bool:

@@ -1,0 +1,1 @@
+"""What Kafka's command-line tools and web consoles save."""

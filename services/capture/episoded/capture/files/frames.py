@@ -1,0 +1,131 @@
+"""A frame: one event as a line of JSON, with its time, destination and headers."""
+
+import base64
+import binascii
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from episoded.capture.parsing.cloudevents import attributes_in, batch_in
+from episoded.capture.parsing.times import parse_time
+from episoded.store.events import Event, Kind, delivery_key, encode_headers, storable
+
+# What a file may carry besides messages. A client of the HTTP route may send none of these.
+_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.NOTIFICATION, Kind.ACK, Kind.PROFILE)
+_SOURCE = re.compile("[a-z]{1,20}")
+_KEY = re.compile("[0-9a-f]{32}")
+
+
+def write_frame(event: Event) -> bytes:
+    """The line from which `read_events` makes this event again."""
+    frame: dict[str, Any] = {
+        "received_at": event.received_at,
+        "destination": event.destination,
+        "headers": orjson.loads(event.headers or "{}"),
+        "delivery_key": event.key.hex(),
+        "source": event.source.rpartition(":")[2],
+    }
+    if event.origin:
+        frame["origin"] = orjson.loads(event.origin)
+    try:
+        frame["body"] = None if event.body is None else event.body.decode()
+    except UnicodeDecodeError:
+        frame |= {"body": None, "body_base64": base64.b64encode(event.body or b"").decode()}
+    if event.kind != Kind.MESSAGE:
+        frame["kind"] = event.kind
+    elif event.broker_at != _broker_time(frame["headers"], event.received_at):
+        frame["broker_at"] = event.broker_at
+    return orjson.dumps(frame) + b"\n"
+
+
+def is_frame(value: dict[str, Any]) -> bool:
+    if "body" not in value or "msg_type" in value:
+        return False
+    return "received_at" in value or "headers" in value or value.keys() <= {"body", "destination"}
+
+
+def from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bool) -> Event:
+    headers = frame.get("headers")
+    if not isinstance(headers, dict):
+        headers = {}
+    destination = frame.get("destination") or headers.get("destination")
+    destination = storable(destination) if isinstance(destination, str) else None
+    recorded_at = parse_time(frame.get("received_at"))
+    broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
+    body, encoded = _body(frame), _encode(headers)
+    # The broker's id and time, if given, identify the delivery, so two recordings of it get the same key.
+    get = headers.get
+    identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
+    when = None if get("message-id") and get("timestamp") else recorded_at and recorded_at.timestamp()
+    key = delivery_key(source, when, destination, identity, body=body)
+    if origin := _origin(frame, live):
+        key = delivery_key(key, origin)
+    if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
+        key = delivery_key(source, exported) if live else bytes.fromhex(exported)
+        # The original source is kept, because equal bodies from two sources count as one message.
+        if not live and (first := frame.get("source")) != source and _SOURCE.fullmatch(str(first)):
+            source = f"{source}:{first}"
+    kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
+    received_at = fallback if live else recorded_at or broker_at or fallback
+    return Event(source, kind, key, received_at, body, destination, encoded, broker_at, origin)
+
+
+def written_time(frame: dict[str, Any]) -> object:
+    """The first of the frame's times that can be read, or else the first that it has."""
+    if (recorded := frame.get("received_at")) and parse_time(recorded):
+        return recorded
+    headers = frame["headers"] if isinstance(frame.get("headers"), dict) else {}
+    given = [recorded, frame.get("broker_at"), headers.get("timestamp"), (attributes_in(headers) or {}).get("time")]
+    return next(filter(parse_time, given), None) or next(filter(None, given), None)
+
+
+def split_batch(event: Event) -> list[Event]:
+    """One event for each CloudEvent, if the body is a batch of them."""
+    if not event.body or event.body[:1] == b"{" or not (envelopes := batch_in(event.body)):
+        return [event]
+    return [
+        event._replace(key=delivery_key(event.key, number), body=envelope)
+        for number, envelope in enumerate(envelopes)
+    ]
+
+
+def _origin(frame: dict[str, Any], live: bool) -> str | None:
+    """A client of the HTTP route may give a record key, but no place in a partition."""
+    origin = frame.get("origin")
+    if not isinstance(origin, dict):
+        return None
+    return _encode({name: origin[name] for name in sorted(origin) if name == "key" or not live})
+
+
+def _broker_time(headers: dict[str, Any], recorded_at: datetime | None) -> datetime | None:
+    return parse_time(headers.get("timestamp")) or recorded_at
+
+
+def _body(frame: dict[str, Any]) -> bytes | None:
+    body = frame["body"]
+    if isinstance(body, str):
+        return body.encode(errors="surrogatepass")
+    if body is not None:
+        return json.dumps(body).encode()
+    if isinstance(encoded := frame.get("body_base64"), str):
+        try:
+            return base64.b64decode(encoded, validate=True)
+        except (binascii.Error, ValueError):
+            return encoded.encode(errors="surrogatepass")
+    return None
+
+
+def _encode(headers: dict[str, Any]) -> str:
+    try:
+        text = orjson.dumps(headers).decode()
+        if "\\u0000" not in text:
+            return text
+    except TypeError:
+        pass
+    return encode_headers(
+        (name, value if isinstance(value, str | None) else json.dumps(value))
+        for name, value in headers.items()
+    )
