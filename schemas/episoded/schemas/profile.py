@@ -37,11 +37,13 @@ class Fields(Strict):
 
 
 class Stamp(Strict):
-    """A field that holds the sender's time: ISO 8601, or seconds or milliseconds since 1970."""
+    """A field that holds the sender's time: in any usual spelling, or in any unit since 1970."""
 
     field: Place
     zone: Zone = "UTC"
     """For a time with no offset."""
+    day_first: bool | None = None
+    """Whether a date such as 02/03/2026 is in March."""
 
 
 class Agents(Strict):

@@ -57,6 +57,8 @@ def _with_exact_bytes(records: list[KafkaRecord], text: bytes) -> list[KafkaReco
     try:
         text.decode()
     except UnicodeDecodeError:
-        fields = json.loads(text.decode(errors="surrogateescape"), strict=False, parse_int=RECORDING_LINE.integer)
+        fields = json.loads(
+            text.decode(errors="surrogateescape"), strict=False, parse_int=RECORDING_LINE.integer
+        )
         return records_in(fields) or records
     return records

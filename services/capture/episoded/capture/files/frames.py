@@ -62,7 +62,7 @@ def from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: boo
     when = None if get("message-id") and get("timestamp") else recorded_at and recorded_at.timestamp()
     key = delivery_key(source, when, destination, identity, body=body)
     if origin := _origin(frame, live):
-        key = delivery_key(key, origin)
+        key = delivery_key(key, _encode(dict(sorted(origin.items()))))
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)
         # The original source is kept, because equal bodies from two sources count as one message.
@@ -70,7 +70,8 @@ def from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: boo
             source = f"{source}:{first}"
     kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
     received_at = fallback if live else recorded_at or broker_at or fallback
-    return Event(source, kind, key, received_at, body, destination, encoded, broker_at, origin)
+    place = None if origin is None else _encode(origin)
+    return Event(source, kind, key, received_at, body, destination, encoded, broker_at, place)
 
 
 def written_time(frame: dict[str, Any]) -> object:
@@ -78,7 +79,12 @@ def written_time(frame: dict[str, Any]) -> object:
     if (recorded := frame.get("received_at")) and parse_time(recorded):
         return recorded
     headers = frame["headers"] if isinstance(frame.get("headers"), dict) else {}
-    given = [recorded, frame.get("broker_at"), headers.get("timestamp"), (attributes_in(headers) or {}).get("time")]
+    given = [
+        recorded,
+        frame.get("broker_at"),
+        headers.get("timestamp"),
+        (attributes_in(headers) or {}).get("time"),
+    ]
     return next(filter(parse_time, given), None) or next(filter(None, given), None)
 
 
@@ -92,12 +98,12 @@ def split_batch(event: Event) -> list[Event]:
     ]
 
 
-def _origin(frame: dict[str, Any], live: bool) -> str | None:
+def _origin(frame: dict[str, Any], live: bool) -> dict[str, Any] | None:
     """A client of the HTTP route may give a record key, but no place in a partition."""
     origin = frame.get("origin")
     if not isinstance(origin, dict):
         return None
-    return _encode({name: origin[name] for name in sorted(origin) if name == "key" or not live})
+    return {name: value for name, value in origin.items() if name == "key" or not live}
 
 
 def _broker_time(headers: dict[str, Any], recorded_at: datetime | None) -> datetime | None:

@@ -95,7 +95,9 @@ def _time_of(entry: Entry, stamp: Stamper, omissions: Omissions) -> datetime | N
         if written is not None:
             omissions.note_unreadable_time(entry.line, written)
         with suppress(Unreadable, RecursionError):
-            body = value.value if isinstance(value, KafkaRecord) else from_frame(value, "", BEGINNING, True).body
+            body = (
+                value.value if isinstance(value, KafkaRecord) else from_frame(value, "", BEGINNING, True).body
+            )
             return stamp(parse(body)[0])
     except UnreadableTime as error:
         omissions.note_unreadable_time(entry.line, error.args[0])
@@ -123,7 +125,8 @@ class _EventMaker:
                 value = None
         # The key uses the parsed content, so that the same file in another layout adds nothing. It also uses
         # the time, because a body with no stamp may be sent again later.
-        key = self._counted(delivery_key(self.source, at and at.timestamp(), body=_canonical(value, entry.text)))
+        place = (self.source, self.topic) if self.topic else (self.source,)
+        key = self._counted(delivery_key(*place, at and at.timestamp(), body=_canonical(value, entry.text)))
         if value is not None:
             return [Event(self.source, Kind.MESSAGE, key, at or self.now, entry.text, self.topic)]
         origin = orjson.dumps({"file": self.file_name and storable(self.file_name), "line": entry.line})

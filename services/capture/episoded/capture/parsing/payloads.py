@@ -49,7 +49,11 @@ def has_prefixed_json(body: bytes) -> bool:
 
     No Protobuf body begins so. An Avro body can, but it does not also end with a brace unless by great chance.
     """
-    return body[:1] == b"\0" and _BEGINS_AN_OBJECT(body, PREFIX_BYTES) is not None and body.rstrip().endswith(b"}")
+    return (
+        body[:1] == b"\0"
+        and _BEGINS_AN_OBJECT(body, PREFIX_BYTES) is not None
+        and body.rstrip().endswith(b"}")
+    )
 
 
 def _has_huge_number(body: bytes) -> bool:

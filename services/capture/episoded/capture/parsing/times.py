@@ -76,7 +76,9 @@ def _readings(value: Any, zone: tzinfo) -> list[datetime]:
 
 def _from_number(number: str | float) -> datetime:
     if digits := _DIGITS_OF_A_DATE(str(number)):
-        return datetime.fromisoformat(f"{digits[1]}T{(digits[2] or digits[3] or '').ljust(6, '0')}.{digits[4] or 0}")
+        return datetime.fromisoformat(
+            f"{digits[1]}T{(digits[2] or digits[3] or '').ljust(6, '0')}.{digits[4] or 0}"
+        )
     count = int(number) if type(number) is str and number.isdigit() else number
     count = float(count) if isinstance(count, str) else count
     if count < _MOST_SECONDS:

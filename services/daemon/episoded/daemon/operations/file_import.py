@@ -5,18 +5,20 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from functools import partial
+from itertools import cycle, pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from episoded.capture.files.importing import Import, in_batches
-from episoded.capture.files.recordings import read_events, unreadable_line
+from episoded.capture.files.recordings import Omissions, read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
 from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.terminal.progress import Advance, progress_bars, say
 from episoded.daemon.wiring import Store
 from episoded.episodes.decoding.fields import FieldReader
+from episoded.episodes.decoding.send_times import own_time
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import load_profile
 from episoded.store import log
@@ -30,15 +32,23 @@ from episoded.rejects where position > $1
 """
 
 
-async def import_files(store: Store, paths: Sequence[Path]) -> None:
+class _File(NamedTuple):
+    path: Path
+    topic: str | None
+
+
+async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str] = ()) -> None:
+    if len(topics) not in (0, 1, len(paths)):
+        raise InputError(f"--topic is given {len(topics)} times; give it once, or once for each file")
+    files = [_File(*each) for each in zip(paths, cycle(topics or [None]), strict=False)]
     profile = load_profile(store.settings.profile)
     reader = FieldReader(profile)
     # Every file is checked first, so that a mistyped name does not leave the import half done. Pipes are not
     # checked, because they can be read only once.
-    for path in paths:
-        if str(path) != "-" and not (path.is_fifo() or path.is_char_device()):
-            with _opened(path) as file:
-                next(_batches(file, path, reader, first_only=True), None)
+    for given in files:
+        if str(given.path) != "-" and not (given.path.is_fifo() or given.path.is_char_device()):
+            with _opened(given.path) as file:
+                next(_batches(file, given, reader, Omissions(), first_only=True), None)
     before = await log.head(store.pool)
     with progress_bars() as add_bar:
         reading, projecting = add_bar("reading"), add_bar("projecting")
@@ -48,9 +58,9 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
             profile,
             progress=lambda at, end: projecting(at - before, end - before),
         ) as importer:
-            for path in paths:
+            for given in files:
                 await importer.use_profile(profile)
-                await _import_file(importer, path, reader, reading)
+                await _import_file(importer, given, reader, reading)
     [outcome] = await store.pool.fetch(_OUTCOME, before)
     rejects, episodes = outcome["rejects"], outcome["episodes"]
     plural = "s" * (episodes != 1)
@@ -60,11 +70,12 @@ async def import_files(store: Store, paths: Sequence[Path]) -> None:
         say(each.detail)
 
 
-async def _import_file(importer: Import, path: Path, reader: FieldReader, advance: Advance) -> None:
+async def _import_file(importer: Import, given: _File, reader: FieldReader, advance: Advance) -> None:
     unreadable, read_before, step_back = 0, importer.read, timedelta()
+    path, omissions = given.path, Omissions()
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        for batch in _batches(file, path, reader):
+        for batch in _batches(file, given, reader, omissions):
             await importer.append(batch)
             advance(file.tell() if size else 0, size)
             step_back = max(step_back, _steps_back(batch))
@@ -75,25 +86,55 @@ async def _import_file(importer: Import, path: Path, reader: FieldReader, advanc
         say(
             f"{path}: its times jump back by {step_back}; if it is in order, fix `zone` under the profile's [[times]]"
         )
+    if omissions.unreadable_times:
+        say(
+            f"{path}: {_unreadable_time(omissions)}. Each such message ({omissions.unreadable_times:,} in all) "
+            "took its other time, or that of the message before it"
+        )
+    if omissions.timeless:
+        say(
+            f"{path}: found no time for {omissions.timeless:,} of its messages, so they have the time of this import; "
+            "name the field that holds it under the profile's [[times]]"
+        )
     if importer.read == read_before:
         say(f"{path} is empty")
 
 
+def _unreadable_time(omissions: Omissions) -> str:
+    return (
+        f"{omissions.first_unreadable_time}, which cannot be read. Write it as in 2026-03-02T09:00:00Z; "
+        "if its day and month could be swapped, set `day_first` under the profile's [[times]]"
+    )
+
+
 def _batches(
-    file: BinaryIO, path: Path, reader: FieldReader, first_only: bool = False
+    file: BinaryIO, given: _File, reader: FieldReader, omissions: Omissions, first_only: bool = False
 ) -> Iterator[list[Event]]:
-    events = read_events(file, "import", datetime.now(UTC), reader.stamp, path.name)
+    stamp, now = partial(own_time, reader), datetime.now(UTC)
+    events = read_events(file, "import", now, stamp, given.path.name, topic=given.topic, omissions=omissions)
     for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
-        # A file that is plainly not a recording is refused, because nothing can be taken out of the log.
-        if number == 0 and all(map(unreadable_line, batch)):
-            raise InputError("it holds no JSON objects; give JSON Lines or a JSON array, plain or gzipped")
-        if number == 0 and not any(_is_message(event, reader) for event in batch):
-            raise InputError(
-                f"it holds no frames, and nothing with a {reader.profile.fields.msg_type[0]}; "
-                "name its profile in EPISODED_PROFILE (`episoded learn` drafts one), "
-                "or for a monitor's rows use `episoded backfill`"
-            )
+        if number == 0:
+            _refuse_if_useless(batch, reader, omissions)
         yield batch
+
+
+def _refuse_if_useless(first_batch: list[Event], reader: FieldReader, omissions: Omissions) -> None:
+    """Nothing can be taken out of the log, so a file that would give only wrong results is kept out of it."""
+    if all(map(unreadable_line, first_batch)):
+        raise InputError(
+            "it holds no JSON objects; give JSON Lines, a JSON array or a dump of Kafka records, plain or gzipped"
+        )
+    if not any(_is_message(event, reader) for event in first_batch):
+        raise InputError(
+            f"it holds no frames, and nothing with a {reader.profile.fields.msg_type[0]}; "
+            "name its profile in EPISODED_PROFILE, or for a monitor's rows use `episoded backfill`"
+        )
+    if omissions.timeless and omissions.unreadable_times:
+        raise InputError(_unreadable_time(omissions))
+    if omissions.without_topic and all(
+        "$destination" in str(each) for each in reader.profile.fields.msg_type
+    ):
+        raise InputError("it names no topic, and the profile takes the type from that; give it with --topic")
 
 
 def _is_message(event: Event, reader: FieldReader) -> bool:

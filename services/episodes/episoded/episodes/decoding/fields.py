@@ -63,7 +63,9 @@ class FieldReader:
         )
         self._errors = list(map(value_selector, profile.redelivery.error))
         self.file_steps = [FileStep.of(rule, profile.stages) for rule in profile.file]
-        self._stamps = [(value_selector(stamp.field), ZoneInfo(stamp.zone)) for stamp in profile.times]
+        self._stamps = [
+            (value_selector(each.field), ZoneInfo(each.zone), each.day_first) for each in profile.times
+        ]
         self._files: dict[str | None, list[tuple[_Conditions, int, Getter, Getter, Getter]]] = {}
         self.work_places: dict[tuple[str | None, int | None], list[ValueGetter]] = {}
         for rule, step in zip(profile.file, self.file_steps, strict=True):
@@ -83,11 +85,15 @@ class FieldReader:
     def stamp(
         self, payload: Payload, near: datetime | None = None, envelope: Envelope = NO_ENVELOPE
     ) -> datetime | None:
-        for get, zone in self._stamps:
+        for get, zone, day_first in self._stamps:
             value = get(payload, envelope)
-            if value is not None and (moment := parse_time(value, zone, near)):
+            if value is not None and (moment := parse_time(value, zone, near, day_first)):
                 return moment
         return None
+
+    def written_stamp(self, payload: Payload, envelope: Envelope = NO_ENVELOPE) -> object:
+        """What the first of the time fields holds, whether or not it can be read."""
+        return next(filter(None, (get(payload, envelope) for get, _, _ in self._stamps)), None)
 
     def error(self, payload: Payload, envelope: Envelope) -> str | None:
         """What a retry or a dead letter says went wrong."""

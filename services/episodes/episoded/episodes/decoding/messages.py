@@ -14,7 +14,8 @@ from episoded.capture.files.recordings import unreadable_line
 from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.capture.parsing.times import parse_time
-from episoded.episodes.decoding import cloudevents
+from episoded.episodes.bodies.reading import read_body
+from episoded.episodes.bodies.tombstones import tombstone_id, tombstone_type
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.notifications import Notification
 from episoded.episodes.decoding.send_times import time_sent, transport_time
@@ -100,10 +101,7 @@ class Decoded:
 
     def add(self, event: Event, reader: FieldReader) -> None:
         """Raises Unreadable."""
-        attributes = cloudevents.from_headers(event.headers)
-        payload, rewritten = ({}, True) if attributes and not event.body else parse(event.body)
-        if attributes is None and (envelope := cloudevents.from_envelope(payload)):
-            (attributes, payload), rewritten = envelope, True
+        payload, rewritten, attributes, is_tombstone = read_body(event)
         named = payload.get("msg_type") or (attributes and attributes["type"])
         if type(named) is str and named in RECORDS:
             self._add_record(named, payload, event, reader)
@@ -112,6 +110,9 @@ class Decoded:
         message.digest = sha256(event.body or b"").digest()
         if rewritten:
             message.payload = payload
+        if is_tombstone:
+            message.msg_type = tombstone_type(event, reader, message.msg_type)
+            message.message_id, message.content_id, message.own_ids = tombstone_id(event), None, ()
         self.messages.append(message)
 
     def _add_record(self, msg_type: str, payload: Payload, event: Event, reader: FieldReader) -> None:

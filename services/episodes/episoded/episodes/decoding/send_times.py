@@ -2,11 +2,25 @@
 
 from datetime import UTC, datetime
 
-from episoded.episodes.decoding.fields import CLOCK_TOLERANCE
+from episoded.capture.parsing.payloads import Payload
+from episoded.capture.parsing.times import UnreadableTime, parse_time
+from episoded.episodes.decoding import cloudevents
+from episoded.episodes.decoding.fields import CLOCK_TOLERANCE, FieldReader
 from episoded.store.events import Event
 
 # Seconds since 1970 that are read as milliseconds fall in January or February of that year.
 _SECONDS_AS_MILLISECONDS = datetime(1970, 3, 1, tzinfo=UTC)
+
+
+def own_time(reader: FieldReader, body: Payload) -> datetime | None:
+    """For an imported message that has no envelope. Raises UnreadableTime."""
+    cloud = cloudevents.from_envelope(body)
+    fields = cloud.attributes | cloud.data if cloud else body
+    cloud_time = cloud.attributes.get("time") if cloud else None
+    moment = reader.stamp(fields) or parse_time(cloud_time)
+    if moment is None and (written := reader.written_stamp(fields) or cloud_time):
+        raise UnreadableTime(written)
+    return moment
 
 
 def time_sent(stamp: datetime | None, event: Event) -> datetime:

@@ -86,14 +86,19 @@ def _column_starts(start: _Start) -> list[int]:
 def _whole_value_at(start: _Start) -> int | None:
     for at in _column_starts(start):
         value = start.rest[at:]
-        if value.strip() == _NULL or _is_object(value[_SCHEMA_PREFIX_BYTES:] if value[:1] == b"\0" else value):
+        if value.strip() == _NULL or _is_object(
+            value[_SCHEMA_PREFIX_BYTES:] if value[:1] == b"\0" else value
+        ):
             return at
     return None
 
 
 def _is_object(text: bytes) -> bool:
     try:
-        return text.lstrip().startswith(b"{") and orjson.loads(text.decode("latin-1").strip("\x1a\r\n")) is not None
+        return (
+            text.lstrip().startswith(b"{")
+            and orjson.loads(text.decode("latin-1").strip("\x1a\r\n")) is not None
+        )
     except ValueError:
         return False
 

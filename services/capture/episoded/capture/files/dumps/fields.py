@@ -36,7 +36,11 @@ def parts_named(names: tuple[str, ...]) -> dict[str, str] | None:
     """For each part of a record, the field that holds it. None if these are not the fields of a record."""
     plain = {re.sub("[^a-z]", "", name.lower()): name for name in names}
     parts = {_PARTS[each]: name for each, name in plain.items() if each in _PARTS}
-    if not parts.keys() >= {"partition", "offset"} or not parts.keys() & {"value", "key"} or "msgtype" in plain:
+    if (
+        not parts.keys() >= {"partition", "offset"}
+        or not parts.keys() & {"value", "key"}
+        or "msgtype" in plain
+    ):
         return None
     # A message of the user's own may have a partition and an offset too, but it then has other fields besides.
     is_complete = parts.keys() >= {"timestamp", "key", "value", "headers"}
@@ -79,7 +83,9 @@ def read_record(fields: dict[str, Any]) -> KafkaRecord | None:
 def _whole_number(value: object) -> int:
     """A spreadsheet may have added thousands separators."""
     text = str(value).strip()
-    number = int(re.sub(r"\D", "", text) if re.fullmatch(r"\d{1,3}(\D\d{3})+", text) else text.removesuffix(".0"))
+    number = int(
+        re.sub(r"\D", "", text) if re.fullmatch(r"\d{1,3}(\D\d{3})+", text) else text.removesuffix(".0")
+    )
     if not 0 <= number < 2**63:
         raise ValueError(number)
     return number

@@ -35,7 +35,9 @@ def find_header(start: bytes) -> Header | None:
 def read_table(lines: Iterator[bytes], header: Header) -> Iterator[tuple[int, KafkaRecord | bytes]]:
     """Each row's line number, and its record, or its text if it holds none."""
     if "partitionID" in header.names and "valueSize" in header.names:
-        raise InputError("Redpanda Console's CSV turns every comma into a semicolon; save the messages as JSON")
+        raise InputError(
+            "Redpanda Console's CSV turns every comma into a semicolon; save the messages as JSON"
+        )
     csv.field_size_limit(LONGEST_LINE)
     texts = map(_text, itertools.islice(lines, header.line, None))
     rows = csv.reader(texts, delimiter=header.delimiter, skipinitialspace=True)
