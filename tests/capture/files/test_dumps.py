@@ -36,7 +36,7 @@ def test_dumps_take_their_topics_and_unreadable_times_are_reported(database_url,
     query = (
         "select episode_id, msg_type, extract(epoch from sent_at)::int as at from messages order by position"
     )
-    assert [tuple(row.values()) for row in json.loads(run("sql", "--json", query).stdout)] == [
+    assert [tuple(row.values()) for row in json.loads(run("sql", "--format", "json", query).stdout)] == [
         ("A", "placed", 1785700800),
         ("A", "billed", 1785700801),
         ("A", "billed", 1785700801),
