@@ -18,7 +18,7 @@ OPEN = "select episode_id, kind, msg_type, consumer, message_count from alerts w
 
 
 async def same_whatever_the_order(pool):
-    views = await snapshot(pool, without=["position", "links", "evidence"], skip=["alerts"])
+    views = await snapshot(pool, without=["position", "links", "evidence"], skip=["alerts", "incidents"])
     return views | {"alerts": sorted(await Story(pool).rows(OPEN), key=str)}
 
 

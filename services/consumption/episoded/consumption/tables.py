@@ -26,6 +26,7 @@ TABLES = MetaData()
 OUTPUT = frozenset({
     "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
     "absent_agents", "episode_integrity", "follow_ups", "interruptions", "missing_ranges",
+    "alert_mutes",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 
@@ -270,8 +271,46 @@ alerts = Table(
     ),
     optional("resolution", Text, "done or withdrawn; null while it is open."),
     optional("resolution_reason", Text),
+    required("reopened_position", BigInteger, "Where it last reopened. Earlier acks of its incident lapse."),
+    optional("opened_at", Timestamp, "The earliest `raised_at` that it has had since it opened."),
+    optional("incident_id", Text, "Set in the transaction that opens it."),
     index("alerts_by_episode", "episode_id"),
+    index("alerts_by_incident", "incident_id", "resolved_at"),
     comment="The faults of one episode, kind, message type and consumer.",
+)
+
+alert_causes = Table(
+    "alert_causes",
+    TABLES,
+    key("alert_id", Text),
+    key("cause", LargeBinary, "A hash."),
+    required("scope", SmallInteger, "A `Scope`."),
+    required("description", Text),
+    required("since", Timestamp),
+    required("until", Timestamp),
+    index("alert_causes_by_end", "cause", "until"),
+    comment="What may have caused each alert, and during which period.",
+)
+
+incidents = Table(
+    "incidents",
+    TABLES,
+    key("incident_id", Text),
+    required("opened_at", Timestamp),
+    index("incidents_by_time", "opened_at"),
+    comment="Sets of alerts that are connected by causes whose periods overlap.",
+)
+
+incident_periods = Table(
+    "incident_periods",
+    TABLES,
+    key("cause", LargeBinary),
+    key("since", Timestamp),
+    required("until", Timestamp),
+    required("incident_id", Text),
+    index("incident_periods_by_end", "cause", "until"),
+    index("incident_periods_by_incident", "incident_id"),
+    comment="The periods of `alert_causes`, with those that overlap made one.",
 )
 
 alerted_messages = Table(
@@ -317,8 +356,23 @@ acks = Table(
     required("who", Text),
     required("why", Text),
     required("message_count", BigInteger, "It holds until more messages than this are at fault."),
+    required("whole_incident", Boolean, "It covers the alert's incident instead, whatever the count."),
     index("acks_by_alert", "alert_id"),
+    index("acks_of_incidents", "alert_id", where="whole_incident"),
     comment="Operators' acknowledgements of alerts.",
+)
+
+alert_mutes = Table(
+    "alert_mutes",
+    TABLES,
+    key("position", BigInteger),
+    required("alert_id", Text),
+    required("whole_incident", Boolean),
+    required("at", Timestamp),
+    required("until", Timestamp),
+    required("who", Text),
+    required("why", Text),
+    comment="Operators' mutes of one alert, or of its incident. For each of those, the latest counts.",
 )
 
 mutes = Table(

@@ -17,6 +17,7 @@ from episoded.capture.live.watermarks import Ticker, announce_sources
 from episoded.capture.profiles import LIVE, put_in_force
 from episoded.consumption.notify.health import HealthNotifier
 from episoded.consumption.notify.notifier import Notifier
+from episoded.daemon.http.actions import action_routes
 from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
 from episoded.daemon.operations.health import keep_measuring_size, read_health
@@ -76,6 +77,8 @@ async def serve(
     routers = {Role.CAPTURE: http.router, Role.VIEW: view.router}
     app = make_app(store, problems, [router for role, router in routers.items() if role in roles])
     app.include_router(metrics.router)
+    if Role.VIEW in roles:
+        app.include_router(action_routes(store))
     listener, address = listen(settings)
 
     async def announce() -> None:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ByteSize, Field, SecretStr, ValidationError
+from pydantic import ByteSize, Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -53,6 +53,10 @@ class Settings(BaseSettings):
     token: SecretStr | None = Field(
         None, description="Required of HTTP clients, as a bearer token or a password."
     )
+    write_token: SecretStr | None = Field(
+        None,
+        description="Required to acknowledge, mute and resend over HTTP. Without it, only this machine may do so.",
+    )
     public_url: str | None = Field(
         None,
         pattern=r"^https?://\S+$",
@@ -78,6 +82,13 @@ class Settings(BaseSettings):
         None, description="Record over STOMP. The testbed's ACTIVEMQ_* variables turn this on too."
     )
     notify: list[Route] = Field([], description="Where alerts are sent. Repeat this table for each route.")
+
+    @field_validator("write_token")
+    @classmethod
+    def _is_not_the_read_token(cls, token: SecretStr | None, others: ValidationInfo) -> SecretStr | None:
+        if token and token == others.data.get("token"):
+            raise ValueError("it equals token, so every reader could write")
+        return token
 
     @classmethod
     def settings_customise_sources(

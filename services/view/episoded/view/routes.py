@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from episoded.view.api.cache import PartCache
 from episoded.view.api.change_listener import ChangeListener
 from episoded.view.api.connections import ViewConnections
+from episoded.view.api.incidents import incident_routes
 from episoded.view.api.lists import Position, episode_named, list_routes
 from episoded.view.api.live import Broadcast
 from episoded.view.api.timeline import Part
@@ -26,6 +27,7 @@ class View:
         self._listening: asyncio.Task[None] | None = None
         self.router = APIRouter()
         self.router.include_router(list_routes(self._connections))
+        self.router.include_router(incident_routes(self._connections))
         self.router.get("/api/timeline/{part}", tags=["lane view"], response_model=Any)(self.timeline)
         self.router.get("/api/live", tags=["lane view"], response_class=StreamingResponse)(self.live)
         self.router.include_router(page_routes())

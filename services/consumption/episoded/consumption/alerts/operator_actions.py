@@ -2,10 +2,9 @@
 
 from datetime import datetime
 from types import SimpleNamespace
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
-from sqlalchemy import Table
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.consumption import tables
@@ -22,6 +21,18 @@ class Ack(BaseModel):
     why: str
     message_count: Count
     """It covers the alert until more messages than this are at fault."""
+    whole_incident: bool = False
+    """It covers the alert's incident instead, with the alerts that join it later."""
+
+
+class AlertMute(BaseModel):
+    """The latest for an alert or an incident counts."""
+
+    alert_id: Annotated[str, Field(max_length=64)]
+    whole_incident: bool
+    until: Moment
+    who: str
+    why: str
 
 
 class Mute(BaseModel):
@@ -34,25 +45,23 @@ class Mute(BaseModel):
     why: str
 
 
-_ACTIONS: dict[str, tuple[type[BaseModel], Table]] = {
-    Kind.ACK: (Ack, tables.acks),
-    Kind.MUTE: (Mute, tables.mutes),
-}
+Action = Ack | Mute | AlertMute
+_READERS: dict[str, TypeAdapter[Any]] = {Kind.ACK: TypeAdapter(Ack), Kind.MUTE: TypeAdapter(Mute | AlertMute)}
+_TABLES = {Ack: tables.acks, Mute: tables.mutes, AlertMute: tables.alert_mutes}
 
 
-def as_event(action: Ack | Mute, now: datetime) -> Event:
+def as_event(action: Action, now: datetime) -> Event:
     fields = {key: storable(value) if isinstance(value, str) else value for key, value in action}
     return note("operator", Kind.ACK if isinstance(action, Ack) else Kind.MUTE, now, **fields)
 
 
 async def save_operator_actions(db: Connection, events: list[Event]) -> None:
     for event in events:
-        if event.kind in _ACTIONS:
-            model, table = _ACTIONS[event.kind]
+        if event.kind in _READERS:
             try:
-                action = model.model_validate(parse(event.body)[0])
+                action = _READERS[event.kind].validate_python(parse(event.body)[0])
             except (Unreadable, ValidationError):
                 await save_rejects(db, {event.position: f"a malformed {event.kind}"})
             else:
                 row = SimpleNamespace(position=event.position, at=event.received_at, **action.model_dump())
-                await copy(db, table, [row])
+                await copy(db, _TABLES[type(action)], [row])

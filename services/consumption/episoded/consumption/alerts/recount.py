@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 from episoded.consumption import tables
 from episoded.consumption.alerts.resolutions import remember_faults, take_resolutions
+from episoded.consumption.incidents.update import update_incidents
 from episoded.consumption.rules.alerts import Alert, Notice, resolving, update_alerts
 from episoded.store.database import Connection
 from episoded.store.events import Event
-from episoded.store.sql.derived import insert_new, select_by, upsert
+from episoded.store.sql.derived import insert_new, upsert
 from episoded.store.sql.statements import Statement
 
 _MARK_DIRTY = Statement(
@@ -31,8 +32,8 @@ select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_i
 from faults where episode_id = any(:episodes)
 group by episode_id, case when episode_id = '' then namespace end, kind, msg_type, consumer
 """)
-_STORED = select_by(tables.alerts.c.episode_id)
-_SAVE = upsert(tables.alerts)
+_STORED = Statement(f"select {', '.join(Alert._fields)} from alerts where episode_id = any(:values)")
+_SAVE = upsert(tables.alerts, Alert._fields)
 _SAVE_NOTICES = insert_new(tables.notices, Notice._fields)
 _SAVE_GROWTH = insert_new(tables.grown_alerts)
 
@@ -65,6 +66,8 @@ async def recount_alerts(db: Connection, watermark: Event, importing: bool, noti
         changes = update_alerts(stored, counted, resolutions, watermark.received_at, watermark.position)
         await remember_faults(db, counted)
         await _SAVE.run(db, batch=changes.alerts)
+        were_open = {alert.alert_id for alert in stored if alert.resolved_at is None}
+        await update_incidents(db, counted, were_open, resolved=list(resolutions))
         if notify:
             await _SAVE_NOTICES.run(db, batch=changes.notices)
             await _SAVE_GROWTH.run(db, batch=changes.grown)

@@ -24,7 +24,7 @@ NOTICE_ONLY_KINDS = frozenset({AlertKind.IDLE_AGENT_CRASHED, AlertKind.IDLE_AGEN
 
 
 class Alert(NamedTuple):
-    """A row of `alerts`."""
+    """A row of `alerts`, without its place in an incident."""
 
     alert_id: str
     episode_id: str
@@ -40,6 +40,7 @@ class Alert(NamedTuple):
     renewed_position: int = 0
     resolution: str | None = None
     resolution_reason: str | None = None
+    reopened_position: int = 0
 
 
 class Notice(NamedTuple):
@@ -91,7 +92,10 @@ def update_alerts(
             # An acknowledgement covers a number of messages. Agents are not counted that way, so one more ends it.
             lost_another_agent = alert.message_count == 0 and alert.fault_count > old.fault_count
             renewed = old.resolved_at is not None or lost_another_agent
-            alert = alert._replace(renewed_position=position if renewed else old.renewed_position)
+            alert = alert._replace(
+                renewed_position=position if renewed else old.renewed_position,
+                reopened_position=position if old.resolved_at else old.reopened_position,
+            )
         if alert != old:
             changes.alerts.append(alert)
         if alert.live and (old is None or old.resolved_at):

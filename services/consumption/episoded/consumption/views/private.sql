@@ -19,3 +19,25 @@ create function alert_id(episode text, space text, kind text, msg_type text, con
 language sql stable parallel safe
 return left(encode(sha256(convert_to(jsonb_build_array(
     episode, case when episode = '' then space end, kind, msg_type, consumer)::text, 'UTF8')), 'hex'), 12);
+
+create function messages_at_fault(kind text, messages bigint, msg_type text, consumer text) returns text
+language sql stable parallel safe
+return case kind when 'missing' then format('%s %s never reached the bus', messages, msg_type)
+       else format('%s %s %s %s', messages, coalesce(msg_type, 'untyped'),
+                   case kind when 'unconsumed' then 'unconsumed by' when 'failed' then 'failed in'
+                             else 'acted on unexpectedly by' end,
+                   case consumer when '*' then 'anyone' else consumer end) end;
+
+-- An action on an incident names one of its alerts, and so follows it when two incidents become one.
+create view incident_acks as
+select distinct on (a.incident_id) a.incident_id, k.position, k.at, k.who, k.why
+from acks k join alerts a using (alert_id) where k.whole_incident and k.position > a.reopened_position
+order by a.incident_id, k.position desc;
+
+-- The mutes in force of single alerts and of incidents. The target is the id of either.
+create view mutes_of_alerts as
+select * from (
+    select distinct on (1) case when m.whole_incident then a.incident_id else a.alert_id end as target,
+           m.at, m.until, m.who, m.why
+    from alert_mutes m join alerts a using (alert_id) order by 1, m.position desc
+) latest where until > now();

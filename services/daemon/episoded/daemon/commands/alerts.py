@@ -14,7 +14,7 @@ _TABLE_COLUMNS = """
 alert_id, case when resolution = 'withdrawn' then resolution when state = 'resolved' then state
                when acknowledged_at is not null then 'acknowledged'
                when muted then 'muted' else state end as state,
-raised_at, namespace, episode_id, kind, summary
+raised_at, namespace, episode_id, kind, summary, incident_id
 """
 _COUNT_UNACKNOWLEDGED = f"select count(*) {_FILTER} and acknowledged_at is null and not muted"
 

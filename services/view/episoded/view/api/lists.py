@@ -62,8 +62,15 @@ LISTINGS = (
         "alerts",
         "Alerts: the open ones, then the resolved, each newest first",
         "state, raised_at desc, alert_id",
-        ("episode_id", "namespace", "kind", "state", "resolution"),
+        ("episode_id", "namespace", "kind", "state", "resolution", "incident_id"),
         {"q": _search("episode_id", "namespace", "summary")},
+    ),
+    Listing(
+        "incidents",
+        "Incidents: the open ones, then the resolved, each newest first",
+        "state, opened_at desc, incident_id",
+        ("incident_id", "state"),
+        {"namespace": Filter(str, "{} = any(namespaces)", "Only incidents with an alert in this namespace.")},
     ),
     Listing(
         "accounts",

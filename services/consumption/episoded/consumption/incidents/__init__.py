@@ -1,0 +1,1 @@
+"""Groups alerts into incidents."""

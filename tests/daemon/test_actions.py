@@ -1,0 +1,83 @@
+"""Reading incidents and acting on them over HTTP."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import httpx
+import pytest
+from pydantic import ValidationError
+
+from episoded.daemon.http.actions import action_routes
+from episoded.daemon.http.server import make_app
+from episoded.daemon.settings import Settings
+from episoded.daemon.wiring import Store
+from episoded.view.routes import View
+from tests.support.orders import PROFILE, order
+from tests.support.story import watermark
+
+READER, WRITER = {"Authorization": "Bearer read"}, {"X-Episoded-Write-Token": "write"}
+CASES = [
+    ({}, {}, "open", 200),
+    ({}, {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}, "open", 200),
+    ({}, {"Origin": "http://localhost:3000"}, "open", 403),
+    ({}, {"Origin": "null"}, "open", 403),
+    ({}, {"Sec-Fetch-Site": "cross-site"}, "open", 403),
+    ({}, {"Content-Type": "text/plain"}, "open", 422),
+    ({}, {"X-Forwarded-For": "192.0.2.1"}, "off", 403),
+    ({"public_url": "https://example.org/flight"}, {}, "off", 403),
+    ({"token": "read"}, READER, "off", 403),
+    ({"host": "0.0.0.0", "token": "read"}, READER | {"X-Episoded-Write-Token": "read"}, "off", 403),
+    ({"host": "0.0.0.0", "token": "read", "write_token": "write"}, READER, "token", 403),
+    ({"host": "0.0.0.0", "token": "read", "write_token": "write"}, READER | WRITER, "token", 200),
+    ({"write_token": "write"}, WRITER | {"Origin": "https://example.org"}, "token", 403),
+]
+
+
+@asynccontextmanager
+async def client_of(story, url, **settings):
+    """It calls the application directly, with no socket."""
+    store, stop = Store(Settings(**settings), url, story.pool, story.projector, None), asyncio.Event()
+    view = View(url, stop)
+    app = make_app(store, dict, [view.router, action_routes(store)])
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost/api") as client:
+        yield client
+    stop.set()
+    await view.run()
+
+
+@pytest.fixture
+async def incident(story):
+    await story.begin(PROFILE)
+    await story.tell(*order(0, "o1", 1), *order(1, "o2", 1), watermark(20))
+    (incident_id,) = await story.column("select incident_id from incidents")
+    return incident_id
+
+
+async def test_who_may_write(story, database_url, incident):
+    for number, (settings, headers, writes, status) in enumerate(CASES):
+        async with client_of(story, database_url, **settings) as client:
+            said = (await client.get("/actions", headers=headers)).json()["writes"]
+            done = await client.post("/actions/ack", json={"target": incident, "by": str(number)}, headers=headers)
+        is_stored = await story.column("select acknowledged_by from incidents") == [str(number)]
+        assert (said, done.status_code, is_stored) == (writes, status, status == 200), (settings, headers)
+    with pytest.raises(ValidationError, match="every reader could write"):
+        Settings(token="same", write_token="same")
+
+
+async def test_an_incident_is_read_muted_and_unmuted(story, database_url, incident):
+    async with client_of(story, database_url) as client:
+        assert (await client.get("/incidents?state=resolved")).json() == []
+        (listed,) = (await client.get("/incidents?state=open")).json()
+        whole = (await client.get(f"/incidents/{incident}")).json()
+        assert [alert["episode_id"] for alert in whole.pop("alerts")] == ["o1", "o2"]
+        assert whole == listed
+
+        for length, muted in (("2h", True), (0, False)):
+            assert (await client.post("/actions/mute", json={"target": incident, "for": length})).is_success
+            assert await story.column("select muted from alerts") == [muted] * 2
+        slip = await client.post("/actions/mute", json={"target": incident, "for": "soon"})
+        assert (slip.status_code, "write a duration" in slip.text) == (422, True)
+
+        near = incident.replace("inc-", "inc-z")
+        for unknown in (await client.get(f"/incidents/{near}"), await client.post("/actions/ack", json={"target": near})):
+            assert (unknown.status_code, f"did you mean {incident}" in unknown.text) == (404, True)
