@@ -59,7 +59,7 @@ async def test_namespaces_share_an_incident_only_through_something_that_they_sha
     await story.begin(PROFILE)
     events = []
     for tenant in "ab":
-        own = {"tenant": f"own-{tenant}", "suffix": f"-{tenant}"}
+        own = {"tenant": f"own-{tenant}", "suffix": f"-agent-{tenant}"}
         events += order(0, f"fine {tenant}", **own) + lost([10], name=f"own {tenant}", **own)
         events += lost([2000], name=f"shared {tenant}", tenant=f"shared-{tenant}")
         events += order(4000, f"before the restart {tenant}", **own) + lost([4020], name=tenant, **own)
@@ -73,7 +73,10 @@ async def test_namespaces_share_an_incident_only_through_something_that_they_sha
 
 
 async def test_handlers_that_fail_on_one_service_are_one_incident(story):
-    errors = ["cannot connect to https://rucio.example.org/did/1", "HTTP 503 from https://rucio.example.org/2"]
+    errors = [
+        "cannot connect to https://rucio.example.org/did/1",
+        "HTTP 503 from https://rucio.example.org/2",
+    ]
     scenes = [Scene() for _ in range(4)]
     for scene, error in zip(scenes, [*errors, "KeyError: 'size'", "KeyError: 'size'"], strict=True):
         scene.receipt(6, scene.file(5, after=None), "failed", error=error)
@@ -92,7 +95,10 @@ async def test_actions_cover_later_alerts_but_not_the_next_outage(story, databas
     episoded("ack", first[:9], "--who", "ann", url=database_url)
     episoded("mute", first, "--for", "1h", url=database_url)
     await story.tell(*lost([16]), watermark(30))
-    assert await story.rows("select incident_id, acknowledged_by, muted from alerts") == [(first, "ann", True)] * 3
+    assert (
+        await story.rows("select incident_id, acknowledged_by, muted from alerts")
+        == [(first, "ann", True)] * 3
+    )
 
     recovery = [step(31, f"o{at}", msg_type) for at in (0, 1, 16) for msg_type in ("billed", "shipped")]
     await story.tell(*recovery, watermark(32))
@@ -112,7 +118,9 @@ async def test_an_action_follows_its_incident_into_an_earlier_one(story):
     about, now = {"alert_id": alert_id, "whole_incident": True, "who": "ann", "why": ""}, datetime.now(UTC)
     actions = Ack(**about, message_count=0), AlertMute(**about, until=now + timedelta(hours=1))
     await story.tell(*(as_event(action, now) for action in actions), *lost([90]), watermark(116))
-    rows = await story.rows("select incident_id <> $1, alert_count, acknowledged_by, muted from incidents", f"inc-{alert_id}")
+    rows = await story.rows(
+        "select incident_id <> $1, alert_count, acknowledged_by, muted from incidents", f"inc-{alert_id}"
+    )
     assert rows == [(True, 2, "ann", True)]
 
 
@@ -120,11 +128,16 @@ async def test_an_action_follows_its_incident_into_an_earlier_one(story):
 async def test_any_mixture_of_outages_and_recoveries_rebuilds_the_same(story, seed):
     rng, events = random.Random(seed), []
     for number in range(40):
-        at, options = rng.uniform(0, 1500), {"tenant": rng.choice("ab"), "suffix": rng.choice(["", "", "-2"])}
+        at, options = rng.uniform(0, 1500), {"tenant": rng.choice("ab"), "suffix": rng.choice(["", "", "-agent-2"])}
         for msg_type in ("placed", "billed", "shipped")[: rng.choice([1, 2, 3, 3, 3])]:
             events.append(step(at, f"o{number}", msg_type, **options))
             at += rng.choice([1, 1, 1, 1, 30, 200])
     await story.begin(PROFILE)
     await tell_live(story, events, [*(rng.uniform(0, 2000) for _ in range(30)), 3000])
     assert await story.rows("select from incidents where alert_count > 2")
-    assert await story.rows("select from alerts full join incidents using (incident_id) where alert_id || cause is null") == []
+    assert (
+        await story.rows(
+            "select from alerts full join incidents using (incident_id) where alert_id || cause is null"
+        )
+        == []
+    )

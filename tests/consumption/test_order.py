@@ -89,9 +89,13 @@ def synthetic_notifications(rng):
 
 
 async def outcome(story):
-    views = await snapshot(story.pool, ["position"], skip=["alerts", "incidents", "findings", "recurring_findings"])
+    views = await snapshot(
+        story.pool, ["position"], skip=["alerts", "incidents", "findings", "recurring_findings"]
+    )
     # Alerts that opened and were withdrawn on the way have their place in incidents too.
-    open_alerts = "select (to_jsonb(a) - 'incident_id')::text from alerts a where state = 'open' order by alert_id"
+    open_alerts = (
+        "select (to_jsonb(a) - 'incident_id')::text from alerts a where state = 'open' order by alert_id"
+    )
     return views | {"alerts": await story.rows(open_alerts)}
 
 

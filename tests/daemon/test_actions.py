@@ -39,7 +39,9 @@ async def client_of(story, url, **settings):
     store, stop = Store(Settings(**settings), url, story.pool, story.projector, None), asyncio.Event()
     view = View(url, stop)
     app = make_app(store, dict, [view.router, action_routes(store)])
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost/api") as client:
+    async with httpx.AsyncClient(
+        transport=httpx.ASGITransport(app), base_url="http://localhost/api"
+    ) as client:
         yield client
     stop.set()
     await view.run()
@@ -57,7 +59,9 @@ async def test_who_may_write(story, database_url, incident):
     for number, (settings, headers, writes, status) in enumerate(CASES):
         async with client_of(story, database_url, **settings) as client:
             said = (await client.get("/actions", headers=headers)).json()["writes"]
-            done = await client.post("/actions/ack", json={"target": incident, "by": str(number)}, headers=headers)
+            done = await client.post(
+                "/actions/ack", json={"target": incident, "by": str(number)}, headers=headers
+            )
         is_stored = await story.column("select acknowledged_by from incidents") == [str(number)]
         assert (said, done.status_code, is_stored) == (writes, status, status == 200), (settings, headers)
     with pytest.raises(ValidationError, match="every reader could write"):
@@ -79,5 +83,8 @@ async def test_an_incident_is_read_muted_and_unmuted(story, database_url, incide
         assert (slip.status_code, "write a duration" in slip.text) == (422, True)
 
         near = incident.replace("inc-", "inc-z")
-        for unknown in (await client.get(f"/incidents/{near}"), await client.post("/actions/ack", json={"target": near})):
+        for unknown in (
+            await client.get(f"/incidents/{near}"),
+            await client.post("/actions/ack", json={"target": near}),
+        ):
             assert (unknown.status_code, f"did you mean {incident}" in unknown.text) == (404, True)

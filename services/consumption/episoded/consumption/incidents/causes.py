@@ -23,7 +23,8 @@ select alert_id(episode_id, namespace, verdict, msg_type, consumer) as alert_id,
                  and progress.at in (r.first_received_at, r.received_at))) as agent,
        (select max(started_at) from bus_gaps g
         where coalesce(ended_at, 'infinity') >= greatest(progress.at, first_received_at - cast(:silence as interval))
-          and started_at between progress.at and first_received_at and coalesce(g.live, lost.live) = lost.live) as gap_at
+          and started_at between progress.at and first_received_at
+          and coalesce(g.live, lost.live) = lost.live) as gap_at
 from (
     select episode_id, min(namespace) as namespace, verdict, msg_type, consumer, bool_or(live) as live,
            min(received_at) as first_received_at, min(sender) as sender,
@@ -65,7 +66,9 @@ async def load_causes(db: Connection, alerts: Collection[Alert]) -> dict[str, li
     """For open alerts, by id."""
     lost: dict[str, LostMessages] = {}
     if episodes := {alert.episode_id for alert in alerts if alert.kind in _OF_MESSAGES}:
-        rows = await _LOST_MESSAGES.objects(db, LostMessages, episodes=episodes, silence=causes.LONGEST_SILENCE)
+        rows = await _LOST_MESSAGES.objects(
+            db, LostMessages, episodes=episodes, silence=causes.LONGEST_SILENCE
+        )
         lost = {row.alert_id: row for row in rows}
     agents: dict[str, list[LostAgent]] = defaultdict(list)
     if episodes := {alert.episode_id for alert in alerts if alert.kind == AlertKind.AGENT_LOST}:

@@ -24,7 +24,9 @@ _links, _periods = tables.alert_causes.c, tables.incident_periods.c
 _PLACES = Statement("""
 select alert_id, opened_at, incident_id from alerts where alert_id = any(:alerts) and incident_id is not null
 """)
-_MEMBERS = Statement("select alert_id, opened_at, incident_id from alerts where incident_id = any(:incidents)")
+_MEMBERS = Statement(
+    "select alert_id, opened_at, incident_id from alerts where incident_id = any(:incidents)"
+)
 _SAVE_PLACES = update(tables.alerts, ["opened_at", "incident_id"])
 _LINKS = select_by(_links.alert_id)
 _DELETE_LINKS = delete_by(_links.alert_id)
@@ -92,7 +94,9 @@ async def update_incidents(
             for name, member in members.items()
         }
 
-    periods = await _OVERLAPPING.objects(db, Period, batch=[link for each in members.values() for link in each.links])
+    periods = await _OVERLAPPING.objects(
+        db, Period, batch=[link for each in members.values() for link in each.links]
+    )
     named = {period.incident_id for period in periods} | {each.incident_id for each in members.values()}
     grouping = group(members.values(), periods, await _INCIDENTS.objects(db, Incident, values=named - {None}))
 

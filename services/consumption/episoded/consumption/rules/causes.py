@@ -115,11 +115,15 @@ def of_lost_agents(alert: Alert, agents: list[LostAgent]) -> Iterator[Link]:
 
 def of_run(alert: Alert, agents: list[LostAgent], unanswered: Unanswered | None) -> Link:
     """A run that stalled or failed has one cause only, so that it cannot tie two unrelated outages together."""
-    before = sorted((each for each in agents if each.at <= alert.raised_at), key=lambda a: (a.runner, a.at, a.agent))
+    before = sorted(
+        (each for each in agents if each.at <= alert.raised_at), key=lambda a: (a.runner, a.at, a.agent)
+    )
     if before and (before[-1].runner or not unanswered):
         return _consumer(alert, before[-1].consumer, None, before[-1].at, before[-1].at)
     if unanswered:
-        return _consumer(alert, unanswered.consumer, unanswered.msg_type, unanswered.received_at, unanswered.deadline)
+        return _consumer(
+            alert, unanswered.consumer, unanswered.msg_type, unanswered.received_at, unanswered.deadline
+        )
     return of_symptom(alert)
 
 

@@ -59,7 +59,9 @@ def combine(links: Iterable[Link]) -> dict[bytes, Link]:
     found: dict[bytes, Link] = {}
     for link in links:
         known = found.get(link.cause, link)
-        found[link.cause] = link._replace(since=min(link.since, known.since), until=max(link.until, known.until))
+        found[link.cause] = link._replace(
+            since=min(link.since, known.since), until=max(link.until, known.until)
+        )
     return found
 
 
@@ -94,7 +96,11 @@ def group(members: Iterable[Member], periods: Iterable[Period], stored: Iterable
     return Grouping(
         incidents={merges.first(each) for each in (*known.values(), *(own for own, _ in alone.values()))},
         periods=sorted(
-            (period._replace(incident_id=id_of(incident)) for each in joined.values() for period, incident in each),
+            (
+                period._replace(incident_id=id_of(incident))
+                for each in joined.values()
+                for period, incident in each
+            ),
             key=attrgetter("cause", "since"),
         ),
         of_alert={alert_id: id_of(own) for alert_id, (own, _) in alone.items()},

@@ -13,7 +13,8 @@ def command(
     names: Annotated[
         list[str],
         typer.Argument(
-            metavar="ID…", help="An alert's or incident's id, or its start; or an episode, for its open alerts."
+            metavar="ID…",
+            help="An alert's or incident's id, or its start; or an episode, for its open alerts.",
         ),
     ],
     why: Why = "",

@@ -34,6 +34,8 @@ def command(
     empty = "no incidents" if resolved_too else "no open incidents"
 
     async def show(store: "Store") -> None:
-        await print_query(store.pool, format, query, namespace and storable(namespace), resolved_too, empty=empty)
+        await print_query(
+            store.pool, format, query, namespace and storable(namespace), resolved_too, empty=empty
+        )
 
     with_views(show)

@@ -60,7 +60,9 @@ def command(
         with_views(lambda store: print_query(store.pool, format, _IN_FORCE, empty="nothing is muted"))
         return
     if narrowed == everything or namespace == "":
-        raise InputError("say what to mute: an incident's id; --namespace NAME, --kind KIND or both, or else --all")
+        raise InputError(
+            "say what to mute: an incident's id; --namespace NAME, --kind KIND or both, or else --all"
+        )
     if kind is not None and kind not in ALERT_KINDS:
         raise InputError(f'no kind of alert is called "{kind}"; choose from {", ".join(ALERT_KINDS)}')
     length = _mute_duration(duration, lift)
@@ -88,7 +90,11 @@ async def _mute_target(name: str, length: timedelta, who: str, why: str, store: 
     subjects = await find_subjects(store, name)
     until = await mute(store, subjects, length, who, why)
     for each in subjects:
-        say(f"muted {each.id} until {until:%Y-%m-%d %H:%M:%S} UTC" if length else f"lifted the mute of {each.id}")
+        say(
+            f"muted {each.id} until {until:%Y-%m-%d %H:%M:%S} UTC"
+            if length
+            else f"lifted the mute of {each.id}"
+        )
 
 
 def _mute_duration(duration: str | None, lift: bool) -> timedelta:

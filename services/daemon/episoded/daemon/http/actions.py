@@ -45,7 +45,9 @@ class ActionRequest(BaseModel):
     note: str | None = Field(None, max_length=2_000, description="Why, for whoever looks next.")
 
     def who(self, request: Request) -> str:
-        return (self.by or "").strip() or f"someone at {request.client.host if request.client else 'a browser'}"
+        return (
+            self.by or ""
+        ).strip() or f"someone at {request.client.host if request.client else 'a browser'}"
 
 
 class MuteRequest(ActionRequest):
@@ -89,7 +91,9 @@ def action_routes(store: Store) -> APIRouter:
         """Holds back the notices of an alert, an episode's open alerts, or an incident, for a time."""
         with _as_http_errors():
             subjects = await operator_actions.find_subjects(store, asked.target)
-            until = await operator_actions.mute(store, subjects, asked.length, asked.who(request), asked.note or "")
+            until = await operator_actions.mute(
+                store, subjects, asked.length, asked.who(request), asked.note or ""
+            )
         return Muted(muted=[each.id for each in subjects], until=until)
 
     return router

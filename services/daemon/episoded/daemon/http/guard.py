@@ -31,7 +31,9 @@ def writes_for(settings: Settings, headers: Headers) -> Writes:
     if settings.write_token:
         return "token"
     public_host = urlsplit(settings.public_url or "").hostname or "localhost"
-    is_local = all(map(is_loopback, (settings.host, public_host, _host_name(headers.get("host", "localhost")))))
+    is_local = all(
+        map(is_loopback, (settings.host, public_host, _host_name(headers.get("host", "localhost"))))
+    )
     is_proxied = any(name in headers for name in _ADDED_BY_PROXIES)
     return "open" if is_local and not is_proxied and not settings.token else "off"
 

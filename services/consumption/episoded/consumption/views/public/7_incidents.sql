@@ -9,7 +9,9 @@ select i.incident_id,
        i.state, i.opened_at, case when i.state = 'resolved' then total.resolved_at end as resolved_at,
        total.alerts as alert_count, spread.episodes as episode_count, total.messages as message_count,
        (select description from alerts a join alert_causes c using (alert_id) where a.incident_id = i.incident_id
-        group by cause, description, scope order by count(*) desc, scope, description limit 1) as cause,
+        group by cause, description, scope
+        order by count(distinct a.namespace) desc, count(distinct a.consumer) desc, count(*) desc, scope, description
+        limit 1) as cause,
        spread.namespaces, total.open_alerts as open_alert_count, total.open_messages as open_message_count,
        case when i.state = 'open' then null when total.withdrawn then 'withdrawn' else 'done' end as resolution,
        ack.at as acknowledged_at, ack.who as acknowledged_by, ack.why as acknowledged_reason,
