@@ -128,7 +128,10 @@ async def test_an_action_follows_its_incident_into_an_earlier_one(story):
 async def test_any_mixture_of_outages_and_recoveries_rebuilds_the_same(story, seed):
     rng, events = random.Random(seed), []
     for number in range(40):
-        at, options = rng.uniform(0, 1500), {"tenant": rng.choice("ab"), "suffix": rng.choice(["", "", "-agent-2"])}
+        at, options = (
+            rng.uniform(0, 1500),
+            {"tenant": rng.choice("ab"), "suffix": rng.choice(["", "", "-agent-2"])},
+        )
         for msg_type in ("placed", "billed", "shipped")[: rng.choice([1, 2, 3, 3, 3])]:
             events.append(step(at, f"o{number}", msg_type, **options))
             at += rng.choice([1, 1, 1, 1, 30, 200])

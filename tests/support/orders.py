@@ -11,6 +11,9 @@ msg_type = "type"
 execution_id = "order"
 namespace = "tenant"
 
+[agents]
+kinds = ['(.+)-agent-.*']
+
 [episodes]
 starts = ["placed"]
 ends = { shipped = "completed" }

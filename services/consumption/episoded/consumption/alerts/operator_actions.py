@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from sqlalchemy import Table
 
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.consumption import tables
@@ -47,7 +48,7 @@ class Mute(BaseModel):
 
 Action = Ack | Mute | AlertMute
 _READERS: dict[str, TypeAdapter[Any]] = {Kind.ACK: TypeAdapter(Ack), Kind.MUTE: TypeAdapter(Mute | AlertMute)}
-_TABLES = {Ack: tables.acks, Mute: tables.mutes, AlertMute: tables.alert_mutes}
+_TABLES: dict[type, Table] = {Ack: tables.acks, Mute: tables.mutes, AlertMute: tables.alert_mutes}
 
 
 def as_event(action: Action, now: datetime) -> Event:

@@ -92,7 +92,7 @@ def of_messages(alert: Alert, lost: LostMessages) -> Iterator[Link]:
         since = min(lost.first_received_at, max(since, lost.last_progress_at + _AFTER_PROGRESS))
     consumer, until = alert.consumer or ANY, lost.last_fault_at
     yield _consumer(alert, consumer, alert.msg_type, since, until)
-    if lost.agent:
+    if lost.agent and consumer != ANY:
         yield _link(alert, Scope.AGENT, f"agent {lost.agent}", since, until, consumer)
     # Namespaces that have one sender in common are tenants of one system, unless each has a consumer of its own.
     if lost.sender and lost.agent in (None, consumer) and consumer != ANY:
