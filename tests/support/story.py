@@ -75,6 +75,25 @@ def gap(start, end, source="kafka", **fields):
     )
 
 
+def on_partition(told, offset, partition=0, topic="orders"):
+    """The message as a Kafka record."""
+    return told._replace(destination=topic, origin=json.dumps({"partition": partition, "offset": offset}))
+
+
+def group_change(seconds, group, moves=(), topic="orders", partition=0, **fields):
+    """`moves` is empty, or the previous offset and the committed one. The group "" is the list of groups."""
+    move = dict(zip(("previous", "committed"), moves, strict=False), topic=topic, partition=partition)
+    fields = {"unchanged_at": at(seconds - 1), "offsets": [move] if moves else []} | fields
+    return note("kafka", Kind.GROUP, at(seconds), group=group, **fields)
+
+
+def member(client_id, joined, left=None, **fields):
+    """For the `members` of a `group_change`."""
+    ended = {} if left is None else {"ended_at": at(left), "left": True}
+    known = {"member_id": f"{client_id}-{joined}", "client_id": client_id, "host": "10.0.0.1"}
+    return known | {"topics": ["orders"], "joined_at": at(joined)} | ended | fields
+
+
 def profile_with(text):
     """The built-in profile, with the expectations of some TOML in place of its own."""
     return Profile.model_validate(load_profile("swf").stored() | {"expect": []} | tomllib.loads(text))

@@ -17,7 +17,18 @@ from episoded.store.database import open_pool
 from episoded.store.embedded.launcher import embedded_postgres, postgres_program
 from episoded.store.events import Kind, encode_headers
 from episoded.store.migration import REVISION, migrate
-from tests.support.story import Story, at, event, gap, message, receipt, record, watermark
+from tests.support.story import (
+    Story,
+    at,
+    event,
+    gap,
+    group_change,
+    member,
+    message,
+    receipt,
+    record,
+    watermark,
+)
 
 FASTMON, DATA = "fastmon-agent-me-3", "data-agent-me-2"
 KEPT = {
@@ -59,6 +70,7 @@ async def _tell_every_kind_of_event(story):
         _row(9, rows.EXECUTIONS, namespace="alpha", status="running", start_time=at(1).isoformat(), **ours),
         _row(9, rows.LOGS, ours, id=1, timestamp=at(8).isoformat(), instance_name=DATA, levelname="ERROR",
              message="no space left", extra_data=ours),
+        group_change(10, "billing", (None, 3), readable=True, members=[member("billing-1", 10)]),
         watermark(60),
     )  # fmt: skip
     (alert_id,) = await story.column("select alert_id from alerts where consumer = 'data'")

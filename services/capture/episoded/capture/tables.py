@@ -1,4 +1,4 @@
-"""Capture's one table beside the log."""
+"""Capture's tables beside the log."""
 
 from sqlalchemy import BigInteger, Boolean, Table, Text
 from sqlalchemy.dialects.postgresql import JSONB
@@ -22,4 +22,13 @@ source_status = Table(
     ),
     required("incomplete", Boolean, "It is connected, but cannot read all that it should.", default="false"),
     comment="How each live source last described itself.",
+)
+
+consumer_groups = Table(
+    "consumer_groups",
+    DURABLE,
+    key("source", Text),
+    required("read_at", Timestamp),
+    required("groups", Text, "Each group's `GroupState`, as JSON."),
+    comment="What the log last said of Kafka's consumer groups, so that only changes are appended.",
 )

@@ -10,6 +10,7 @@ from episoded.episodes.decoding.messages import Message, Reported
 from episoded.episodes.external.linking import LinkChanges
 from episoded.episodes.external.rows import RowChanges
 from episoded.episodes.gaps.coverage import Gap
+from episoded.episodes.groups.rows import GroupRows
 from episoded.episodes.lifecycle.assignment import RangeChanges
 from episoded.episodes.lifecycle.mentions import Origin
 from episoded.episodes.lifecycle.ranges import Mention
@@ -35,6 +36,8 @@ class Changes:
     receipts: ReceiptChanges
     totals: TotalChanges
     sessions: list[SessionChange]
+    groups: GroupRows
+    """The new rows about consumer groups. The sessions of their members are not among `sessions`."""
     overlaps: OverlapChanges
     episodes: set[str]
     """Every episode whose totals, status or agents may have changed, even one that no longer exists."""

@@ -21,6 +21,7 @@ from episoded.episodes.external.linking import link_to_episodes
 from episoded.episodes.external.rows import save_rows
 from episoded.episodes.gaps.set_aside import save_set_aside
 from episoded.episodes.gaps.storage import end_abandoned_gaps, save_gaps
+from episoded.episodes.groups.storage import apply_profile_to_members, save_groups
 from episoded.episodes.lifecycle.assignment import RangeChanges, assign, update_ranges
 from episoded.episodes.lifecycle.mentions import Origin, mentions_in, split_starts
 from episoded.episodes.lifecycle.ranges import Mention
@@ -64,6 +65,8 @@ class EpisodeProjection:
         changes = await self._project(db, batch.events)
         if batch.events[-1].kind == Kind.PROFILE:
             await self._profiles.add(db, batch.events[-1])
+            await self._profiles.refresh(db)
+            await apply_profile_to_members(db, self._profiles)
         if batch.is_merged:
             batch.revisions.update(find_revisions(batch, changes))
         batch.put_result(changes)
@@ -96,6 +99,7 @@ class EpisodeProjection:
         ]
         receipts = await save_receipts(db, records, refs)
         await save_sends(db, records)
+        await save_groups(db, decoded.groups, profiles)
         decoded.gaps += await save_set_aside(db, decoded.set_aside, profiles)
 
         additions = Additions(
@@ -129,6 +133,7 @@ class EpisodeProjection:
             receipts=receipts,
             totals=totals,
             sessions=sessions,
+            groups=decoded.groups,
             overlaps=overlaps,
             episodes=totals.added_to | affected.same_namespace | totals.before.keys(),
             episodes_nearby=affected.other_namespaces | rows.episodes_with_new_logs,

@@ -24,7 +24,7 @@ from episoded.store.sql.declaring import Timestamp, index, key, often_updated, o
 
 TABLES = MetaData()
 OUTPUT = frozenset({
-    "broker_notifications",
+    "broker_notifications", "group_coverage", "group_members", "group_offsets",
     "agent_reports", "agent_sessions", "bus_gaps", "deliveries", "dropped_records", "episode_agents",
     "episode_logs", "episode_members", "episode_sessions", "episodes", "execution_mentions", "execution_outcomes",
     "executions", "external_periods", "external_rows", "file_rows", "file_rules", "file_work", "gaps", "jobs",
@@ -127,6 +127,8 @@ messages = Table(
     optional("file_name", Text),
     optional("file_parent", Text),
     optional("file_worker", Text),
+    optional("partition", Integer, "For a Kafka record, whose topic is `destination`."),
+    optional("partition_offset", BigInteger),
     optional("payload", JSONB, "Null where the event's body is the payload, which saves a second copy."),
     optional(
         "best_delivery", BigInteger, "The event whose headers and key it has. Null for its first delivery."
@@ -326,7 +328,7 @@ agent_sessions = Table(
     TABLES,
     key("agent", Text),
     key("namespace", Text),
-    key("witness", Text, "`record` for the agent's own records, `monitor` or `broker`."),
+    key("witness", Text, "`record` for the agent's own records, `monitor`, `broker` or `group`."),
     key("born_at", Timestamp),
     required("kind", Text, "As the profile reads it from the name."),
     optional("declared_kind", Text, "As the agent gave it."),
@@ -364,6 +366,56 @@ episode_sessions = Table(
     optional("declared_kind", Text),
     index("episode_sessions_by_agent", "agent"),
     comment="The agent sessions that overlap each episode.",
+)
+
+# Kafka's consumer groups. Each is read before every watermark, unless `group_coverage` says why not.
+
+group_coverage = Table(
+    "group_coverage",
+    TABLES,
+    key("group_id", Text, "Empty for the list of groups. While that is readable, no group is missing."),
+    key("read_at", Timestamp),
+    key("position", BigInteger),
+    required("live", Boolean),
+    optional("problem", Text, "Why it cannot be read. Null if it can."),
+    comment="From `read_at` until its next row, a group is being read, or cannot be. Before its first, it was not.",
+)
+
+group_offsets = Table(
+    "group_offsets",
+    TABLES,
+    key("group_id", Text),
+    key("topic", Text),
+    key("partition", Integer),
+    key("read_at", Timestamp, "The change came before this time."),
+    key("position", BigInteger),
+    required("live", Boolean),
+    optional("previous", BigInteger, "Null for a first offset: where the group began to read is not known."),
+    optional("committed", BigInteger, "The next to read. Below `previous` after a reset; null once expired."),
+    optional("unchanged_at", Timestamp, "The change came after this time. Null after a start of episoded."),
+    required("attended", Boolean, "False if no member was seen before or after, as in an operator's reset."),
+    index("group_offsets_by_offset", "topic", "partition", "committed"),
+    comment="Each change of a committed offset. It passed the messages from `previous` up to before `committed`.",
+)
+
+group_members = Table(
+    "group_members",
+    TABLES,
+    key("group_id", Text),
+    key("member_id", Text),
+    key("joined_at", Timestamp, "When we first saw it."),
+    key("live", Boolean),
+    required("agent", Text, "Its client id, or else group@host."),
+    required("host", Text),
+    required("topics", ARRAY(Text), "Empty while they are not known."),
+    required("last_seen_at", Timestamp),
+    optional("ended_at", Timestamp, "When we found it gone, or could no longer read its group."),
+    required("has_left", Boolean, "It was found gone."),
+    required("read_at", Timestamp, "Of the latest event about it."),
+    required("position", BigInteger),
+    index("group_members_by_agent", "agent", "joined_at"),
+    index("group_members_by_end", "group_id", text("coalesce(ended_at, 'infinity')")),
+    comment="The members of consumer groups.",
 )
 
 # The monitor's and PanDA's rows.

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     MESSAGE = "message"  # whatever crossed the bus, records included
     ROW = "row"  # a row read from another database
     NOTIFICATION = "notification"  # a broker announced that a client or a subscription came or went
+    GROUP = "group"  # a consumer group's committed offsets or members changed, or it could not be read
     GAP = "gap"  # the source was blind
     WATERMARK = "watermark"  # the source had delivered all that it held at `received_at`
     SETTLE = "settle"  # an import or backfill is complete, so its deadlines have passed

@@ -83,6 +83,10 @@ class KafkaSettings(BrokerSettings):
     session_seconds: float = Field(
         6, ge=1, description="How long a silent process keeps its partitions; brokers allow 6 or more."
     )
+    watch_groups: bool = Field(
+        True,
+        description="Record the committed offsets and members of the other groups that read these topics.",
+    )
 
     @property
     def subscription(self) -> str:

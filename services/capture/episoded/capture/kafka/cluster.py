@@ -4,28 +4,37 @@ import asyncio
 import re
 import ssl
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.errors import (
     IllegalSaslStateError,
+    IncompatibleBrokerVersion,
     KafkaError,
     SaslAuthenticationFailed,
     UnsupportedSaslMechanismError,
 )
 from aiokafka.protocol.api import Request
 from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from episoded.capture.brokers.connections import cause_of, one_line, tls_context, untrusted
 from episoded.capture.brokers.settings import KafkaSettings
-from episoded.capture.kafka.metadata import AllTopicsRequest
+from episoded.capture.kafka.protocol import AllTopicsRequest
 from episoded.schemas.errors import InputError
 
 Address = tuple[str, int]
 ANSWER_SECONDS = 4
+OWN_NAME = "episoded"
+"""Our client id, and the metadata of the offsets that we commit. One episoded does not take another for a consumer."""
 _LATEST, _EARLIEST = -1, -2
+
+
+class UnsupportedRequest(ConnectionError):
+    """The broker and aiokafka have no version of the request in common."""
 
 
 class PartitionInfo(NamedTuple):
@@ -49,7 +58,7 @@ class Cluster:
         self._lock = asyncio.Lock()
         context = tls_context(settings, "kafka")
         self.client_options: dict[str, Any] = {
-            "client_id": "episoded",
+            "client_id": OWN_NAME,
             "security_protocol": ("SASL_" if settings.user else "") + ("SSL" if context else "PLAINTEXT"),
             "ssl_context": context,
             "sasl_mechanism": settings.sasl_mechanism,
@@ -80,10 +89,16 @@ class Cluster:
             each: PartitionInfo(topic_id, firsts.get(each), ends.get(each)) for each, topic_id in ids.items()
         }
 
-    async def group_error(self) -> int:
-        """Kafka's error code for finding the coordinator of the consumer group; 0 for none."""
-        code: int = (await self._ask_any(FindCoordinatorRequest(self._settings.group, 0))).error_code
-        return code
+    async def brokers(self) -> list[Address]:
+        """Those that are alive."""
+        metadata = await self._ask_any(MetadataRequest([]))
+        self._brokers = {node: (host, port) for node, host, port, *_ in metadata.brokers}
+        return list(self._brokers.values())
+
+    async def coordinator(self, group: str) -> tuple[int, Address]:
+        """Kafka's error code, which is 0 for none, and the broker that coordinates the consumer group."""
+        answer = await self._ask_any(FindCoordinatorRequest(group, 0))
+        return answer.error_code, (answer.host, answer.port)
 
     def close(self) -> None:
         while self._connections:
@@ -97,7 +112,7 @@ class Cluster:
             for topic, number in partitions:
                 by_topic[topic].append((number, which))
             try:
-                return (await self._ask(address, OffsetRequest(-1, 0, list(by_topic.items())))).topics
+                return (await self.ask(address, OffsetRequest(-1, 0, list(by_topic.items())))).topics
             except ConnectionError:
                 return []  # the partitions of the other leaders can still be read
 
@@ -116,19 +131,28 @@ class Cluster:
         *others, last = dict.fromkeys([*self._connections, *self._brokers.values(), *self._bootstrap])
         for address in others:
             try:
-                return await self._ask(address, request)
+                return await self.ask(address, request)
             except ConnectionError:
                 continue
-        return await self._ask(last, request)
+        return await self.ask(last, request)
 
-    async def _ask(self, address: Address, request: Request) -> Any:
+    async def ask(self, address: Address, request: Request) -> Any:
+        (answer,) = await self.ask_all(address, [request])
+        return answer
+
+    async def ask_all(self, address: Address, requests: Sequence[Request]) -> list[Any]:
+        """Sends them all before it waits for the first answer."""
         where = "{}:{}".format(*address)
         try:
             if address not in self._connections or not self._connections[address].connected():
                 self._connections[address] = await create_conn(
                     *address, request_timeout_ms=ANSWER_SECONDS * 1000, **self.client_options
                 )
-            return await self._connections[address].send(request)
+            return await asyncio.gather(*map(self._connections[address].send, requests))
+        except (NotImplementedError, IncompatibleBrokerVersion):
+            raise UnsupportedRequest(
+                f"Kafka at {where} does not take a {type(requests[0]).__name__}"
+            ) from None
         except (SaslAuthenticationFailed, UnsupportedSaslMechanismError, IllegalSaslStateError) as error:
             raise InputError(
                 f"Kafka at {where} refused the login of {self._settings.user} ({_LOGIN_ERRORS[type(error)]}); "
@@ -136,7 +160,7 @@ class Cluster:
             ) from None
         except ssl.SSLCertVerificationError as error:
             raise untrusted(error, where, "kafka") from None
-        except (OSError, KafkaError, NotImplementedError) as error:
+        except (OSError, KafkaError) as error:
             if connection := self._connections.pop(address, None):
                 connection.close()
             cause = one_line(cause_of(error), self._settings)

@@ -18,7 +18,7 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 from episoded.capture.brokers.batches import Batches
 from episoded.capture.brokers.settings import KafkaSettings
 from episoded.capture.kafka.bookmarks import replaced
-from episoded.capture.kafka.cluster import ClusterSnapshot
+from episoded.capture.kafka.cluster import OWN_NAME, ClusterSnapshot
 from episoded.capture.kafka.header_names import accept_any_header_name
 from episoded.capture.kafka.progress import Progress
 from episoded.capture.live.tasks import at_most, from_milliseconds, now, race
@@ -182,7 +182,7 @@ class PartitionReader(ConsumerRebalanceListener):  # type: ignore[misc]
         }
         if offsets and offsets != self._published:
             with suppress(KafkaError):
-                await self._consumer.commit(offsets)
+                await self._consumer.commit({each: (offset, OWN_NAME) for each, offset in offsets.items()})
                 self._published = offsets
 
     async def _leave(self) -> None:

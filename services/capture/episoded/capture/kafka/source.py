@@ -12,6 +12,7 @@ from episoded.capture.brokers.connections import cause_of, one_line
 from episoded.capture.brokers.settings import KafkaSettings
 from episoded.capture.kafka.catch_up import CatchUpCheck
 from episoded.capture.kafka.cluster import Cluster
+from episoded.capture.kafka.groups.watch import GroupWatch
 from episoded.capture.kafka.progress import Progress
 from episoded.capture.kafka.session import PartitionReader
 from episoded.capture.live.intake import Intake, State
@@ -35,6 +36,7 @@ class KafkaSource:
         self._settings = settings
         self._intake = Intake(self.name, pool, rereads=True)
         self._batches = Batches(self._intake)
+        self._groups = GroupWatch(settings, self._intake)
         self._catch_up: CatchUpCheck | None = None
         self._has_worked = False
 
@@ -45,20 +47,24 @@ class KafkaSource:
     async def run(self, stop: asyncio.Event) -> None:
         # aiokafka logs every failed retry, ten a second. This source reports an outage once instead.
         logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-        await race(stop.wait(), self._capture(), self._batches.run(), self._intake.keep_status())
+        await race(
+            stop.wait(), self._groups.run(), self._capture(), self._batches.run(), self._intake.keep_status()
+        )
 
     async def caught_up(self) -> datetime | None:
         if self._catch_up and self.ready:
             with suppress(OSError, InputError):
                 async with asyncio.timeout(3):
-                    return await self._catch_up.caught_up()
+                    recorded = await self._catch_up.caught_up()
+                    return recorded and await self._groups.caught_up(recorded)
         return None
 
     async def check(self) -> list[tuple[bool, str]]:
         settings = self._settings
         try:
             with closing(Cluster(settings)) as cluster:
-                snapshot, group_error = await cluster.snapshot(), await cluster.group_error()
+                snapshot = await cluster.snapshot()
+                group_error, _ = await cluster.coordinator(settings.group)
         except (InputError, ConnectionError) as error:
             return [(False, str(error))]
         topics = sorted({partition.topic for partition in snapshot})

@@ -86,6 +86,11 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
     if settings.stomp and (tried := await check_notifications(settings.stomp)):
         passed, detail = tried
         results.append(Result("stomp notifications", "ok" if passed else "warning", detail))
+    if settings.kafka:
+        from episoded.capture.kafka.groups.checks import check_groups
+
+        if tried := await check_groups(settings.kafka):
+            results.append(Result("kafka groups", "ok" if tried[0] else "warning", tried[1]))
     return results + await _routes(settings, notify)
 
 

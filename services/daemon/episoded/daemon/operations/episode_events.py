@@ -63,11 +63,41 @@ union select n.position
 union select g.position from episodes e, gaps g where e.episode_id = any(:episodes)
     and coalesce(g.ended_at, 'infinity') >= e.first_at and g.started_at <= e.last_received_at + e.silence_limit
 """
+# Of each consumer group on the episodes' partitions: the commits that passed their messages, and all that happened
+# from its state before the first message until the last was passed.
+_GROUP_POSITIONS = """
+with places as (
+    select destination as topic, partition, live, min(partition_offset) as lowest, max(partition_offset) as highest,
+           min(least(m.sent_at, m.received_at)) as first_at, max(m.received_at) as last_at
+    from messages m where episode_id = any(:episodes) and m.partition is not null group by 1, 2, 3
+), periods as (
+    select group_id, p.*, coalesce(max(read_at) filter (where read_at <= first_at), first_at) as since,
+           case when (array_agg(committed order by read_at desc) filter (where read_at <= last_at))[1] > highest
+                then last_at
+                else coalesce(min(read_at) filter (where committed > highest and read_at > last_at), 'infinity')
+           end as until
+    from places p left join group_offsets o using (topic, partition, live)
+    group by group_id, p.topic, p.partition, p.live, lowest, highest, first_at, last_at
+), members as (
+    select m.group_id, m.position, m.ended_at, p.first_at
+    from periods p join group_members m on m.live = p.live and (m.group_id = p.group_id or p.topic = any(m.topics))
+    where m.joined_at <= p.until
+), span as (select live, min(first_at) as since, max(until) as until from periods group by live)
+select position from periods join group_offsets using (group_id, topic, partition, live)
+    where read_at between since and until or (committed > lowest and coalesce(previous, 0) <= highest)
+union select position from members where coalesce(ended_at, 'infinity') >= first_at
+union (select distinct on (group_id) position from members where ended_at < first_at order by group_id, ended_at desc)
+union select position from span join (
+        select *, lead(read_at) over (partition by group_id, live order by read_at) as next_at from group_coverage
+        where group_id in (select '' union select group_id from periods union select group_id from members)
+    ) c using (live) where read_at <= until and coalesce(next_at, 'infinity') > since
+"""
 _EVENTS = Statement(f"""
 select events.*, own from (
     select position, bool_or(own) as own
     from (select *, true as own from ({_OWN_POSITIONS}) own
-          union all select *, false from ({_SHARED_POSITIONS}) shared) positions
+          union all select *, false from ({_SHARED_POSITIONS}) shared
+          union all select *, false from ({_GROUP_POSITIONS}) of_groups) positions
     group by position
 ) wanted join episoded_log.events using (position) order by position
 """)

@@ -49,11 +49,12 @@ _SUBSCRIBER_IN_NAMESPACE = """(
     or exists (select from episode_agents a join episodes other using (episode_id)
                where a.agent = s.agent and a.first_at <= e.last_at
                  and other.namespace is not distinct from e.namespace))"""
+# Group members are left out: their names are seldom those of senders, so they would count as agents that do nothing.
 # Any other session with no namespace belongs to an episode that has one only if its agent acted there.
 _OVERLAPPING = Statement(f"""
 select e.episode_id, {names([each for each in tables.episode_sessions.c if each.name != "episode_id"], "s")}
 from episodes e join agent_sessions s on s.alive_until >= e.first_at and s.born_at <= e.last_at
-where e.episode_id = any(:episodes) and s.namespace in ('', e.namespace) and ({_ACTED} or (
+where e.episode_id = any(:episodes) and s.witness <> 'group' and s.namespace in ('', e.namespace) and ({_ACTED} or (
     case when s.witness = 'broker' then {_SUBSCRIBER_IN_NAMESPACE} else s.namespace = coalesce(e.namespace, '') end
     and {_BORN_WHILE_ACTIVE}))
 """)

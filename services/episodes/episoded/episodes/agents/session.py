@@ -16,6 +16,7 @@ class SessionWitness(StrEnum):
     RECORD = "record"
     MONITOR = "monitor"
     BROKER = "broker"
+    GROUP = "group"  # Kafka showed it as a member of a consumer group
 
 
 class ExitEvidence(StrEnum):

@@ -59,6 +59,8 @@ async def _decode(events: list[Event], key: _CacheKey) -> Decoded:
                 decoded.set_aside.append(SetAside.from_stand_in(event))
             elif event.kind == Kind.GAP:
                 decoded.gaps.append(read_gap(event))
+            elif event.kind == Kind.GROUP:
+                decoded.groups.add(event)
             elif event.kind == Kind.NOTIFICATION:
                 reader = key.live_reader if event.live else key.past_reader
                 decoded.notifications += filter(None, [read_notification(event, reader)])

@@ -20,6 +20,8 @@ from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.notifications import Notification
 from episoded.episodes.decoding.send_times import time_sent, transport_time
 from episoded.episodes.gaps.coverage import Gap
+from episoded.episodes.groups.offsets import place_of
+from episoded.episodes.groups.rows import GroupRows
 from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
 from episoded.store.events import Event, storable
@@ -67,6 +69,8 @@ class Message:
     headers: str | None = None
     origin: str | None = None
     best_delivery: int | None = None  # its own position, where `position` is that of an earlier delivery
+    partition: int | None = None
+    partition_offset: int | None = None
 
     @property
     def is_repeat(self) -> bool:
@@ -91,6 +95,7 @@ class Decoded:
     records: list[Reported] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     notifications: list[Notification] = field(default_factory=list)
+    groups: GroupRows = field(default_factory=GroupRows)
     rejects: dict[int, str] = field(default_factory=dict)
     set_aside: list[SetAside] = field(default_factory=list)
 
@@ -108,6 +113,8 @@ class Decoded:
             return
         message = read_message(payload, event, reader, attributes)
         message.digest = sha256(event.body or b"").digest()
+        if event.origin:
+            message.partition, message.partition_offset = place_of(event.origin)
         if rewritten:
             message.payload = payload
         if is_tombstone:

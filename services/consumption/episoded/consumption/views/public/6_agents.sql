@@ -4,12 +4,13 @@ with acts as (
            e.status in ('running', 'draining') as episode_is_open
     from episode_agents a join episodes e using (episode_id) order by a.agent, a.last_at desc, episode_id
 ), named as (
-    select distinct agent, namespace from agent_sessions where witness <> 'broker'
+    select distinct agent, namespace from agent_sessions where witness not in ('broker', 'group')
 ), known as (
     table named
     union all
     select agent, coalesce(acts.namespace, '') from (
-        select agent from agent_sessions where witness = 'broker' union select agent from acts where episode_is_open
+        select agent from agent_sessions where witness in ('broker', 'group')
+        union select agent from acts where episode_is_open
     ) others left join acts using (agent) where not exists (select from named where named.agent = others.agent)
 ), waiting as (
     select episode_id, namespace, consumer, count(*) as messages, min(received_at) as oldest_at
@@ -20,7 +21,8 @@ select k.agent, nullif(k.namespace, '') as namespace, who.kind, who.state,
                       when 'unknown' then s.alive_until else coalesce(s.disconnected_at, s.unsubscribed_at) end as since,
        greatest(s.last_seen_by_any, acts.last_at) as last_seen_at, s.known_subscriptions as subscriptions,
        coalesce(backlog.messages, 0)::bigint as backlog, backlog.oldest_at as oldest_pending_at,
-       case when s.witness is null or (s.out_of_sight and who.state = 'up') then 'messages' else s.witness end as evidence,
+       case when s.witness is null or (s.out_of_sight and who.state = 'up') then 'messages'
+            when s.witness = 'group' then 'broker' else s.witness end as evidence,
        coalesce(s.live, acts.live) as live
 from known k left join acts using (agent)
 -- Each witness's latest session, and of those, the one with the latest news. The monitor's is a heartbeat behind.
@@ -29,11 +31,12 @@ left join lateral (
            max(exited_at) filter (where witness = 'broker') over () as unsubscribed_at,
            first_value(subscriptions) over (order by subscriptions is null, witness = 'monitor', witness) as known_subscriptions
     from (
-        select distinct on (witness) *, witness = 'broker' and exited_at is null and alive_until < '8999-01-01' as out_of_sight
-        from agent_sessions where agent = k.agent and (namespace = k.namespace or witness = 'broker')
+        select distinct on (witness) *,
+               witness in ('broker', 'group') and exited_at is null and alive_until < '8999-01-01' as out_of_sight
+        from agent_sessions where agent = k.agent and (namespace = k.namespace or witness in ('broker', 'group'))
         order by witness, born_at desc
     ) latest
-    order by out_of_sight, witness = 'broker' and exited_at is null and live desc,
+    order by out_of_sight, witness in ('broker', 'group') and exited_at is null and live desc,
              last_seen_at - case when witness = 'monitor' and exited_at is null then heartbeat else '0' end desc, witness
     limit 1
 ) s on true
@@ -47,7 +50,9 @@ cross join lateral (
 left join lateral (
     select sum(messages) as messages, min(oldest_at) as oldest_at from waiting w
     where (w.namespace, w.consumer) = (k.namespace, who.kind) and (
-        who.state <> 'gone' or exists (select from episode_sessions o where (o.episode_id, o.agent) = (w.episode_id, k.agent)))
+        who.state <> 'gone' or exists (select from episode_sessions o where (o.episode_id, o.agent) = (w.episode_id, k.agent))
+        or (s.witness = 'group' and not exists (
+            select from agent_sessions o where (o.witness, o.kind) = ('group', s.kind) and o.alive_until > s.alive_until)))
 ) backlog on true;
 call episoded_log.describe('agents', 'Every agent that some witness knows of, idle ones too, and how it is now.', '{
     "agent": "Its name.",

@@ -1,0 +1,1 @@
+"""Watches the consumer groups that read the recorded topics, without joining them."""

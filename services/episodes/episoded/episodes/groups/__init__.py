@@ -1,0 +1,1 @@
+"""Kafka's consumer groups as a witness: their committed offsets, and their members."""
