@@ -122,14 +122,14 @@ def monitor_thinks_it_dead(scene):
     scene.row(
         "swf_systemagent",
         "sorter",
-        read_at=30,
+        read_at=100,
         instance_name=scene.agent("sorter"),
         namespace=scene.namespace,
         created_at=at(-100).isoformat(),
-        last_heartbeat=at(-40).isoformat(),
+        last_heartbeat=at(10).isoformat(),
         status="EXITED",
     )
-    scene.send(70, "note", "sorter")
+    scene.send(114, "note", "sorter")
 
 
 PLAYS = [

@@ -17,6 +17,8 @@ from tests.support.source_databases import source_database
 SAVED = Path(__file__).with_name("rows.json.gz")
 # A larger group of rows is saved as hashes.
 MAX_WHOLE_ROWS = 30
+# Rules that the release lacked, and that fire on the recordings.
+NEW_RULES = {"fewer-follow-ups"}
 _COLUMNS = """
 select table_name::text as view, array_agg(column_name::text order by ordinal_position) as names
 from information_schema.columns where table_schema = 'episoded' and table_name <> 'events' group by table_name
@@ -127,6 +129,19 @@ def difference(saved, rows):
     return "\n".join(lines)
 
 
+def without_new_findings(rows):
+    """Findings are numbered by rank, and each adds a point to the score of its cause. Both are undone here."""
+    points = Counter(row["cascades_from"] for row in rows if row["rule"] in NEW_RULES)
+    kept = sorted((row for row in rows if row["rule"] not in NEW_RULES), key=lambda row: row["id"])
+    ids = {row["id"]: number for number, row in enumerate(kept, 1)}
+    return [
+        row
+        | {"id": ids[row["id"]], "cascades_from": ids.get(row["cascades_from"])}
+        | {"priority_score": row["priority_score"] - points[row["id"]]}
+        for row in kept
+    ]
+
+
 async def differences(saved_views, url):
     """Reads only the saved views and columns, so additions pass."""
     views = await read_views(url, {name: view["columns"] for name, view in saved_views.items()})
@@ -134,7 +149,9 @@ async def differences(saved_views, url):
     for name, saved in saved_views.items():
         before, now = saved["episodes"], views[name]["episodes"]
         for episode in sorted(before.keys() | now.keys()):
-            if text := difference(before.get(episode, describe([])), now.get(episode, [])):
+            rows = now.get(episode, [])
+            rows = without_new_findings(rows) if name == "findings" else rows
+            if text := difference(before.get(episode, describe([])), rows):
                 found.append(f"view {name}, {episode}: {text}")
     return found
 

@@ -121,7 +121,7 @@ async def test_the_daemon_polls_the_monitor_while_panda_is_down(story, theirs, d
         "EPISODED_PANDA_URL": f"postgresql://me:hunter2@/p?host={tmp_path}",
     }
     await theirs.execute("alter table swf_systemagent drop pid")
-    daemon = serve(database_url, env=urls | {"EPISODED_POLL_SECONDS": "0.1"})
+    daemon = serve(database_url, env=urls | {"EPISODED_POLL_SECONDS": "0.1"}, ready=False)
     await theirs.load("d")
     await until(lambda: story.rows("select from alerts where state = 'open' having sum(message_count) = 7"))
 
