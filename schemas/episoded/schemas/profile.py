@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, field_validator, model_validator
 
 from episoded.schemas.errors import InputError, describe_invalid
-from episoded.schemas.selectors import WRITTEN, FieldPath, Place, Places
+from episoded.schemas.selectors import WRITTEN, FieldPath, Groups, Place, Places
 from episoded.schemas.selectors import Cut as Cut
 from episoded.schemas.selectors import Selector as Selector
 from episoded.schemas.text import read_toml
@@ -59,9 +59,10 @@ class Episodes(Strict):
     workflow_pattern: Pattern | None = None
     """Cuts an execution id down to the workflow's name."""
     starts: Names = ()
-    """Messages sent once, at the start. A second one begins a new episode, `id~2`."""
-    links: Places = ()
-    """A message with no execution id joins the episode in which the same value of one of these was seen."""
+    """Messages sent once, at the start. One with another body begins a new episode, `id~2`."""
+    links: Annotated[Groups, Field(max_length=100)] = ()
+    """A message with no execution id joins the episode in which the same value of one of these was seen.
+    An entry that is a list gives several places for one value."""
     ends: dict[Name, Literal["completed", "failed", "terminated"]] = {}
     """Messages that announce the end, and how. With none, silence completes an episode."""
     pauses: Names = ()

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationInfo
 
 from episoded.schemas.values import Name, Pattern, Strict
 
@@ -86,13 +86,23 @@ def _as_cut(value: Any, info: ValidationInfo) -> Cut:
     return place if isinstance(place, Cut) else Cut(field=place)
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 Selector = Annotated[Cut, BeforeValidator(_as_cut, json_schema_input_type=str | Cut | Join)]
 """Any selector, always as a `Cut`."""
-Places = Annotated[
-    tuple[Place, ...],
-    BeforeValidator(
-        lambda value: value if isinstance(value, list | tuple) else [value],
-        json_schema_input_type=str | Cut | Join | list[str | Cut | Join],
-    ),
-]
+Places = Annotated[tuple[Place, ...], BeforeValidator(_as_list, json_schema_input_type=Place | list[Place])]
 """One selector, or a list of them."""
+_PLACES: TypeAdapter[Any] = TypeAdapter(Annotated[tuple[Place, ...], Field(min_length=1)])
+
+
+def _read_group(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list | tuple):
+        return _PLACES.validate_python(value, context=info.context)
+    return _read_table(value, info)
+
+
+_Group = Annotated[str | Cut | Join | tuple[Place, ...], BeforeValidator(_read_group)]
+Groups = Annotated[tuple[_Group, ...], BeforeValidator(_as_list, json_schema_input_type=Place | list[_Group])]
+"""Like `Places`, but an entry may be a list of selectors."""

@@ -23,7 +23,8 @@ from episoded.episodes.gaps.set_aside import save_set_aside
 from episoded.episodes.gaps.storage import end_abandoned_gaps, save_gaps
 from episoded.episodes.groups.storage import apply_profile_to_members, save_groups
 from episoded.episodes.lifecycle.assignment import RangeChanges, assign, update_ranges
-from episoded.episodes.lifecycle.mentions import Origin, mentions_in, split_starts
+from episoded.episodes.lifecycle.joining.update import join_episodes
+from episoded.episodes.lifecycle.mentions import Origin, mentions_in
 from episoded.episodes.lifecycle.ranges import Mention
 from episoded.episodes.lifecycle.totals import Additions, update_totals
 from episoded.episodes.messages.identity import identify, save_messages
@@ -100,6 +101,7 @@ class EpisodeProjection:
         receipts = await save_receipts(db, records, refs)
         await save_sends(db, records)
         await save_groups(db, decoded.groups, profiles)
+        await join_episodes(db, identified, records, ranges, first.position)
         decoded.gaps += await save_set_aside(db, decoded.set_aside, profiles)
 
         additions = Additions(
@@ -142,15 +144,9 @@ class EpisodeProjection:
     async def _identify_and_assign(
         self, db: Connection, deliveries: list[Message], in_rows: dict[Mention, Origin]
     ) -> tuple[Identified, dict[Mention, Origin], RangeChanges]:
-        """Start messages are identified first, because only a new one begins an episode.
-
-        The others are identified last, because equal bodies in different episodes are different messages.
-        """
-        identified = Identified()
-        starts, others = split_starts(deliveries, self._profiles.in_force)
-        await identify(db, starts, identified)
-        mentions = mentions_in(identified.messages.values(), others) | in_rows
+        """Messages are identified last, because equal bodies in different episodes are different messages."""
+        mentions = mentions_in(deliveries, self._profiles.in_force) | in_rows
         ranges = await update_ranges(db, mentions, self._profiles)
         await assign(db, deliveries)
-        await identify(db, others, identified)
+        identified = await identify(db, deliveries)
         return identified, mentions, ranges

@@ -47,6 +47,9 @@ def find_revisions(batch: Batch, changes: Changes) -> Iterator[int | None]:
     yield from _unusual_rows(changes)
     yield from _arrivals_after_their_watermark(changes, timeline)
     yield from _late_mentions(batch, changes)
+    for message, shown_by in changes.ranges.joined_by:
+        if batch.segment_of(message) < batch.segment_of(shown_by):
+            yield shown_by
     yield from _returns_of_silent_episodes(changes, timeline)
     yield from _returns_of_silent_agents(changes, timeline)
     yield from (position for position in changes.receipts.among_repeats if position >= changes.first_position)

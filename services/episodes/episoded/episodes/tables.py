@@ -133,12 +133,14 @@ messages = Table(
     optional(
         "best_delivery", BigInteger, "The event whose headers and key it has. Null for its first delivery."
     ),
+    required("is_copy", Boolean, "It is on a retry or dead-letter destination."),
+    optional("link_rank", Integer, "How it joined its episode, where it names none: see `joining/rules.py`."),
     # This operator class compares bytes, whatever the locale.
     Index("messages_by_id", "message_id", postgresql_ops={"message_id": "text_pattern_ops"}),
     index("messages_by_own_id", "message_id", "content_id", where="content_id is not null"),
     index("messages_by_digest", "digest"),
     index("messages_by_episode", "episode_id", "sent_at"),
-    index("messages_in_no_episode", "run_id", where="episode_id is null"),
+    index("messages_naming_no_episode", "run_id", where="episode_id is null or link_rank is not null"),
     index("messages_of_workers", "episode_id", where="file_worker is not null"),
     comment="One row for each message, however many times and ways it was delivered to us.",
 )
@@ -166,7 +168,26 @@ message_aliases = Table(
     TABLES,
     key("ref", LargeBinary),
     key("message", BigInteger),
+    index("message_aliases_by_message", "message"),
     comment="Hashes, beside its digest, by which a record may name a message: of its own id, or of other bytes.",
+)
+
+message_links = Table(
+    "message_links",
+    TABLES,
+    key("message", BigInteger),
+    key("precedence", SmallInteger),
+    key("value", LargeBinary, "The hash of a link's value, or the ref of a cause or an original."),
+    required("seeks", Boolean, "The message may join an episode by it."),
+    required("offers", Boolean, "Others may join the message's episode by it."),
+    required("sent_at", Timestamp),
+    optional("episode_id", Text),
+    required("link_rank", Integer),
+    optional("depth", Integer, "Null unless it offers, and is in an episode."),
+    index("message_links_offered", "value", "depth", "sent_at", where="depth is not null"),
+    index("message_links_sought", "value", "link_rank", "sent_at", where="seeks and link_rank > 0"),
+    index("message_links_to_refs", "message", where="not offers"),
+    comment="The values by which messages that name no episode join one, with each message's present place.",
 )
 
 receipts = Table(
@@ -203,6 +224,7 @@ sends = Table(
     required("destination", Text),
     required("outcome", Text, "sent, or failed: then no message reached the bus."),
     optional("error", Text),
+    index("sends_with_causes", "position", where="cause_ref is not null"),
     index("sends_failed", "agent", "at", where="outcome = 'failed'"),
     comment="What agents recorded of the messages that they sent, or tried to.",
 )

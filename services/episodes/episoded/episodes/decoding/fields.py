@@ -11,6 +11,7 @@ from episoded.capture.parsing.names import cut_down
 from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import parse_time
 from episoded.episodes.decoding.destinations import Copy, copy_at, sender_of
+from episoded.episodes.decoding.link_values import LinkReader
 from episoded.episodes.decoding.selectors import (
     NO_ENVELOPE,
     Envelope,
@@ -56,6 +57,7 @@ class FieldReader:
         self.msg_type, self.message_id = first_of(fields.msg_type), first_of(fields.message_id)
         self.namespace, self.sender = first_of(fields.namespace), first_of(fields.sender)
         self.execution_id, self.run_id = first_of(fields.execution_id), first_of(fields.run_id)
+        self.message_types, self.links = profile.message_types(), LinkReader(profile.episodes.links)
         self.kind = lru_cache(4096)(self._kind)
         self.usual_sender = lru_cache(4096)(partial(sender_of, profile.senders))
         self.copy_at: Callable[[str | None], Copy | None] = lru_cache(4096)(

@@ -8,7 +8,6 @@ from hashlib import sha256
 from typing import NamedTuple
 
 import orjson
-from pydantic import ValidationError
 
 from episoded.capture.files.recordings import unreadable_line
 from episoded.capture.parsing.names import as_name
@@ -17,12 +16,13 @@ from episoded.capture.parsing.times import parse_time
 from episoded.episodes.bodies.reading import read_body
 from episoded.episodes.bodies.tombstones import tombstone_id, tombstone_type
 from episoded.episodes.decoding.fields import FieldReader
+from episoded.episodes.decoding.link_values import ORIGINAL, Link
 from episoded.episodes.decoding.notifications import Notification
+from episoded.episodes.decoding.record_names import read_record
 from episoded.episodes.decoding.send_times import time_sent, transport_time
 from episoded.episodes.gaps.coverage import Gap
 from episoded.episodes.groups.offsets import place_of
 from episoded.episodes.groups.rows import GroupRows
-from episoded.schemas.errors import describe_invalid
 from episoded.schemas.records import RECORDS, MessageConsumed, MessageSent, Record
 from episoded.store.events import Event, storable
 from episoded.store.projector.set_aside import SetAside
@@ -71,6 +71,9 @@ class Message:
     best_delivery: int | None = None  # its own position, where `position` is that of an earlier delivery
     partition: int | None = None
     partition_offset: int | None = None
+    is_copy: bool = False  # it is on a retry or dead-letter destination
+    links: tuple[Link, ...] = ()
+    link_rank: int | None = None
 
     @property
     def is_repeat(self) -> bool:
@@ -108,13 +111,15 @@ class Decoded:
         """Raises Unreadable."""
         payload, rewritten, attributes, is_tombstone = read_body(event)
         named = payload.get("msg_type") or (attributes and attributes["type"])
-        if type(named) is str and named in RECORDS:
-            self._add_record(named, payload, event, reader)
+        if type(named) is str and named in RECORDS and (record := read_record(named, payload, event, reader)):
+            self._add_record(record, event, reader)
             return
         message = read_message(payload, event, reader, attributes)
         message.digest = sha256(event.body or b"").digest()
         if event.origin:
             message.partition, message.partition_offset = place_of(event.origin)
+        if message.is_copy and not message.execution_id:
+            message.links += (Link(message.digest, ORIGINAL),)
         if rewritten:
             message.payload = payload
         if is_tombstone:
@@ -122,12 +127,7 @@ class Decoded:
             message.message_id, message.content_id, message.own_ids = tombstone_id(event), None, ()
         self.messages.append(message)
 
-    def _add_record(self, msg_type: str, payload: Payload, event: Event, reader: FieldReader) -> None:
-        payload["msg_type"] = msg_type
-        try:
-            record = RECORDS[msg_type].model_validate(payload)
-        except ValidationError as error:
-            raise Unreadable(f"a malformed {msg_type}: {describe_invalid(error)}") from None
+    def _add_record(self, record: Record, event: Event, reader: FieldReader) -> None:
         self.records.append(Reported(record, event))
         if isinstance(record, MessageSent) and record.outcome == "failed":
             return
@@ -174,7 +174,7 @@ def read_message(
         msg_type, sender = msg_type or as_name(cloud["type"]), sender or as_name(cloud["source"])
         stamp = stamp or parse_time(cloud.get("time"))
         own_ids += tuple(filter(None, map(as_name, (f"{cloud['source']}#{cloud['id']}", cloud["id"]))))
-    return Message(
+    message = Message(
         event.position,
         time_sent(stamp, event),
         event.received_at,
@@ -198,6 +198,10 @@ def read_message(
         event.headers,
         event.origin,
     )
+    message.is_copy = envelope is not event
+    if reader.links:
+        message.links = tuple(reader.links.read(fields, envelope, message.namespace))
+    return message
 
 
 def _as_first_sent(event: Event, reader: FieldReader) -> Event:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import and_, literal_column, or_
-
 from episoded.episodes import tables
 from episoded.episodes.decoding.messages import Message
 from episoded.episodes.lifecycle.mentions import EpisodeNames, Origin, name_episodes
@@ -15,7 +13,6 @@ from episoded.episodes.lifecycle.ranges import (
     EpisodeRange,
     EpisodeRanges,
     Mention,
-    MentionKind,
     execution_ranges,
     run_ranges,
 )
@@ -26,13 +23,8 @@ from episoded.store.sql.derived import copy, delete_by, take_new, update, upsert
 from episoded.store.sql.statements import Statement
 
 _MOVED_AT_ONCE = 5_000
-# A first mention can only become earlier. A start message's time changes when a better delivery of it arrives.
 _SAVE_MENTIONS = upsert(
-    tables.execution_mentions,
-    where=lambda stored, new: or_(
-        new.at < stored.at, and_(stored.kind == literal_column(f"'{MentionKind.START}'"), new.at != stored.at)
-    ),
-    returning=["execution_id"],
+    tables.execution_mentions, where=lambda stored, new: new.at < stored.at, returning=["execution_id"]
 )
 _LOAD_RANGES = Statement(
     "select * from episode_ranges where execution_id = any(:executions) or (execution_id = '' and run_id = any(:runs))"
@@ -62,10 +54,11 @@ _SAVE_EPISODES = upsert(
     tables.episodes, EpisodeNames._fields, merge={"namespace": take_new, "run_id": take_new}
 )
 _MAY_MOVE = Statement("""
-select position, episode_id, execution_id, namespace, run_id, sent_at from messages
-where (episode_id = any(:episodes) or (episode_id is null and run_id = any(:runs))) and sent_at >= :since
+select position, episode_id, execution_id, namespace, run_id, sent_at, link_rank from messages
+where (episode_id = any(:episodes) or ((episode_id is null or link_rank is not null) and run_id = any(:runs)))
+  and sent_at >= :since
 """)
-_MOVE = update(tables.messages, ["episode_id"])
+_MOVE = update(tables.messages, ["episode_id", "link_rank"])
 
 
 @dataclass(slots=True)
@@ -76,6 +69,7 @@ class _StoredMessage:
     namespace: str | None
     run_id: str | None
     sent_at: datetime
+    link_rank: int | None
 
 
 @dataclass
@@ -92,6 +86,8 @@ class RangeChanges:
     """Stored messages that changed their episode."""
     shrunk_episodes: set[str] = field(default_factory=set)
     """The episodes that those messages left."""
+    joined_by: list[tuple[int, int]] = field(default_factory=list)
+    """Positions of the messages that joined by a link or a cause, each with that of an event that showed the way."""
 
 
 class Names(NamedTuple):
@@ -185,7 +181,12 @@ async def _move_messages(db: Connection, changes: RangeChanges, sources: set[str
     while page := [_StoredMessage(**row) for row in await cursor.fetch(_MOVED_AT_ONCE)]:
         was_in = {each.position: each.episode_id for each in page}
         await assign(db, page)
-        moved = [each for each in page if each.episode_id != was_in[each.position]]
+        # One that joined by a link stays until its own names place it; `joining/` moves it otherwise.
+        moved = [
+            each for each in page if each.episode_id != (None if each.link_rank else was_in[each.position])
+        ]
+        for each in moved:
+            each.link_rank = None
         await _MOVE.run(db, batch=moved)
         changes.moved_messages.update(each.position for each in moved)
         changes.shrunk_episodes.update(filter(None, (was_in[each.position] for each in moved)))

@@ -1,6 +1,7 @@
 """The mentions of executions in a batch, and the episodes that they describe. Pure."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
+from hashlib import blake2b
 from typing import NamedTuple
 
 from episoded.episodes.decoding.fields import FieldReader
@@ -26,27 +27,26 @@ class EpisodeNames(NamedTuple):
     run_id: str | None
 
 
-def split_starts(
-    messages: list[Message], reader_in_force: Callable[[bool], FieldReader]
-) -> tuple[list[Message], list[Message]]:
-    """The messages that start an execution, and the others."""
+def mentions_in(
+    deliveries: Iterable[Message], reader_in_force: Callable[[bool], FieldReader]
+) -> dict[Mention, Origin]:
     start_types = {live: set(reader_in_force(live).profile.episodes.starts) for live in (False, True)}
-    starts: list[Message] = []
-    others: list[Message] = []
-    for message in messages:
-        is_start = message.msg_type in start_types[message.live] and message.execution_id
-        (starts if is_start else others).append(message)
-    return starts, others
-
-
-def mentions_in(starts: Collection[Message], others: Collection[Message]) -> dict[Mention, Origin]:
-    earliest = {(*_names(message), MentionKind.START, message.position): message for message in starts}
-    for message in (*starts, *others):
+    earliest: dict[tuple[str, str, str, str, int], Message] = {}
+    for message in deliveries:
         if message.execution_id:
-            key = (*_names(message), MentionKind.FIRST, 0)
-            if message.sent_at < earliest.setdefault(key, message).sent_at:
-                earliest[key] = message
+            keys = [(*_names(message), MentionKind.FIRST, 0)]
+            if message.msg_type in start_types[message.live] and not message.is_copy:
+                keys.append((*_names(message), MentionKind.START, _occurrence(message)))
+            for key in keys:
+                if message.sent_at < earliest.setdefault(key, message).sent_at:
+                    earliest[key] = message
     return {Mention(*key, each.sent_at): Origin(each.position, each.live) for key, each in earliest.items()}
+
+
+def _occurrence(start: Message) -> int:
+    """Equal for equal bodies, so that a producer's duplicate or an operator's resend is the same start."""
+    content = f"{start.message_id}\0{start.content_id}\0{start.run_id}"
+    return int.from_bytes(blake2b(content.encode(), digest_size=7).digest())
 
 
 def _names(message: Message) -> tuple[str, str, str]:

@@ -23,7 +23,7 @@ _SINCE = attrgetter("since")
 
 class MentionKind(StrEnum):
     FIRST = "first"  # the earliest message that names the execution with this namespace and run
-    START = "start"  # a start message; its `occurrence` is its position
+    START = "start"  # a start message; its `occurrence` is a hash of its content
     MONITOR = "monitor"  # the monitor's row; its `occurrence` is its start time, in milliseconds
 
 
@@ -105,7 +105,9 @@ def execution_ranges(mentions: Iterable[Mention]) -> list[EpisodeRange]:
 
 def _starts(mentions: list[Mention]) -> list[datetime]:
     """The monitor's row and the start message that follows it are one start."""
-    announced = sorted({each.at for each in mentions if each.kind == MentionKind.START})
+    latest_first = sorted(mentions, key=attrgetter("at"), reverse=True)
+    by_content = {each.occurrence: each.at for each in latest_first if each.kind == MentionKind.START}
+    announced = sorted(set(by_content.values()))
     starts = set()
     for at in sorted({each.at for each in mentions if each.kind == MentionKind.MONITOR}):
         near = announced[

@@ -17,6 +17,7 @@ _ALL_CHANNELS = ""
 
 _KNOWN = """
 select namespace, message_id, content_id, position, episode_id, witness, received_at, digest, msg_type,
+       destination, is_copy,
        (select e.headers from episoded_log.events e where e.position = m.position and m.channel = e.source) as headers,
        channel || array(select d.channel from deliveries d where d.message = m.position) as channels
 """
@@ -40,13 +41,13 @@ class _RepeatCount(NamedTuple):
     messages: int
 
 
-async def identify(db: Connection, deliveries: list[Message], into: Identified) -> None:
-    """Within a batch, all deliveries of one content must come in one call."""
+async def identify(db: Connection, deliveries: list[Message]) -> Identified:
+    identified = Identified()
     if not deliveries:
-        return
+        return identified
     by_content = await _load_repeats(db, deliveries)
     for delivery in deliveries:
-        into.add(delivery, by_content.get(_content(delivery)) if by_content else None)
+        identified.add(delivery, by_content.get(_content(delivery)) if by_content else None)
     counts = [
         _RepeatCount(repeats.first_id, channel, count)
         for (_, content_id, _), repeats in by_content.items()
@@ -54,6 +55,7 @@ async def identify(db: Connection, deliveries: list[Message], into: Identified) 
         for channel, count in [(_ALL_CHANNELS, repeats.total), *repeats.delivered.items()]
     ]
     await _SAVE_COUNTS.run(db, batch=counts)
+    return identified
 
 
 async def save_messages(db: Connection, identified: Identified) -> set[str]:
@@ -106,7 +108,13 @@ async def _load_repeats(db: Connection, deliveries: list[Message]) -> dict[_Cont
 
 
 def _known(
-    namespace: str | None, content_id: str | None, msg_type: str | None, headers: str | None, **columns: Any
+    namespace: str | None,
+    content_id: str | None,
+    msg_type: str | None,
+    headers: str | None,
+    destination: str | None,
+    is_copy: bool,
+    **columns: Any,
 ) -> tuple[_Content, KnownMessage]:
-    known = KnownMessage(**columns, kind=DeclaredType.of(msg_type, headers))
+    known = KnownMessage(**columns, kind=DeclaredType.of(msg_type, headers, destination, is_copy))
     return (known.message_id, content_id, namespace if content_id else None), known

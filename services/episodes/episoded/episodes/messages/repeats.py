@@ -17,6 +17,7 @@ from episoded.episodes.messages.type_headers import type_header
 
 # Two live sources race by milliseconds all day, which is no reason to rewrite a message.
 _CLEARLY_EARLIER = timedelta(seconds=1)
+_FIRST_ATTEMPT = "\0"  # no destination has this name
 
 
 @dataclass(slots=True)
@@ -39,10 +40,15 @@ class DeclaredType(NamedTuple):
 
     msg_type: str | None
     header: str | None
+    attempt: str | None
+    """The retry or dead-letter destination that it is on. A copy there is not the original delivered again."""
 
     @classmethod
-    def of(cls, msg_type: str | None, headers: str | None) -> "DeclaredType":
-        return cls(msg_type, type_header(headers))
+    def of(
+        cls, msg_type: str | None, headers: str | None, destination: str | None, is_copy: bool
+    ) -> "DeclaredType":
+        attempt = destination and (destination.removeprefix("/topic/") if is_copy else _FIRST_ATTEMPT)
+        return cls(msg_type, type_header(headers), attempt)
 
     def contradicts(self, other: "DeclaredType") -> bool:
         return self != other and any(a and b and a != b for a, b in zip(self, other, strict=True))
@@ -129,7 +135,7 @@ class Identified:
 
     def _is_best_delivery(self, delivery: Message, repeats: Repeats) -> bool:
         """If it is, it takes on the id, position and channel of its message."""
-        kind = DeclaredType.of(delivery.msg_type, delivery.headers)
+        kind = DeclaredType.of(delivery.msg_type, delivery.headers, delivery.destination, delivery.is_copy)
         earlier = repeats.match(delivery, kind)
         known = earlier or repeats.add(delivery, kind)
         repeats.count_delivery(known, delivery.channel)
