@@ -1,5 +1,6 @@
 """The `episoded` program. A command's module is loaded only when it is asked for."""
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -52,6 +53,9 @@ def _root(
 
 
 def main() -> None:
+    # Loading the modules, or one batch, makes some 100,000 objects and few cycles. The usual garbage collections
+    # would take up to a third of the time.
+    gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Text from messages must print under any locale.
         sys.stdout.reconfigure(errors="backslashreplace")

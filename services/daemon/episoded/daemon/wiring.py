@@ -74,9 +74,7 @@ def with_store(work: Callable[[Store], Awaitable[T]], settings: Settings | None 
     chosen = settings or load_settings()
     configure_logs(chosen.log_level, sys.stderr.isatty())
 
-    # A batch holds some 100,000 objects and no cycles. The usual garbage collections would take a third of its time.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    gc.freeze()  # the modules' objects live to the end
 
     async def run() -> T:
         try:

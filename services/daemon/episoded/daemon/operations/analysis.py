@@ -1,6 +1,5 @@
 """What `episoded analyze` and `episoded audit` share: their options, and the analysis itself."""
 
-import gc
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -164,8 +163,6 @@ def _read_episode(name: str) -> "ReportData":
 def _read_project(request: Request) -> "Project":
     from episoded.analysis.source import check_suppressions, read_project
 
-    # The model is millions of objects that live to the end, so frequent collections only cost time.
-    gc.set_threshold(100_000)
     project = read_project(
         request.source or (),
         entry=request.entry,
