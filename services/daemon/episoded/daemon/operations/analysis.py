@@ -1,5 +1,6 @@
 """What `episoded analyze` and `episoded audit` share: their options, and the analysis itself."""
 
+import gc
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
