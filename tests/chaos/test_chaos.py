@@ -57,7 +57,7 @@ DAMAGE = {
     "an alert counts too many": (f"update alerts set message_count = 999 where {AN_ALERT}", checks.ALERTS),
     "a false alert came and went": (
         "insert into alerts (alert_id, episode_id, kind, message_count, fault_count, live, raised_at, resolved_at, "
-        "renewed_position) values ('x', 'batch-0', 'unconsumed', 1, 1, true, now(), now(), 1); "
+        "renewed_position, reopened_position) values ('x', 'batch-0', 'unconsumed', 1, 1, true, now(), now(), 1, 1); "
         "insert into episoded_log.notices values (1, 'x', 'opened')",
         checks.ALERTS,
     ),

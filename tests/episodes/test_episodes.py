@@ -57,8 +57,8 @@ async def test_equal_bodies_are_two_through_one_source_and_one_through_two(story
     assert await story.column("select message_count from episodes") == [1]
     await story.tell(event(5, body, "stomp"), event(9, body, "stomp"))
     await story.tell(event(5, body))
-    first, *twins = await story.column("select message_id from messages order by sent_at")
-    assert twins == [f"{first}~2", f"{first}~3"]
+    first, *repeats = await story.column("select message_id from messages order by sent_at")
+    assert repeats == [f"{first}~2", f"{first}~3"]
 
 
 async def test_a_message_with_its_own_id_is_one_within_its_namespace(story):

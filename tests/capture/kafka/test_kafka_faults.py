@@ -74,7 +74,7 @@ async def test_postgres_stopping_in_a_batch_over_three_partitions_loses_nothing(
             assert await gaps(pool) == []
 
 
-async def test_a_second_instance_joining_and_leaving_under_load_doubles_nothing_and_keeps_twins(
+async def test_a_second_instance_joining_and_leaving_under_load_doubles_nothing_and_keeps_repeats(
     kafka, topic, settings, pool
 ):
     sent = []
@@ -82,7 +82,7 @@ async def test_a_second_instance_joining_and_leaving_under_load_doubles_nothing_
     async def flow(enough):
         async with kafka.producer() as producer:
             while not enough.is_set():
-                for partition, body in enumerate([*numbered(1, len(sent)), b"twin", b"twin"]):
+                for partition, body in enumerate([*numbered(1, len(sent)), b"repeat", b"repeat"]):
                     await producer.send_and_wait(topic, body, partition=partition)
                     sent.append(body)
 
@@ -218,7 +218,8 @@ async def test_a_quiet_topic_stays_healthy_and_adds_nothing_to_the_log(settings,
             await asyncio.sleep(0.1)
             assert source.ready
         assert await source.caught_up()
-    assert await pool.fetchval("select count(*) from episoded_log.events") == 0
+    # Once, that the consumer groups can be read.
+    assert await pool.fetchval("select array_agg(kind) from episoded_log.events") == ["group"]
 
 
 async def test_transactions_leave_no_aborted_record_no_gap_and_no_lag(kafka, topic, settings, pool):

@@ -1,4 +1,4 @@
-rule_files: [../../deploy/prometheus/rules.yml]
+rule_files: [../../../deploy/prometheus/rules.yml]
 evaluation_interval: 1m
 
 tests:
@@ -35,7 +35,7 @@ tests:
         eval_time: 6m
         exp_samples: [{ labels: '{alertname="EpisodedSilent"}', value: 1 }]
 
-  - name: each trouble raises its alert, once for any number of daemons
+  - name: each problem raises its alert, once for any number of daemons
     interval: 1m
     input_series:
       - { series: 'episoded_database_up{job="episoded"}', values: 0x70 }

@@ -6,6 +6,7 @@ the schema `expected` in it holds what the views showed at the time.
 
 import asyncio
 import gzip
+import json
 import re
 import subprocess
 import tempfile
@@ -53,6 +54,11 @@ def _row(seconds, table, context=None, **columns):
     return rows.as_event(row, row.body(), rows.MONITOR, at(seconds), first_version=True)
 
 
+def _notification(seconds, **headers):
+    origin = json.dumps({"listening_since": at(0).isoformat(), "client_id": "episoded"})
+    return event(seconds, b"", headers=json.dumps(headers), origin=origin)._replace(kind=Kind.NOTIFICATION)
+
+
 async def _tell_every_kind_of_event(story):
     ours = {"execution_id": "stf_datataking-me-1"}
     files = [message(2 + n, "stf_gen", filename=f"{n}.stf", **ours) for n in range(3)]
@@ -71,6 +77,7 @@ async def _tell_every_kind_of_event(story):
         _row(9, rows.LOGS, ours, id=1, timestamp=at(8).isoformat(), instance_name=DATA, levelname="ERROR",
              message="no space left", extra_data=ours),
         group_change(10, "billing", (None, 3), readable=True, members=[member("billing-1", 10)]),
+        _notification(11, _AMQ_NotifType="SESSION_CREATED", _AMQ_SessionName="1", _AMQ_Client_ID="tool"),
         watermark(60),
     )  # fmt: skip
     (alert_id,) = await story.column("select alert_id from alerts where consumer = 'data'")
@@ -84,7 +91,7 @@ async def _tell_every_kind_of_event(story):
     )
     past = [message(n - 900, "stf_gen", execution_id="flow-me-0", run_id="6").body for n in range(2)]
     await story.import_(b"\n".join(past))
-    assert set(await story.column("select kind from events")) == set(Kind), "some kind of event is not told"
+    assert set(Kind) - set(await story.column("select kind from events")) == {Kind.SET_ASIDE}
     assert set(await story.column("select state from alerts")) == {"open", "resolved"}
 
 

@@ -76,11 +76,9 @@ def from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: boo
 
 def written_time(frame: dict[str, Any]) -> object:
     """The first of the frame's times that can be read, or else the first that it has."""
-    if (recorded := frame.get("received_at")) and parse_time(recorded):
-        return recorded
     headers = frame["headers"] if isinstance(frame.get("headers"), dict) else {}
     given = [
-        recorded,
+        frame.get("received_at"),
         frame.get("broker_at"),
         headers.get("timestamp"),
         (attributes_in(headers) or {}).get("time"),

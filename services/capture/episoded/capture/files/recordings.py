@@ -87,6 +87,8 @@ def _time_of(entry: Entry, stamp: Stamper, omissions: Omissions) -> datetime | N
         if isinstance(value, KafkaRecord):
             written = None if str(value.timestamp) in ("0", "-1") else value.timestamp
         elif is_frame(value):
+            if moment := parse_time(value.get("received_at")):
+                return moment
             written = written_time(value)
         else:
             return stamp(value)

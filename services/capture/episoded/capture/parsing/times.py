@@ -13,6 +13,7 @@ _EARLIEST, _LATEST = 1970, 2200
 # Seconds since 1970 stay below this until the year 5138; milliseconds passed it in 1973. Each finer unit follows suit.
 _MOST_SECONDS = 1e11
 _FINER_UNITS = (10**3, 10**6, 10**9)
+_MILLISECOND, _DIGITS_OF_MILLISECONDS = timedelta(milliseconds=1), 13
 _SAME_HOUR = timedelta(minutes=15)
 # The two readings of a date such as 02/03/2026 are at least four weeks apart.
 _SAME_DATE = timedelta(days=7)
@@ -38,11 +39,9 @@ def parse_time(
     which is read only if `day_first` or `near` tells which is meant.
     """
     try:
-        try:
-            readings = [datetime.fromisoformat(value)] if type(value) is str and value[4:5] == "-" else None
-        except ValueError:
-            readings = None
-        readings = readings or _readings(value, zone)
+        if type(value) is str and (usual := _usual_reading(value)):
+            return _in_utc(usual, zone, near)
+        readings = _readings(value, zone)
         if len(readings) == 1:
             return _in_utc(readings[0], zone, near)
         if readings and day_first is not None:
@@ -51,6 +50,18 @@ def parse_time(
         return next((moment for moment in moments if near and abs(moment - near) < _SAME_DATE), None)
     except (ValueError, TypeError, OverflowError, OSError, RecursionError):
         return None
+
+
+def _usual_reading(text: str) -> datetime | None:
+    """Nearly every time is in ISO 8601, or in milliseconds since 1970, so these two are tried first."""
+    try:
+        if text[4:5] == "-":
+            return datetime.fromisoformat(text)
+        if len(text) == _DIGITS_OF_MILLISECONDS and text.isdigit() and text[0] != "0":
+            return BEGINNING + _MILLISECOND * int(text)
+    except ValueError:
+        pass
+    return None
 
 
 def _readings(value: Any, zone: tzinfo) -> list[datetime]:

@@ -168,7 +168,7 @@ async def _time_zone(pool: Pool, profile: Profile) -> Result:
         return Result("time zone", "ok", f"the profile reads {zones}, which fits the latest messages")
     detail = (
         f"the stamps of {len(wrong)} of the last {len(errors)} messages are {median(wrong) / 3600:+.1f} h off "
-        f"their arrival; the profile reads {zones}, so mend its [[times]], or the senders' clocks"
+        f"their arrival; the profile reads {zones}, so fix its [[times]], or the senders' clocks"
     )
     return Result("time zone", "failed" if 2 * len(wrong) > len(errors) else "warning", detail)
 

@@ -128,7 +128,7 @@ def timed_out_then_succeeded(episode: Summary) -> Iterator[Observation]:
     FixSize.MEDIUM,
     caused_by=("job-before-input",),
     impact="The jobs' inputs stay unprocessed until a retry succeeds.",
-    suggested_fix="Mend the error that the jobs share, and retry them.",
+    suggested_fix="Fix the error that the jobs share, and retry them.",
 )
 def jobs_failed(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
@@ -156,7 +156,7 @@ def jobs_failed(episode: Summary) -> Iterator[Observation]:
     FixSize.SMALL,
     caused_by=("task-failed",),
     impact="Their inputs stay unprocessed, through no fault of their own.",
-    suggested_fix="Mend what failed the task, and submit their inputs again.",
+    suggested_fix="Fix what failed the task, and submit their inputs again.",
 )
 def jobs_cancelled(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)

@@ -249,7 +249,7 @@ def unconsumed(episode: Summary) -> Iterator[Observation]:
     FixSize.SMALL,
     caused_by=("restart-lost-state", "service-failed"),
     impact="The message is used up, its work is not done, and its sender is not told.",
-    suggested_fix="Mend the error, and have the handler retry or announce a failure.",
+    suggested_fix="Fix the error, and have the handler retry or announce a failure.",
 )
 def handler_failed(episode: Summary) -> Iterator[Observation]:
     for faults in by_route(episode.faults_of("failed")):

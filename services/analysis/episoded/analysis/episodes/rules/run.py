@@ -193,7 +193,7 @@ def final_state_changed(episode: Summary) -> Iterator[Observation]:
     FixSize.MEDIUM,
     caused_by=("agent-left-early",),
     impact="The rest of the run was never carried out, by the runner or by anyone who waits for it.",
-    suggested_fix="Mend the first error that the runner reported.",
+    suggested_fix="Fix the first error that the runner reported.",
 )
 def run_failed(episode: Summary) -> Iterator[Observation]:
     if episode.status == "failed":

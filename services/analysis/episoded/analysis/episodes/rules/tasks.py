@@ -82,7 +82,7 @@ def task_never_submitted(episode: Summary) -> Iterator[Observation]:
     caused_by=("site-fails-in-setup", "wall-time-kills", "jobs-failed"),
     severity_as_root=Severity.CRITICAL,
     impact="The files that the task had not finished stay unprocessed.",
-    suggested_fix="Mend the task's error, or its jobs', and submit it again.",
+    suggested_fix="Fix the task's error, or its jobs', and submit it again.",
 )
 def task_failed(episode: Summary) -> Iterator[Observation]:
     require_tasks(episode)
