@@ -8,6 +8,7 @@ import uuid
 import pytest
 
 from tests.support.kafka_broker import Kafka
+from tests.support.native_brokers import Nats, RabbitMQ
 from tests.support.stomp_brokers import Artemis, Classic
 
 
@@ -31,4 +32,16 @@ def artemis(tmp_path_factory):
 @pytest.fixture(scope="session")
 def classic(tmp_path_factory):
     with Classic(tmp_path_factory.mktemp("classic")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(tmp_path_factory):
+    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def nats(tmp_path_factory):
+    with Nats(tmp_path_factory.mktemp("nats")) as broker:
         yield broker
