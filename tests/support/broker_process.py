@@ -47,7 +47,7 @@ class BrokerProcess:
     def command(self):
         raise NotImplementedError
 
-    def environment(self):
+    def process_variables(self):
         return {}
 
     def start(self):
@@ -56,7 +56,7 @@ class BrokerProcess:
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 self.command(),
-                env=os.environ | self.environment(),
+                env=os.environ | self.process_variables(),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

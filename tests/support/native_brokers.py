@@ -56,7 +56,7 @@ class RabbitMQ(BrokerProcess):
         # Debian's script on the PATH insists on its own user, and on the system's folders.
         return [_program("rabbitmq-server", "/usr/lib/rabbitmq/bin")]
 
-    def environment(self):
+    def process_variables(self):
         files = {"CONFIG_FILE": "rabbitmq.conf", "MNESIA_BASE": "data", "LOG_BASE": "log"}
         files |= dict.fromkeys(("CONF_ENV_FILE", "ADVANCED_CONFIG_FILE", "ENABLED_PLUGINS_FILE"), "none")
         return {f"RABBITMQ_{name}": str(self.folder / file) for name, file in files.items()} | {
