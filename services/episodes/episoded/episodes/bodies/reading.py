@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
+from episoded.episodes.bodies.schemas import NO_SCHEMAS, Schemas, UnknownSchema, unknown_schema
 from episoded.episodes.decoding import cloudevents
 from episoded.episodes.decoding.selectors import record_key
 from episoded.store.events import Event
@@ -14,23 +15,38 @@ class Body(NamedTuple):
     """The event's bytes are not the payload as JSON."""
     attributes: Payload | None = None
     """Of a CloudEvent."""
+    type_name: str | None = None
+    """Of an Avro record or a Protobuf message."""
     is_tombstone: bool = False
 
 
-def read_body(event: Event) -> Body:
+def read_body(event: Event, schemas: Schemas = NO_SCHEMAS) -> Body:
     """Raises Unreadable."""
     if attributes := cloudevents.from_headers(event.headers):
-        if not event.body:
-            return Body({}, True, attributes)
-        try:
-            return Body(*parse(event.body), attributes)
-        except Unreadable:
-            if cloudevents.should_be_json(event.body, attributes, event.headers):
-                raise
-            return Body(cloudevents.other_data(event.body), True, attributes)
+        return _binary_mode_data(event, attributes, schemas)._replace(attributes=attributes)
     if event.body is None and record_key(event) is not None:
         return Body({}, True, is_tombstone=True)
-    payload, rewritten = parse(event.body)
-    if envelope := cloudevents.from_envelope(payload):
+    body = _fields(event, schemas)
+    if envelope := cloudevents.from_envelope(body.payload):
         return Body(envelope.data, True, envelope.attributes)
-    return Body(payload, rewritten)
+    return body
+
+
+def _fields(event: Event, schemas: Schemas) -> Body:
+    try:
+        return Body(*parse(event.body))
+    except Unreadable as error:
+        if decoded := schemas.read(event):
+            return Body(decoded[0], True, type_name=decoded[1])
+        raise unknown_schema(event) or error from None
+
+
+def _binary_mode_data(event: Event, attributes: Payload, schemas: Schemas) -> Body:
+    if not event.body:
+        return Body({}, True)
+    try:
+        return _fields(event, schemas)
+    except Unreadable as error:
+        if isinstance(error, UnknownSchema) or cloudevents.should_be_json(event.body, attributes, event.headers):
+            raise
+        return Body(cloudevents.other_data(event.body), True)
