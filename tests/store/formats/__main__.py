@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from episoded.capture.databases import rows
+from episoded.capture.registry.stored import Schema, put_schema
 from episoded.consumption.alerts.operator_actions import Ack, Mute, as_event
 from episoded.store.database import open_pool
 from episoded.store.embedded.launcher import embedded_postgres, postgres_program
@@ -91,6 +92,10 @@ async def _tell_every_kind_of_event(story):
     )
     past = [message(n - 900, "stf_gen", execution_id="flow-me-0", run_id="6").body for n in range(2)]
     await story.import_(b"\n".join(past))
+    await put_schema(
+        story.pool, "id:1", Schema(format="AVRO", parts=['"string"']).model_dump_json().encode(), True
+    )
+    await story.tell()
     assert set(Kind) - set(await story.column("select kind from events")) == {Kind.SET_ASIDE}
     assert set(await story.column("select state from alerts")) == {"open", "resolved"}
 

@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from episoded.daemon.http.actions import action_routes
 from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
 from episoded.daemon.operations.health import keep_measuring_size, read_health
+from episoded.daemon.operations.late_schemas import keep_reading_waiting, open_supply
 from episoded.daemon.operations.stalls import StallWatch
 from episoded.daemon.operations.status import problems_in
 from episoded.daemon.sources import broker_sources, database_sources
@@ -51,7 +53,8 @@ async def serve(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     profile = load_profile(settings.profile)
-    http, brokers = HttpSource(pool), broker_sources(store)
+    schemas = await open_supply(settings)
+    http, brokers = HttpSource(pool, schemas), broker_sources(store, schemas)
     sources = [http, *brokers] if Role.CAPTURE in roles else []
     databases = database_sources(store) if sources else []
     ticker = Ticker(pool, sources)
@@ -114,6 +117,8 @@ async def serve(
     parts = [source.run(stop) for source in sources]
     parts += [_once_projecting(store, stop, source.run) for source in databases]
     parts += [_once_projecting(store, stop, notifier.run) for notifier in notifiers]
+    if sources and schemas.has_sources:
+        parts.append(_once_projecting(store, stop, partial(keep_reading_waiting, pool, schemas)))
     await _supervise(stop, [serve_http(app, listener, stop), view.run(), *parts], background)
     logger.info("stopped")
 

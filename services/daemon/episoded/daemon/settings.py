@@ -15,6 +15,7 @@ from pydantic_settings import (
 )
 
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings, stomp_from_environment
+from episoded.capture.registry.settings import RegistrySettings, SchemaFile
 from episoded.consumption.notify.routes import Route
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import DEFAULT_PROFILE
@@ -81,6 +82,10 @@ class Settings(BaseSettings):
     stomp: StompSettings | None = Field(
         None, description="Record over STOMP. The testbed's ACTIVEMQ_* variables turn this on too."
     )
+    registry: RegistrySettings | None = Field(
+        None, description="A Confluent-compatible schema registry, for Avro and Protobuf. It is only read."
+    )
+    schemas: list[SchemaFile] = Field([], description="A schema in a file. Repeat this table for each file.")
     notify: list[Route] = Field([], description="Where alerts are sent. Repeat this table for each route.")
 
     @field_validator("write_token")
@@ -130,6 +135,8 @@ def _resolve_paths(from_file: dict[str, Any], folder: Path) -> None:
     for key, value in from_file.items():
         if isinstance(value, dict):
             _resolve_paths(value, folder)
+        elif key == "schemas" and isinstance(value, list):
+            _resolve_paths({str(number): table for number, table in enumerate(value)}, folder)
         elif isinstance(value, str) and value:
             is_path = key.endswith(("_file", "_dir")) or (key == "profile" and value != DEFAULT_PROFILE)
             if is_path:

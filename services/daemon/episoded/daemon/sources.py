@@ -1,17 +1,18 @@
 """Makes the sources that the settings ask for."""
 
 from episoded.capture.live.source import Source
+from episoded.capture.registry.supply import SchemaSupply
 from episoded.daemon.wiring import Store
 from episoded.schemas.profile import load_profile
 
 
-def broker_sources(store: Store) -> list[Source]:
+def broker_sources(store: Store, schemas: SchemaSupply | None = None) -> list[Source]:
     # Their libraries take most of a second to load, and only a few commands need them.
     sources: list[Source] = []
     if store.settings.kafka:
         from episoded.capture.kafka.source import KafkaSource
 
-        sources.append(KafkaSource(store.settings.kafka, store.pool))
+        sources.append(KafkaSource(store.settings.kafka, store.pool, schemas))
     if store.settings.stomp:
         from episoded.capture.stomp.source import StompSource
 

@@ -18,6 +18,7 @@ from episoded.episodes.lifecycle.totals import TotalChanges
 from episoded.episodes.messages.receipts import ReceiptChanges
 from episoded.episodes.messages.repeats import Identified
 from episoded.episodes.profiles import Profiles
+from episoded.store.events import Event
 
 
 @dataclass(kw_only=True)
@@ -26,6 +27,8 @@ class Changes:
     clock_before: Clock
     clock: Clock
     profiles: Profiles
+    read_again: list[Event]
+    """Copies of rejects whose schema has come. Those rejects are gone."""
     records: list[Reported]
     gaps: list[Gap]
     rows: RowChanges

@@ -67,7 +67,7 @@ class Clock:
             elif event.kind == Kind.SETTLE:
                 awaited.discard(_PAST)
                 watermarks[_PAST] = event.received_at
-            elif _PAST not in awaited and not event.live and event.kind != Kind.PROFILE:
+            elif _PAST not in awaited and not event.live and event.kind not in (Kind.PROFILE, Kind.SCHEMA):
                 awaited.add(_PAST)
         return Clock(awaited, watermarks)
 

@@ -12,6 +12,8 @@ from episoded.episodes.agents.overlaps import (
 )
 from episoded.episodes.agents.reports import save_reports
 from episoded.episodes.agents.sessions import apply_reports, infer_exits
+from episoded.episodes.bodies.schemas import Schemas
+from episoded.episodes.bodies.waiting import update_waiting
 from episoded.episodes.changes import Changes
 from episoded.episodes.clock import load_clock, save_clock
 from episoded.episodes.decoding.batches import BatchDecoder
@@ -81,9 +83,10 @@ class EpisodeProjection:
         clock = clock_before.after(events)
         await save_clock(db, clock_before, clock)
 
-        decoded = await self._decoder.decode(events)
+        decoded = await self._decoder.decode(events, await Schemas.needed_by(db, events))
         rows = await save_rows(db, events, profiles, decoded)
         await save_rejects(db, decoded.rejects)
+        read_again = await update_waiting(db, events, decoded.rejects)
         await save_gaps(db, decoded.gaps)
         if last.kind == Kind.SOURCES:
             decoded.gaps += await end_abandoned_gaps(db, last)
@@ -125,6 +128,7 @@ class EpisodeProjection:
             clock_before=clock_before,
             clock=clock,
             profiles=profiles,
+            read_again=read_again,
             records=records,
             gaps=decoded.gaps,
             rows=rows,

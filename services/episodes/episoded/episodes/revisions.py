@@ -43,6 +43,7 @@ def find_revisions(batch: Batch, changes: Changes) -> Iterator[int | None]:
     if changes.ranges.moved_messages or changes.links.shrunk_episodes or changes.overlaps.lost:
         yield None
     yield from (gap.position for gap in changes.gaps)
+    yield from (copy.position for copy in changes.read_again)
     yield from _unusual_records(changes.records)
     yield from _unusual_rows(changes)
     yield from _arrivals_after_their_watermark(changes, timeline)

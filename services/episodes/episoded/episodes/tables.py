@@ -24,6 +24,7 @@ from episoded.store.sql.declaring import Timestamp, index, key, often_updated, o
 
 TABLES = MetaData()
 OUTPUT = frozenset({
+    "awaited_schemas",
     "broker_notifications", "group_coverage", "group_members", "group_offsets",
     "agent_reports", "agent_sessions", "bus_gaps", "deliveries", "dropped_records", "episode_agents",
     "episode_logs", "episode_members", "episode_sessions", "episodes", "execution_mentions", "execution_outcomes",
@@ -86,6 +87,19 @@ rejects = Table(
     key("position", BigInteger),
     required("reason", Text),
     comment="Events that could not be read.",
+)
+
+awaited_schemas = Table(
+    "awaited_schemas",
+    TABLES,
+    key("position", BigInteger),
+    key("name", Text),
+    required("live", Boolean),
+    required(
+        "attempts", Text, "A JSON array: the positions of the event as captured and of its copies so far."
+    ),
+    index("awaited_schemas_by_name", "name", "live", "position"),
+    comment="For each reject that is not JSON, the names of the schemas that might make it readable.",
 )
 
 set_aside = Table(

@@ -24,6 +24,7 @@ class Kind(StrEnum):
     SETTLE = "settle"  # an import or backfill is complete, so its deadlines have passed
     SOURCES = "sources"  # which live sources are configured
     PROFILE = "profile"
+    SCHEMA = "schema"  # of Avro or Protobuf bodies
     ACK = "ack"
     MUTE = "mute"
     SET_ASIDE = "set_aside"  # never in the log: it stands in for an event that cannot be projected

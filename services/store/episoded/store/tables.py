@@ -28,6 +28,7 @@ events = Table(
     optional("origin", Text),
     optional("body", LargeBinary),
     index("events_profiles", "position", where="kind = 'profile'"),
+    index("events_schemas", "destination", "position", where="kind = 'schema'"),
     comment="The log: everything that was captured, in the order of commit.",
 )
 

@@ -5,11 +5,12 @@ import ssl
 from pathlib import Path
 
 from episoded.capture.brokers.settings import BrokerSettings
+from episoded.capture.registry.settings import RegistrySettings
 from episoded.schemas.errors import InputError
 from episoded.schemas.text import decode_text
 
 
-def tls_context(settings: BrokerSettings, source: str) -> ssl.SSLContext | None:
+def tls_context(settings: BrokerSettings | RegistrySettings, source: str) -> ssl.SSLContext | None:
     if not settings.tls:
         return None
     ca_file, cert_file, key_file = (

@@ -14,7 +14,7 @@ from episoded.capture.parsing.times import parse_time
 from episoded.store.events import Event, Kind, delivery_key, encode_headers, storable
 
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
-_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.NOTIFICATION, Kind.GROUP, Kind.ACK, Kind.PROFILE)
+_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.NOTIFICATION, Kind.GROUP, Kind.ACK, Kind.PROFILE, Kind.SCHEMA)
 _SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")
 
@@ -101,7 +101,9 @@ def _origin(frame: dict[str, Any], live: bool) -> dict[str, Any] | None:
     origin = frame.get("origin")
     if not isinstance(origin, dict):
         return None
-    return {name: value for name, value in origin.items() if name == "key" or not live}
+    return {
+        name: value for name, value in origin.items() if name == "key" or not (live or name == "read_again")
+    }
 
 
 def _broker_time(headers: dict[str, Any], recorded_at: datetime | None) -> datetime | None:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from episoded.capture.profiles import PAST, put_in_force
+from episoded.capture.registry.supply import SchemaSupply
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import Profile
 from episoded.store import log
@@ -40,6 +41,7 @@ def _read_profile(event: Event) -> Profile:
 class Import:
     _pool: Pool
     _appended: asyncio.Event
+    _schemas: SchemaSupply
     read: int = 0
     added: int = 0
     latest: datetime | None = None
@@ -51,6 +53,15 @@ class Import:
         if any(event.kind == Kind.PROFILE for event in events):
             await self.use_profile(_read_profile(next(e for e in events if e.kind == Kind.PROFILE)))
             events = [event for event in events if event.kind != Kind.PROFILE]
+        for are_schemas, group in itertools.groupby(events, lambda event: event.kind == Kind.SCHEMA):
+            if are_schemas:
+                for schema in group:
+                    await self._schemas.take_from_recording(self._pool, schema)
+            else:
+                await self._append(list(group))
+
+    async def _append(self, events: list[Event]) -> None:
+        await self._schemas.supply_for(self._pool, events)
         self.added += await log.append(self._pool, events)
         self.read += len(events)
         self.latest = max(filter(None, [self.latest, *(event.received_at for event in events)]), default=None)

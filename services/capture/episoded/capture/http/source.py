@@ -9,6 +9,7 @@ from episoded.capture.files.recordings import unreadable_line
 from episoded.capture.http.body import Bodies, as_events
 from episoded.capture.live.intake import REFUSALS, Intake, State, sortable_time
 from episoded.capture.live.tasks import at_most, now, race
+from episoded.capture.registry.supply import SchemaSupply
 from episoded.store.database import Pool
 from episoded.store.events import Event
 
@@ -20,8 +21,8 @@ _AT_ONCE = 2
 class HttpSource:
     name = "http"
 
-    def __init__(self, pool: Pool) -> None:
-        self._intake = Intake(self.name, pool)
+    def __init__(self, pool: Pool, schemas: SchemaSupply | None = None) -> None:
+        self._intake = Intake(self.name, pool, schemas=schemas)
         self._has_been_used = self._was_down = False
         self._uncommitted: list[datetime] = []
         self._heartbeat_lock = asyncio.Lock()

@@ -17,6 +17,7 @@ from episoded.capture.kafka.progress import Progress
 from episoded.capture.kafka.session import PartitionReader
 from episoded.capture.live.intake import Intake, State
 from episoded.capture.live.tasks import Backoff, at_most, race
+from episoded.capture.registry.supply import SchemaSupply
 from episoded.schemas.errors import InputError
 from episoded.store.database import Pool
 
@@ -32,9 +33,9 @@ _ADVICE = {
 class KafkaSource:
     name = "kafka"
 
-    def __init__(self, settings: KafkaSettings, pool: Pool) -> None:
+    def __init__(self, settings: KafkaSettings, pool: Pool, schemas: SchemaSupply | None = None) -> None:
         self._settings = settings
-        self._intake = Intake(self.name, pool, rereads=True)
+        self._intake = Intake(self.name, pool, rereads=True, schemas=schemas)
         self._batches = Batches(self._intake)
         self._groups = GroupWatch(settings, self._intake)
         self._catch_up: CatchUpCheck | None = None

@@ -11,6 +11,7 @@ import structlog
 
 from episoded.capture.live.rewinds import CommitMarks
 from episoded.capture.live.tasks import Backoff, at_most, now
+from episoded.capture.registry.supply import SchemaSupply
 from episoded.capture.tables import source_status
 from episoded.store import log
 from episoded.store.database import UNAVAILABLE, Connection, Pool
@@ -86,7 +87,10 @@ class Intake:
     `rereads` must watch `rewinds`, and read again from its stored state. For any other, a gap is appended.
     """
 
-    def __init__(self, source: str, pool: Pool, rereads: bool = False) -> None:
+    def __init__(
+        self, source: str, pool: Pool, rereads: bool = False, schemas: SchemaSupply | None = None
+    ) -> None:
+        self._schemas = schemas
         self.source, self.pool = source, pool
         self.logger = structlog.get_logger().bind(source=source)
         self.state: State | None = None
@@ -150,6 +154,8 @@ class Intake:
 
     async def append_on(self, connection: Connection, events: Sequence[Event]) -> int:
         """The work of `append`, for `attempt`."""
+        if self._schemas:
+            await self._schemas.supply_for(connection, events)
         new = await log.append(connection, events)
         await self._marks.add(connection, events[0].received_at if events else None)
         return new

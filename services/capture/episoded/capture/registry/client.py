@@ -9,14 +9,10 @@ from episoded.capture.brokers.connections import cause_of, tls_context
 from episoded.capture.parsing.schema_names import GUID, describe
 from episoded.capture.registry.proto_compiler import compile_texts
 from episoded.capture.registry.settings import RegistrySettings
-from episoded.capture.registry.stored import Schema, SchemaUnavailable
+from episoded.capture.registry.stored import RegistryDown, Schema, SchemaUnavailable
 
 TIMEOUT_SECONDS = 5
 _MOST_REFERENCES = 500
-
-
-class RegistryDown(SchemaUnavailable):
-    """No other schema can be had from it either."""
 
 
 class Registry:

@@ -21,7 +21,9 @@ select source, kind, substr(sha256(key || convert_to(earlier, 'UTF8')), 1, 16), 
 from unnest($1::bigint[], $2::text[]) wanted (position, earlier) join episoded_log.events using (position)
 order by position on conflict (key) do nothing
 """
-_AMONG = f"select origin from episoded_log.events where position = any($1::bigint[]) and origin like '%{_MARK}%'"
+_AMONG = (
+    f"select origin from episoded_log.events where position = any($1::bigint[]) and origin like '%{_MARK}%'"
+)
 
 
 async def append_copies(db: Connection | Pool, attempts: Sequence[Sequence[int]]) -> None:

@@ -22,7 +22,9 @@ async def read_schema_file(entry: SchemaFile) -> Schema:
         parts = await compile_file(path)
         return Schema(format="PROTOBUF", parts=parts, message=_message_type(entry, parts))
     except OSError as error:
-        raise InputError(f"cannot read the schema {error.filename}: {error.strerror}; fix schema_file") from None
+        raise InputError(
+            f"cannot read the schema {error.filename}: {error.strerror}; fix schema_file"
+        ) from None
     except SchemaUnavailable as error:
         raise InputError(f"cannot use the schema {path}: {error}") from None
 
@@ -40,7 +42,9 @@ def _avro_parts(path: Path, named: dict[str, Any], begun: set[Path]) -> list[str
         except UnknownType as error:
             name = str(error.name)
             beside = [path.parent / f"{each}.avsc" for each in (name, name.rpartition(".")[2])]
-            if (other := next((each for each in beside if each not in begun and each.is_file()), None)) is None:
+            if (
+                other := next((each for each in beside if each not in begun and each.is_file()), None)
+            ) is None:
                 raise SchemaUnavailable(f"it uses the type {name}; put that in {beside[0]}") from None
             begun.add(other)
             parts += _avro_parts(other, named, begun)

@@ -79,7 +79,9 @@ def _write(folder: Path, name: str, text: str) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
-        raise SchemaUnavailable(f"cannot write {name!r} for the Protobuf compiler: {error.strerror}") from None
+        raise SchemaUnavailable(
+            f"cannot write {name!r} for the Protobuf compiler: {error.strerror}"
+        ) from None
 
 
 async def _compile(main: str, folders: list[Path], compiled: Iterable["FileDescriptorProto"]) -> list[str]:
@@ -114,7 +116,9 @@ async def _run(arguments: list[str]) -> None:
     process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
     _, errors = await process.communicate()
     if process.returncode:
-        raise SchemaUnavailable(f"the schema does not compile: {' '.join(errors.decode(errors='replace').split())[:300]}")
+        raise SchemaUnavailable(
+            f"the schema does not compile: {' '.join(errors.decode(errors='replace').split())[:300]}"
+        )
 
 
 def _parts_of(descriptor_set: bytes) -> list[str]:

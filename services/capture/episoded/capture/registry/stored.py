@@ -22,6 +22,10 @@ class SchemaUnavailable(Exception):
     """Its text says why, for the operator."""
 
 
+class RegistryDown(SchemaUnavailable):
+    """No other schema can be had from it either."""
+
+
 class Schema(BaseModel):
     format: Literal["AVRO", "PROTOBUF", "JSON"]
     parts: list[str] = []

@@ -5,15 +5,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from episoded.capture.parsing.schema_names import ID, TOPIC, describe, may_need_schema, wanted_by
-from episoded.capture.registry.client import Registry, RegistryDown
 from episoded.capture.registry.files import read_schema_file
 from episoded.capture.registry.settings import RegistrySettings, SchemaFile
-from episoded.capture.registry.stored import Schema, SchemaUnavailable, put_schema
+from episoded.capture.registry.stored import RegistryDown, Schema, SchemaUnavailable, put_schema
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
+
+if TYPE_CHECKING:
+    from episoded.capture.registry.client import Registry
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2.0, 60.0
 _LONGEST_DELAY_SECONDS = 10
@@ -31,7 +33,10 @@ class _Pause(NamedTuple):
 
 class SchemaSupply:
     def __init__(
-        self, registry: Registry | None, files: list[tuple[SchemaFile, Schema]], report: Callable[[str], object]
+        self,
+        registry: "Registry | None" = None,
+        files: Sequence[tuple[SchemaFile, Schema]] = (),
+        report: Callable[[str], object] = lambda _: None,
     ) -> None:
         self.registry, self._files, self._report = registry, files, report
         self._tried: set[tuple[str, bool]] = set()
@@ -46,10 +51,20 @@ class SchemaSupply:
     ) -> "SchemaSupply":
         """Raises InputError for a file that cannot be used."""
         read = [(entry, await read_schema_file(entry)) for entry in files]
-        return cls(Registry(registry) if registry else None, read, report)
+        if registry is None:
+            return cls(None, read, report)
+        from episoded.capture.registry.client import Registry  # its HTTP library is slow to load
+
+        return cls(Registry(registry), read, report)
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.registry or self._files)
 
     async def supply_for(self, db: Connection | Pool, events: Iterable[Event]) -> None:
         """Tries each schema once. An unreachable registry delays only the first batch that needs it."""
+        if not self.has_sources:
+            return
         names = dict.fromkeys(
             (name, event.live) for event in filter(may_need_schema, events) for name in self._names_for(event)
         )
@@ -87,7 +102,9 @@ class SchemaSupply:
     def _in_files(self, name: str) -> Schema | None:
         topic = name.removeprefix(TOPIC) if name.startswith(TOPIC) else None
         for entry, schema in self._files:
-            if name == f"{ID}{entry.id}" or (topic and any(fnmatchcase(topic, each) for each in entry.topics)):
+            if name == f"{ID}{entry.id}" or (
+                topic and any(fnmatchcase(topic, each) for each in entry.topics)
+            ):
                 return schema
         return None
 
@@ -102,8 +119,10 @@ class SchemaSupply:
             await put_schema(db, name, schema.model_dump_json().encode(), live)
         return asks
 
-    async def _fetch(self, registry: Registry, name: str) -> Schema | None:
-        trouble: SchemaUnavailable = RegistryDown(f"fetching {describe(name)} from {registry.address} took too long")
+    async def _fetch(self, registry: "Registry", name: str) -> Schema | None:
+        trouble: SchemaUnavailable = RegistryDown(
+            f"fetching {describe(name)} from {registry.address} took too long"
+        )
         with suppress(TimeoutError):
             try:
                 async with asyncio.timeout(_LONGEST_DELAY_SECONDS * 1.5):
@@ -116,7 +135,11 @@ class SchemaSupply:
                     self._reported.clear()
                 return schema
         self._is_down = isinstance(trouble, RegistryDown)
-        cause = str(trouble) if describe(name) in str(trouble) or self._is_down else f"{describe(name)}: {trouble}"
+        cause = (
+            str(trouble)
+            if describe(name) in str(trouble) or self._is_down
+            else f"{describe(name)}: {trouble}"
+        )
         if cause not in self._reported and len(self._reported) < _MOST_REPORTS:
             self._reported.add(cause)
             self._report(cause)

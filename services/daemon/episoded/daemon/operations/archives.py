@@ -15,6 +15,7 @@ import orjson
 
 from episoded.capture.files.recordings import read_events, write_frame
 from episoded.capture.profiles import PAST
+from episoded.capture.registry.copies import originals_of
 from episoded.daemon.operations.episode_events import events_and_ownership
 from episoded.episodes.profiles import profile_of
 from episoded.schemas.errors import InputError
@@ -91,6 +92,7 @@ async def archive(
     removed = 0
     async with projector.sole_rebuild() as rebuild, rebuild.removing_events() as db:
         own.extend(row["position"] for row in await db.fetch(_UNSHARED_LOG_LINES, copied, episodes))
+        own.extend(await originals_of(db, own))
         at_once = _REMOVED_IN_LITTLE_ROOM if little_room else _REMOVED_AT_ONCE
         for start in range(0, len(own), at_once):
             page = own[start : start + at_once]

@@ -16,6 +16,7 @@ from episoded.capture.live.source import Source
 from episoded.capture.stomp.checks import check_notifications
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
+from episoded.daemon.operations.late_schemas import check_schemas
 from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.settings import Settings, is_service_link
 from episoded.daemon.sources import broker_sources, database_sources
@@ -91,6 +92,8 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
 
         if tried := await check_groups(settings.kafka):
             results.append(Result("kafka groups", "ok" if tried[0] else "warning", tried[1]))
+    for passed, detail in await check_schemas(settings):
+        results.append(Result("schemas", "ok" if passed else "failed", detail))
     return results + await _routes(settings, notify)
 
 

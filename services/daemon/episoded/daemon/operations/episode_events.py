@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import orjson
 
+from episoded.capture.registry.copies import as_first_captured
+from episoded.episodes.bodies.schemas import Schemas
 from episoded.episodes.decoding.panda_rows import LinkMethod
 from episoded.store.database import Connection
 from episoded.store.events import Event, Kind, delivery_key
@@ -114,9 +116,15 @@ async def events_and_ownership(db: Connection, episode_ids: list[str]) -> AsyncI
     async with db.transaction(isolation="repeatable_read", readonly=True):
         await db.execute("set local idle_in_transaction_session_timeout = 0")
         cursor = await _EVENTS.cursor(db, episodes=episode_ids)
+        written: dict[str | None, Event] = {}
         while page := await cursor.fetch(_EVENTS_AT_ONCE):
-            for row in map(dict, page):
-                own, event = row.pop("own"), Event(**row)
+            events = [as_first_captured(Event(*(row[name] for name in Event._fields))) for row in page]
+            schemas = await Schemas.needed_by(db, events)
+            for event, own in zip(events, (row["own"] for row in page), strict=True):
+                for schema in schemas.all_for(event):
+                    if written.get(schema.destination) != schema:
+                        written[schema.destination] = schema
+                        yield schema, False
                 yield _as_past(event) if event.kind == Kind.GAP and event.live else event, own
 
 

@@ -14,6 +14,7 @@ from episoded.capture.files.importing import Import, in_batches
 from episoded.capture.files.recordings import Omissions, read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
+from episoded.daemon.operations.late_schemas import open_supply, read_waiting
 from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.terminal.progress import Advance, progress_bars, say
 from episoded.daemon.wiring import Store
@@ -49,6 +50,7 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
         if str(given.path) != "-" and not (given.path.is_fifo() or given.path.is_char_device()):
             with _opened(given.path) as file:
                 next(_batches(file, given, reader, Omissions(), first_only=True), None)
+    schemas = await open_supply(store.settings, say)
     before = await log.head(store.pool)
     with progress_bars() as add_bar:
         reading, projecting = add_bar("reading"), add_bar("projecting")
@@ -57,10 +59,13 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
             store.projector,
             profile,
             progress=lambda at, end: projecting(at - before, end - before),
+            schemas=schemas,
         ) as importer:
             for given in files:
                 await importer.use_profile(profile)
+                schemas.next_recording()
                 await _import_file(importer, given, reader, reading)
+    await read_waiting(store.pool, store.projector, schemas)
     [outcome] = await store.pool.fetch(_OUTCOME, before)
     rejects, episodes = outcome["rejects"], outcome["episodes"]
     plural = "s" * (episodes != 1)

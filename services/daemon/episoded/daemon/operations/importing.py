@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from episoded.capture.files.importing import Import
 from episoded.capture.profiles import PAST, put_in_force
+from episoded.capture.registry.supply import SchemaSupply
 from episoded.episodes.clock import load_clock
 from episoded.schemas.profile import Profile
 from episoded.store import log
@@ -23,11 +24,12 @@ async def importing(
     profile: Profile,
     source: str = "import",
     progress: Progress = no_progress,
+    schemas: SchemaSupply | None = None,
 ) -> AsyncIterator[Import]:
     """Projects while the caller appends. If the caller fails, the deadlines wait for it to be run again."""
     await put_in_force(pool, profile, PAST, datetime.now(UTC))
     appended, finished = asyncio.Event(), False
-    running = Import(pool, appended)
+    running = Import(pool, appended, schemas or SchemaSupply())
 
     async def project() -> None:
         while not finished:

@@ -1,4 +1,4 @@
-"""Has rejects read again once their schemas can be had: in the daemon, after an import, and before a rebuild."""
+"""Has rejects read again once their schemas can be had: in the daemon, and after an import or a rebuild."""
 
 import asyncio
 import json
@@ -9,9 +9,11 @@ import structlog
 
 from episoded.capture.live.intake import REFUSALS
 from episoded.capture.registry.copies import append_copies
+from episoded.capture.registry.stored import SchemaUnavailable
 from episoded.capture.registry.supply import FIRST_PAUSE_SECONDS, SchemaSupply
 from episoded.daemon.settings import Settings
 from episoded.episodes.clock import load_clock
+from episoded.schemas.errors import InputError
 from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Kind, note
@@ -81,3 +83,15 @@ async def _copy_readable(pool: Pool) -> int:
                     end = note("import", Kind.SETTLE, clock.imported_through, after=await log.head(db))
                     await log.append(db, [end])
     return len(rows)
+
+
+async def check_schemas(settings: Settings) -> list[tuple[bool, str]]:
+    """For `doctor`."""
+    try:
+        registry = (await open_supply(settings)).registry
+        if registry:
+            await registry.check()
+    except (InputError, SchemaUnavailable) as error:
+        return [(False, str(error))]
+    found = [f"read {each.schema_file}" for each in settings.schemas]
+    return [(True, each) for each in found + ([f"connected to {registry.address}"] if registry else [])]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
-from episoded.episodes.bodies.schemas import NO_SCHEMAS, Schemas, UnknownSchema, unknown_schema
+from episoded.episodes.bodies.schemas import NO_SCHEMAS, NeedsSchema, Schemas, unknown_schema
 from episoded.episodes.decoding import cloudevents
 from episoded.episodes.decoding.selectors import record_key
 from episoded.store.events import Event
@@ -33,12 +33,16 @@ def read_body(event: Event, schemas: Schemas = NO_SCHEMAS) -> Body:
 
 
 def _fields(event: Event, schemas: Schemas) -> Body:
+    misfit = None
+    try:
+        if schemas is not NO_SCHEMAS and (decoded := schemas.read(event)):
+            return Body(decoded[0], True, type_name=decoded[1])
+    except NeedsSchema as error:
+        misfit = error
     try:
         return Body(*parse(event.body))
     except Unreadable as error:
-        if decoded := schemas.read(event):
-            return Body(decoded[0], True, type_name=decoded[1])
-        raise unknown_schema(event) or error from None
+        raise misfit or unknown_schema(event) or error from None
 
 
 def _binary_mode_data(event: Event, attributes: Payload, schemas: Schemas) -> Body:
@@ -47,6 +51,8 @@ def _binary_mode_data(event: Event, attributes: Payload, schemas: Schemas) -> Bo
     try:
         return _fields(event, schemas)
     except Unreadable as error:
-        if isinstance(error, UnknownSchema) or cloudevents.should_be_json(event.body, attributes, event.headers):
+        if isinstance(error, NeedsSchema) or cloudevents.should_be_json(
+            event.body, attributes, event.headers
+        ):
             raise
         return Body(cloudevents.other_data(event.body), True)

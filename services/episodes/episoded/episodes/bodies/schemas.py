@@ -13,8 +13,8 @@ from episoded.store.events import Event
 _Reader = Callable[[bytes, bool], tuple[bytes, str | None]]
 
 
-class UnknownSchema(Unreadable):
-    pass
+class NeedsSchema(Unreadable):
+    """The body's schema is not known, or does not fit it."""
 
 
 class Schemas:
@@ -36,35 +36,46 @@ class Schemas:
         """An import may use a schema of live traffic, but not the other way round."""
         earlier = [each for each in self._by_name.get(name, ()) if each.position <= event.position]
         own = [each for each in earlier if each.live == event.live]
-        return (own or ([] if event.live else earlier) or [None])[-1]
+        usable = own if own or event.live else earlier
+        return usable[-1] if usable else None
+
+    def all_for(self, event: Event) -> list[Event]:
+        """What a recording must hold before the event."""
+        return list(filter(None, (self.in_force(each.name, event) for each in wanted_by(event))))
 
     def read(self, event: Event) -> tuple[Payload, str | None] | None:
         """The payload and the name of its type, or None if no schema is known for it. Raises Unreadable."""
         failure = None
-        for name, data, is_framed in wanted_by(event):
+        for name, data, is_framed in wanted_by(event) if self._by_name else ():
             if len(data) > LARGEST_BODY or (schema := self.in_force(name, event)) is None:
                 continue
             try:
                 text, type_name = _reader(schema.body or b"")(data, is_framed)
                 return parse(text)[0], type_name
             except ImportError:
-                raise Unreadable("reading it needs an extra: pip install 'episoded[protobuf]', then rebuild") from None
+                raise NeedsSchema(
+                    "reading it needs an extra: pip install 'episoded[protobuf]', then rebuild"
+                ) from None
             except Exception as error:  # the libraries raise all kinds of errors for data that does not fit
-                failure = failure or f"the body does not fit {describe(name)}: {str(error) or 'it ends early'}"
+                failure = (
+                    failure or f"the body does not fit {describe(name)}: {str(error) or 'it ends early'}"
+                )
         if failure:
-            raise Unreadable(failure[:500])
+            raise NeedsSchema(failure[:500])
         return None
 
 
 NO_SCHEMAS = Schemas()
 
 
-def unknown_schema(event: Event) -> UnknownSchema | None:
+def unknown_schema(event: Event) -> NeedsSchema | None:
     """The reason for rejecting a body that is not JSON, if it names a schema."""
     for name, _, _ in wanted_by(event)[:1]:
         if not name.startswith(TOPIC):
-            remedy = "set registry.url" + (", or name its file under [[schemas]]" if name.startswith(ID) else "")
-            return UnknownSchema(f"{describe(name)} is not known, and the body is read once it is; {remedy}")
+            remedy = "set registry.url" + (
+                ", or name its file under [[schemas]]" if name.startswith(ID) else ""
+            )
+            return NeedsSchema(f"{describe(name)} is not known, and the body is read once it is; {remedy}")
     return None
 
 

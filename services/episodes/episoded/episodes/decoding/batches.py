@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Unreadable
+from episoded.capture.parsing.schema_names import may_need_schema
+from episoded.episodes.bodies.schemas import NO_SCHEMAS, Schemas
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.gaps import read_gap
 from episoded.episodes.decoding.messages import Decoded
@@ -36,25 +38,31 @@ class BatchDecoder:
     async def prepare(self, batches: list[list[Event]]) -> None:
         self._this_page, self._next_page = self._next_page, {}
         for events in batches:
-            key = self._key(events)
-            self._next_page[key] = await _decode(events, key)
+            # Schemas are loaded only as a batch is applied.
+            if not any(map(may_need_schema, events)):
+                key = self._key(events)
+                self._next_page[key] = await _decode(events, key, NO_SCHEMAS)
 
-    async def decode(self, events: list[Event]) -> Decoded:
+    async def decode(self, events: list[Event], schemas: Schemas = NO_SCHEMAS) -> Decoded:
         """The caller may change the result, so a prepared one is given out only once."""
         key = self._key(events)
-        return self._next_page.pop(key, None) or self._this_page.pop(key, None) or await _decode(events, key)
+        return (
+            self._next_page.pop(key, None)
+            or self._this_page.pop(key, None)
+            or await _decode(events, key, schemas)
+        )
 
     def _key(self, events: list[Event]) -> _CacheKey:
         readers = self._reader_in_force(False), self._reader_in_force(True)
         return _CacheKey(events[0].position, events[-1].position, len(events), *readers)
 
 
-async def _decode(events: list[Event], key: _CacheKey) -> Decoded:
+async def _decode(events: list[Event], key: _CacheKey, schemas: Schemas) -> Decoded:
     decoded = Decoded()
     for number, event in enumerate(events, start=1):
         try:
             if event.kind == Kind.MESSAGE:
-                decoded.add(event, key.live_reader if event.live else key.past_reader)
+                decoded.add(event, key.live_reader if event.live else key.past_reader, schemas)
             elif event.kind == Kind.SET_ASIDE:
                 decoded.set_aside.append(SetAside.from_stand_in(event))
             elif event.kind == Kind.GAP:

@@ -14,6 +14,7 @@ from episoded.capture.parsing.names import as_name
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.capture.parsing.times import parse_time
 from episoded.episodes.bodies.reading import read_body
+from episoded.episodes.bodies.schemas import NO_SCHEMAS, Schemas
 from episoded.episodes.bodies.tombstones import tombstone_id, tombstone_type
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.link_values import ORIGINAL, Link
@@ -107,14 +108,14 @@ class Decoded:
             reason = f"{line}: {reason}"
         self.rejects[event.position] = storable(reason)
 
-    def add(self, event: Event, reader: FieldReader) -> None:
+    def add(self, event: Event, reader: FieldReader, schemas: Schemas = NO_SCHEMAS) -> None:
         """Raises Unreadable."""
-        payload, rewritten, attributes, is_tombstone = read_body(event)
+        payload, rewritten, attributes, type_name, is_tombstone = read_body(event, schemas)
         named = payload.get("msg_type") or (attributes and attributes["type"])
         if type(named) is str and named in RECORDS and (record := read_record(named, payload, event, reader)):
             self._add_record(record, event, reader)
             return
-        message = read_message(payload, event, reader, attributes)
+        message = read_message(payload, event, reader, attributes, type_name=type_name)
         message.digest = sha256(event.body or b"").digest()
         if event.origin:
             message.partition, message.partition_offset = place_of(event.origin)
@@ -162,10 +163,13 @@ def read_message(
     reader: FieldReader,
     cloud: Payload | None = None,
     recorded_sender: str | None = None,
+    type_name: str | None = None,
 ) -> Message:
     fields = cloud | payload if cloud else payload
     envelope = _as_first_sent(event, reader)
     msg_type, sender = reader.msg_type(fields, envelope), reader.sender(fields, envelope)
+    if type_name and not cloud:
+        msg_type = msg_type or as_name(type_name)
     own_id = reader.message_id(payload, envelope)
     own_ids: tuple[str, ...] = (own_id,) if own_id else ()
     stamp = reader.stamp(fields, transport_time(event), envelope)
