@@ -11,7 +11,19 @@ from episoded.consumption.rules.deadlines import Progress, deadlines
 from episoded.store.database import open_pool
 from tests.support.notifications import Client
 from tests.support.recordings import live_events
-from tests.support.story import Story, at, gap, message, profile_with, receipt, record, snapshot, watermark
+from tests.support.shop import records_sending, report, send, shop_profile, takes
+from tests.support.story import (
+    Story,
+    at,
+    event,
+    gap,
+    message,
+    profile_with,
+    receipt,
+    record,
+    snapshot,
+    watermark,
+)
 
 PROFILE = """
 [[expect]]
@@ -88,9 +100,36 @@ def synthetic_notifications(rng):
     return events
 
 
-async def outcome(story):
+def synthetic_conversations(rng):
+    """Few orders with many messages, so that questions, replies, retries and dead letters compete."""
+    events = [report(rng.uniform(-5, 30), "agent_started", "mailer-1", heartbeat_seconds=1000)]
+    replies = {"placed": "billed", "charge": "charged", "ask": "told", "mail": "mailed"}
+    for _ in range(16):
+        order, topic, time = rng.choice(["A", "B"]), rng.choice(list(replies)), rng.uniform(0, 120)
+        part = rng.randint(1, 3)
+        events.append(sent := send(time, topic, order, part=part))
+        for fate in rng.choices(
+            ["reply", "retry", "dlq", "receipt", "rubbish", None], [4, 2, 1, 2, 1, 2], k=2
+        ):
+            time += rng.uniform(0, 9)
+            if fate == "reply":
+                events.append(send(time - 2, replies[topic], order, number=len(events)))
+            elif fate == "receipt":
+                events.append(takes(time, sent, outcome=rng.choice(["handled", "failed"])))
+            elif fate == "rubbish":
+                events.append(event(time, b"\xff", destination=rng.choice([replies[topic], "other"])))
+            elif fate:
+                events.append(
+                    copy := send(time, f"{topic}.{fate}", order, "boom", part=rng.choice([part, 9]))
+                )
+                if rng.random() < 0.3:
+                    events.append(records_sending(time, copy, rng.choice(["mailer-1", "billing-1"])))
+    return sorted(events, key=lambda event: event.received_at)
+
+
+async def outcome(story, without):
     views = await snapshot(
-        story.pool, ["position"], skip=["alerts", "incidents", "findings", "recurring_findings"]
+        story.pool, ["position", *without], skip=["alerts", "incidents", "findings", "recurring_findings"]
     )
     # Alerts that opened and were withdrawn on the way have their place in incidents too.
     open_alerts = (
@@ -103,10 +142,10 @@ async def outcome(story):
 QUICK_SEEDS = (0, 1, 2, 3, 29, 60)
 
 
-async def assert_order_is_immaterial(rng, events, profile, in_order, url):
+async def assert_order_is_immaterial(rng, events, profile, in_order, url, without=()):
     await in_order.begin(profile)
     await in_order.tell(*events, END)
-    expected = await outcome(in_order)
+    expected = await outcome(in_order, without)
     async with open_pool(url) as pool:
         shuffled = await Story(pool).begin(profile)
         deliveries = (
@@ -120,7 +159,7 @@ async def assert_order_is_immaterial(rng, events, profile, in_order, url):
             await shuffled.tell(*deliveries[:size])
             del deliveries[:size]
         await shuffled.tell(END)
-        for view, rows in (await outcome(shuffled)).items():
+        for view, rows in (await outcome(shuffled, without)).items():
             assert (set(rows) ^ set(expected[view]), len(rows)) == (set(), len(expected[view])), view
         before = await snapshot(pool)
         await shuffled.projector.rebuild()
@@ -152,6 +191,18 @@ async def test_what_the_broker_witnessed_does_not_depend_on_arrival(story, new_d
     events.append(record(30, "message_sent", "runner-agent-me-1", **failed))
     await assert_order_is_immaterial(rng, events, profile_with(PROFILE), story, new_database())
     assert await story.rows("select from episoded_state.episode_sessions where witness = 'broker'")
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=() if seed < 1 else pytest.mark.slow) for seed in range(30)]
+)
+async def test_replies_and_attempts_do_not_depend_on_arrival(story, new_database, seed):
+    rng = random.Random(seed)
+    events = synthetic_conversations(rng)
+    # Equal bodies are numbered as they arrive.
+    by_number = ["message_id", "caused_by"]
+    await assert_order_is_immaterial(rng, events, shop_profile(), story, new_database(), by_number)
+    assert len(set(await story.column("select verdict from verdicts"))) >= 3
 
 
 @pytest.mark.parametrize("letter", ["d", "e"])

@@ -33,7 +33,8 @@ async def verdicts(story):
 
 CASES = {
     "a follow-up in time": (FOLLOWED, [done(9)], ["consumed"]),
-    "a follow-up that comes first": (FOLLOWED, [done(-20)], ["consumed"]),
+    "a follow-up that arrives first": (FOLLOWED, [done(1)._replace(received_at=at(-20))], ["consumed"]),
+    "a follow-up that was sent first": (FOLLOWED, [done(-20)], ["unconsumed"]),
     "a follow-up in no episode": (FOLLOWED, [done(9, run_id=None)], ["consumed"]),
     "a follow-up after the deadline": (FOLLOWED, [done(11)], ["late"]),
     "a follow-up to another message": (FOLLOWED, [done(1, "j2")], ["unconsumed"]),
@@ -88,7 +89,17 @@ CASES = {
         [receipt(1, JOB, WORKER, "received", namespace="beta")],
         [],
     ),
-    "a required consumer that takes no part": (PLAIN + "required = true", [], ["unconsumed"]),
+    "a required consumer that was never seen": (PLAIN + "required = true", [], ["unknown"]),
+    "a required consumer that records, and has left": (
+        PLAIN + "required = true",
+        [record(-900, "agent_started", WORKER), record(-800, "agent_exited", WORKER, exit_code=0)],
+        ["unconsumed"],
+    ),
+    "history that is older than its recorder": (
+        PLAIN + "required = true",
+        [record(2, "agent_started", WORKER, heartbeat_seconds=60)],
+        ["unknown"],
+    ),
     "another workflow": (FOLLOWED + 'workflows = ["other"]', [], []),
     "another destination": (FOLLOWED + 'destination = "/topic/other"', [], []),
     "the destination with no prefix": (FOLLOWED + 'destination = "main"', [], ["unconsumed"]),
@@ -100,7 +111,12 @@ CASES = {
         [receipt(1, JOB, "spy-agent")],
         ["consumed"],
     ),
-    "nobody but its sender is there": ('[[expect]]\nmessage = "*"\nconsumer = "*"', [], ["unconsumed"]),
+    "nobody but its sender is there": ('[[expect]]\nmessage = "*"\nconsumer = "*"', [], ["unknown"]),
+    "nobody but its sender, which records": (
+        '[[expect]]\nmessage = "*"\nconsumer = "*"',
+        [record(-5, "agent_started", "runner-agent-me-1")],
+        ["unconsumed"],
+    ),
     "a type with no expectation": ("", [receipt(1, JOB, "spy-agent")], []),
 }
 
@@ -157,14 +173,14 @@ async def test_progress_counts_across_episodes_but_only_on_earlier_messages(stor
     assert await verdicts(story) == ["unconsumed", "consumed", "consumed"]
 
 
-async def test_receipts_pair_with_twins_in_order(story):
+async def test_a_success_after_either_of_two_equal_messages_settles_both(story):
     await story.begin(profile_with(PLAIN))
     twin = JOB._replace(key=b"twin", received_at=at(1))
-    await story.tell(receipt(0.5, JOB, WORKER), JOB, twin, watermark(60))
-    by_twin = "select verdict from verdicts order by message_id"
-    assert await story.column(by_twin) == ["consumed", "unconsumed"]
-    await story.tell(receipt(2, JOB, WORKER, "failed"))
-    assert await story.column(by_twin) == ["consumed", "failed"]
+    await story.tell(receipt(0.5, JOB, WORKER, "failed"), JOB, twin, watermark(60))
+    in_order = "select verdict from verdicts order by message_id"
+    assert await story.column(in_order) == ["failed", "unconsumed"]
+    await story.tell(receipt(2, JOB, WORKER))
+    assert await story.column(in_order) == ["consumed", "consumed"]
 
 
 async def test_a_receipt_finds_its_message_by_its_id_or_by_any_bytes_seen(story):

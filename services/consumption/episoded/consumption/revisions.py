@@ -3,11 +3,12 @@
 `episodes/revisions.py` finds those that revise messages, episodes and sessions. These revise evidence.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from episoded.consumption.alerts.run_faults import RunFaultChanges
 from episoded.consumption.rules.alerts import Alert
-from episoded.consumption.rules.evidence import is_from_consumer
+from episoded.consumption.rules.attempts import Work
+from episoded.consumption.rules.evidence import FollowUp, is_from_consumer
 from episoded.consumption.rules.run_faults import loss_signs
 from episoded.consumption.verdicts.participants import ParticipantChange
 from episoded.consumption.verdicts.storage import MatchedObligation, VerdictChanges
@@ -34,6 +35,7 @@ def find_revisions(
         yield None
     yield from (position for position in verdicts.drop_reports if position >= batch.first_position)
     yield from _late_evidence(timeline, verdicts.matched, batch.rows.new_files)
+    yield from _shared_evidence(timeline, verdicts.shared)
     yield from _late_participants(timeline, batch, participants, verdicts)
     yield from _excuses_for_lost_agents(batch, runs)
 
@@ -46,9 +48,25 @@ def _late_evidence(
         positions = [each.position for each in receipts if is_from_consumer(each, obligation)]
         if follow_up:
             positions.append(follow_up.message or file_positions.get(follow_up.file or b"", 0))
-        if obligation.progress_at and timeline.contains(position := min(positions)):
+        if obligation.dead_letter:
+            positions.append(obligation.dead_letter)
+        if positions and obligation.progress_at and timeline.contains(position := min(positions)):
             horizon = timeline.horizon_before(position)
             if horizon >= obligation.earliest_deadline or horizon > obligation.progress_at:
+                yield position
+
+
+def _shared_evidence(
+    timeline: Timeline, groups: Iterable[tuple[Sequence[Work], Sequence[FollowUp]]]
+) -> Iterator[int]:
+    """A dead letter is a fault that a success takes back. A message that is out of order may shift others' evidence."""
+    for works, follow_ups in groups:
+        members = [(each.message, each.sent_at) for each in follow_ups if each.message]
+        for work in works:
+            yield from (each.message for each in work.dead_letters if timeline.contains(each.message))
+            members += [(each.message, each.sent_at) for each in (*work.attempts, *work.copies)]
+        for position, sent_at in members:
+            if timeline.contains(position) and sent_at < timeline.horizon_before(position):
                 yield position
 
 

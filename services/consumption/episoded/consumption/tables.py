@@ -58,6 +58,14 @@ obligations = Table(
     optional("follow_up_type", Text),
     optional("match_key", LargeBinary, "A hash of the fields that a follow-up must have."),
     optional("not_before", Timestamp, "Where no fields tie a follow-up to it: the earliest time of one."),
+    required("sent_at", Timestamp),
+    required(
+        "content", BigInteger, "A hash of the message's body and own id, equal for attempts at one thing."
+    ),
+    required("each", Boolean, "A follow-up answers only one message."),
+    optional("redelivery", Text, "retry or dead_letter, where the message is such a copy."),
+    optional("destination", Text, "Only for such a copy."),
+    optional("stated_error", Text, "What such a copy says went wrong."),
     optional("evidence", Text, "receipt, follow_up or file_row: what first showed that it was consumed."),
     optional("evidence_at", Timestamp),
     optional("progress_at", Timestamp, "When the consumer was done with it, or failed on it."),
@@ -65,11 +73,17 @@ obligations = Table(
     optional("follow_up_file", LargeBinary, "Its first follow-up, where that is a file row."),
     optional("failed_by", Text, "The agent that failed on it first, unless some agent succeeded."),
     optional("error", Text),
+    optional("answered_at", Timestamp, "When its first follow-up was received."),
+    optional(
+        "dead_letter", BigInteger, "The message that shows that it failed, where that is a dead letter."
+    ),
+    optional("copy_of_at", Timestamp, "Only in `copies`: when the original was received."),
     required("verdict", Text),
     optional("waiting_for", Text, "deadline or monitor: what may still change the verdict."),
     optional("deadline", Timestamp, "Only where the verdict depended on it."),
     optional("reason", Text, "Null for `consumed`, `late` and `pending`, for which the view words it."),
     index("obligations_by_match_key", "match_key", "episode_id", where="match_key is not null"),
+    index("obligations_by_content", "content", "episode_id", where="match_key is null"),
     index("obligations_by_progress", "namespace", "consumer", "progress_at", where="progress_at is not null"),
     index(
         "obligations_in_queues",
@@ -88,19 +102,45 @@ obligations = Table(
     comment="One message and one expectation that applies to it, with the evidence and the verdict.",
 )
 
+copies = Table(
+    "copies",
+    TABLES,
+    *(
+        Column(each.name, each.type, primary_key=each.primary_key, nullable=each.nullable)
+        for each in obligations.c
+    ),
+    index("copies_by_match_key", "match_key", "episode_id", where="match_key is not null"),
+    index("copies_by_content", "content", "episode_id", where="match_key is null"),
+    index("copies_by_progress", "namespace", "consumer", "progress_at"),
+    comment="Retries and dead letters whose original has the verdict. Without it, a row moves to `obligations`.",
+)
+
+unreadable_messages = Table(
+    "unreadable_messages",
+    TABLES,
+    key("position", BigInteger),
+    required("received_at", Timestamp),
+    required("destination", Text),
+    required("live", Boolean),
+    index("unreadable_messages_by_time", "received_at"),
+    comment="When and where each reject crossed the bus, because it may be a follow-up.",
+)
+
 follow_ups = Table(
     "follow_ups",
     TABLES,
     required("received_at", Timestamp),
+    required("sent_at", Timestamp),
     optional("message", BigInteger, "Null for a file row."),
     optional("file", LargeBinary, "The key of the file row; null for a message."),
     required("match_key", LargeBinary),
     required("episode_id", Text),
     optional("namespace", Text),
     optional("consumer", Text, "The kind of agent whose progress it shows, if any."),
+    optional("sender", Text, "Only where any message from anyone counts, except from the original's sender."),
     index("follow_ups_by_message", "message", where="message is not null"),
     index("follow_ups_by_file", "file", where="file is not null"),
-    index("follow_ups_by_time", "received_at", where="consumer is not null"),
+    index("follow_ups_by_time", "namespace", "consumer", "received_at", where="consumer is not null"),
     index("follow_ups_by_match_key", "match_key", "episode_id", "received_at"),
     comment="Messages and file rows that would serve as a follow-up, whether or not the original is known yet.",
 )

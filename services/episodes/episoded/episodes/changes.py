@@ -31,6 +31,8 @@ class Changes:
     """Copies of rejects whose schema has come. Those rejects are gone."""
     records: list[Reported]
     gaps: list[Gap]
+    rejected: set[int]
+    """Positions of the events that could not be read."""
     rows: RowChanges
     mentions: dict[Mention, Origin]
     ranges: RangeChanges

@@ -131,6 +131,7 @@ class EpisodeProjection:
             read_again=read_again,
             records=records,
             gaps=decoded.gaps,
+            rejected=set(decoded.rejects),
             rows=rows,
             mentions=mentions,
             ranges=ranges,

@@ -127,12 +127,17 @@ select *, row_number() over (partition by episode_id order by first_at, verdict,
     select o.episode_id, {_fault_columns("failed", "o.received_at", _ERROR, "r.agent")}
     from obligations o join messages m on m.position = o.message
     join receipts r on r.message = o.message and r.outcome = 'failed' and r.agent = o.failed_by
-    where o.episode_id = any($1::text[]) and o.verdict = 'failed'
+    where o.episode_id = any($1::text[]) and o.verdict = 'failed' and o.dead_letter is null
     group by o.episode_id, m.msg_type, o.consumer, {_without_numbers("r.error")}
+    union all
+    select o.episode_id, {_fault_columns("failed", "o.received_at", "o.error", "o.failed_by")}
+    from obligations o join messages m on m.position = o.message
+    where o.episode_id = any($1::text[]) and o.verdict = 'failed' and o.dead_letter is not null
+    group by o.episode_id, m.msg_type, o.consumer, {_without_numbers("o.error")}
     union all
     select o.episode_id, {_fault_columns("unfinished", "o.received_at + o.within", "o.reason", "o.failed_by")}
     from obligations o join messages m on m.position = o.message
-    where o.episode_id = any($1::text[]) and o.verdict = 'failed' and not exists (
+    where o.episode_id = any($1::text[]) and o.verdict = 'failed' and o.dead_letter is null and not exists (
         select from receipts r where (r.message, r.agent, r.outcome) = (o.message, o.failed_by, 'failed'))
     group by o.episode_id, m.msg_type, o.consumer, o.failed_by
     union all

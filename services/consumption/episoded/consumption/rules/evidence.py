@@ -5,7 +5,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
-from episoded.capture.parsing.times import REORDERING
+from episoded.capture.parsing.times import BEGINNING, REORDERING
 from episoded.consumption.rules.obligations import EvidenceKind, Obligation
 from episoded.schemas.profile import ANY
 
@@ -23,14 +23,26 @@ class Receipt(NamedTuple):
     """Of its last record."""
     interrupted_at: datetime | None = None
     """When its agent exited without having finished. `error` then says how."""
+    began_at: datetime = BEGINNING
+    """By the agent's clock."""
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome == "failed" or self.interrupted_at is not None
 
 
 class FollowUp(NamedTuple):
-    """Either a message or a file row."""
+    """A row of `follow_ups`: either a message or a file row."""
 
     received_at: datetime
     message: int | None = None
     file: bytes | None = None
+    sent_at: datetime = BEGINNING
+    match_key: bytes = b""
+    episode_id: str = ""
+    namespace: str | None = None
+    consumer: str | None = None
+    sender: str | None = None
 
 
 class Evidence(NamedTuple):
@@ -43,6 +55,9 @@ class Evidence(NamedTuple):
     follow_up_file: bytes | None = None
     failed_by: str | None = None
     error: str | None = None
+    answered_at: datetime | None = None
+    dead_letter: int | None = None
+    copy_of_at: datetime | None = None
 
     @classmethod
     def of(cls, obligation: Obligation) -> "Evidence":
@@ -53,6 +68,8 @@ class Evidence(NamedTuple):
         obligation.progress_at = self.progress_at
         obligation.follow_up_message, obligation.follow_up_file = self.follow_up_message, self.follow_up_file
         obligation.failed_by, obligation.error = self.failed_by, self.error
+        obligation.answered_at, obligation.dead_letter = self.answered_at, self.dead_letter
+        obligation.copy_of_at = self.copy_of_at
 
 
 NO_EVIDENCE = Evidence()
@@ -71,7 +88,7 @@ def earliest_follow_up(obligation: Obligation, receipts: Iterable[Receipt]) -> d
     own = [receipt for receipt in receipts if is_from_consumer(receipt, obligation)]
     interrupted_at = max(filter(None, (receipt.interrupted_at for receipt in own)), default=None)
     if interrupted_at is None or any(receipt.outcome == "handled" for receipt in own):
-        return obligation.not_before
+        return None
     return interrupted_at + REORDERING
 
 
@@ -86,7 +103,7 @@ def match_evidence(
     for receipt in receipts:
         if not is_from_consumer(receipt, obligation):
             continue
-        if receipt.outcome == "failed" or receipt.interrupted_at:
+        if receipt.is_failure:
             failures.append(
                 (
                     receipt.interrupted_at or receipt.received_at,
@@ -105,7 +122,7 @@ def match_evidence(
                 EvidenceKind.FILE_ROW if follow_up.file else EvidenceKind.FOLLOW_UP,
                 follow_up.received_at,
             )
-        return Evidence(kind, at, at, follow_up.message, follow_up.file)
+        return Evidence(kind, at, at, follow_up.message, follow_up.file, None, None, follow_up.received_at)
     if at:
         return Evidence(kind, at, at)
     if failures:

@@ -1,6 +1,6 @@
 """What a profile expects of one message, and for which expectations a message is a follow-up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -9,15 +9,19 @@ from typing import NamedTuple
 
 from episoded.capture.parsing.payloads import Payload
 from episoded.capture.parsing.times import REORDERING
-from episoded.consumption.rules.obligations import Obligation
+from episoded.consumption.rules.evidence import FollowUp
+from episoded.consumption.rules.obligations import ANY_TYPE, UNTYPED_COPY, Obligation, Redelivery
 from episoded.consumption.rules.participants import Participants
+from episoded.episodes.decoding.destinations import Copy
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.messages import Message, is_repeat_id
-from episoded.episodes.decoding.selectors import NO_ENVELOPE, Envelope, Getter, selector
+from episoded.episodes.decoding.selectors import NO_ENVELOPE, Envelope, Getter, PlainEnvelope, selector
 from episoded.schemas.profile import ANY, Expectation, pairs_of
+from episoded.store.events import storable
 
 # A file row is written just before its message. The message says more, so the row counts as this much later.
 _ROW_DELAY = timedelta(seconds=2)
+_LONGEST_ERROR = 2000
 
 
 class StoredMessage(NamedTuple):
@@ -36,6 +40,8 @@ class StoredMessage(NamedTuple):
     message_id: str
     headers: str | None
     origin: str | None
+    sent_at: datetime
+    content_id: str | None
 
     @property
     def is_repeat(self) -> bool:
@@ -52,6 +58,8 @@ class Rule:
     of_original: tuple[Getter, ...]
     of_file: tuple[Getter, ...]
     salt: str
+    follow_up_type: str | None
+    """In words."""
 
     @classmethod
     def compile(cls, number: int, expectation: Expectation) -> "Rule":
@@ -60,13 +68,20 @@ class Rule:
         of_row = pairs_of(row.match) if row else ()
         pairs = follow_up.pairs if follow_up else of_row
         names = [str(pair.follow_up) for pair in pairs]
+        sought: object = row and row.kind
+        follow_up_type = None
+        if follow_up and ANY in follow_up.types:
+            sought, follow_up_type = (ANY, expectation.message, follow_up.each), ANY_TYPE
+        elif follow_up:
+            sought, follow_up_type = (sorted(follow_up.types), follow_up.each), " or ".join(follow_up.types)
         return cls(
             number,
             expectation,
             tuple(selector(pair.follow_up) for pair in pairs),
             tuple(selector(pair.original) for pair in pairs),
             tuple(selector(pair.follow_up) for pair in of_row),
-            repr((expectation.consumer, follow_up.message if follow_up else row and row.kind, names)),
+            repr((expectation.consumer, sought, names)),
+            follow_up_type,
         )
 
     def match_key(
@@ -86,8 +101,10 @@ class Expectations:
         self._rules = [Rule.compile(number, entry) for number, entry in enumerate(reader.profile.expect)]
         self._followed_by: dict[str | None, list[Rule]] = {}
         for rule in self._rules:
-            for msg_type in rule.expectation.followed_by.types if rule.expectation.followed_by else ():
-                self._followed_by.setdefault(msg_type, []).append(rule)
+            if rule.expectation.followed_by and rule.follow_up_type != ANY_TYPE:
+                for msg_type in rule.expectation.followed_by.types:
+                    self._followed_by.setdefault(msg_type, []).append(rule)
+        self._followed_by_any = [rule for rule in self._rules if rule.follow_up_type == ANY_TYPE]
         self.counts = {count.message: count for count in reversed(reader.profile.count)}
         self.counted_types = {
             each.message for count in self.counts.values() for each in (count, count.total) if each
@@ -106,20 +123,39 @@ class Expectations:
     def kind(self, agent: str, participants: Participants) -> str:
         return participants.declared.get(agent) or self._reader.kind(agent)
 
-    def follow_up_keys(
+    def follow_ups(
         self, message: Message | StoredMessage, workflow: str | None, participants: Participants
-    ) -> dict[bytes, str | None]:
-        """The match keys for which this message is a follow-up, each with the consumer whose progress it shows."""
-        keys: dict[bytes, str | None] = {}
-        for rule in self._followed_by.get(message.msg_type, ()):
-            consumer, workflows = rule.expectation.consumer, rule.expectation.workflows
-            from_consumer = consumer == ANY or (
-                message.sender and self.kind(message.sender, participants) == consumer
-            )
-            if from_consumer and (key := rule.match_key(rule.of_follow_up, message.fields, message)):
-                applies = not workflows or workflow in workflows or not message.episode_id
-                keys[key] = consumer if applies else keys.get(key)
-        return keys
+    ) -> Iterable[FollowUp]:
+        """One for each match key that it answers. One with no known sender counts as the expected consumer's."""
+        typed = self._followed_by.get(message.msg_type, ())
+        if not (typed or self._followed_by_any) or self._reader.copy_at(message.destination):
+            return ()
+        kind = message.sender and self.kind(message.sender, participants)
+        found: dict[bytes, FollowUp] = {}
+        for rule in (*typed, *self._followed_by_any):
+            expected, is_any_type = rule.expectation, rule.follow_up_type == ANY_TYPE
+            if kind and expected.consumer not in (ANY, kind):
+                continue
+            if is_any_type and message.msg_type == expected.message and kind != expected.consumer:
+                continue
+            if key := rule.match_key(rule.of_follow_up, message.fields, message):
+                # A message of any type at all shows no progress through a backlog until its original is known.
+                shows_progress = not is_any_type and (
+                    not expected.workflows or workflow in expected.workflows or not message.episode_id
+                )
+                if shows_progress or key not in found:
+                    found[key] = FollowUp(
+                        message.received_at,
+                        message.position,
+                        None,
+                        message.sent_at,
+                        key,
+                        message.episode_id or "",
+                        message.namespace or "",
+                        expected.consumer if shows_progress else None,
+                        message.sender if is_any_type and expected.consumer == ANY else None,
+                    )
+        return found.values()
 
     def file_follow_up_keys(self, kind: str, name: str, parent: str | None) -> dict[bytes, timedelta]:
         """The match keys for which a file row is a follow-up, each with how long after its creation it counts."""
@@ -137,29 +173,30 @@ class Expectations:
     def obligations(
         self, message: Message | StoredMessage, workflow: str | None, participants: Participants
     ) -> Iterator[Obligation]:
+        if copy := self._reader.copy_at(message.destination):
+            yield from self._obligations_of_copy(message, copy, workflow, participants)
+            return
         for rule in self.rules_for(message.msg_type, workflow, message.destination):
-            expected = rule.expectation
-            if not (expected.required or participants.include(expected.consumer)):
-                continue
-            follow_up = expected.followed_by
-            tied_by_time_alone = follow_up and not follow_up.match
-            yield Obligation(
-                message.position,
-                rule.number,
-                message.live,
-                message.received_at,
-                expected.within,
-                message.episode_id or "",
-                message.namespace or "",
-                message.msg_type,
-                message.sender,
-                expected.consumer,
-                " or ".join(follow_up.types) if follow_up else None,
-                rule.match_key(rule.of_original, message.fields, message)
-                if follow_up or expected.file_row
-                else None,
-                message.received_at - REORDERING if tied_by_time_alone else None,
-            )
+            if _applies(rule.expectation, participants):
+                yield _obligation(rule, message, message)
+
+    def _obligations_of_copy(
+        self, message: Message | StoredMessage, copy: Copy, workflow: str | None, participants: Participants
+    ) -> Iterator[Obligation]:
+        """Those of its original. A shared dead-letter topic may tell neither its destination nor its type."""
+        rules = self.rules_for(message.msg_type, workflow, copy.original_destination)
+        rules = rules or self.rules_for(message.msg_type, workflow, None)
+        as_first_sent = PlainEnvelope(copy.original_destination, message.headers, message.origin)
+        error = self._reader.error(message.fields, message)
+        for rule in rules or self._rules:
+            if _applies(rule.expectation, participants):
+                obligation = _obligation(rule, message, as_first_sent)
+                obligation.redelivery = Redelivery.DEAD_LETTER if copy.is_dead_letter else Redelivery.RETRY
+                obligation.destination = message.destination
+                obligation.stated_error = error and storable(error[:_LONGEST_ERROR])
+                if not rules:
+                    obligation.msg_type = UNTYPED_COPY
+                yield obligation
 
     def allows(self, kind: str, msg_type: str | None, workflow: str | None, destination: str | None) -> bool:
         """A type with no expectation allows anyone."""
@@ -173,8 +210,7 @@ class Expectations:
             msg_type
             for msg_type in filter(None, self._followed_by)
             if any(
-                rule.expectation.required or participants.include(rule.expectation.consumer)
-                for rule in self.rules_for(msg_type, workflow, None)
+                _applies(rule.expectation, participants) for rule in self.rules_for(msg_type, workflow, None)
             )
         ]
 
@@ -195,6 +231,43 @@ class Expectations:
         """The message types that are expected of these kinds; None for all."""
         types = {rule.expectation.message for rule in self._rules if rule.expectation.consumer in kinds}
         return None if ANY in types else sorted(types)
+
+
+def _obligation(rule: Rule, message: Message | StoredMessage, envelope: Envelope) -> Obligation:
+    expected, follow_up = rule.expectation, rule.expectation.followed_by
+    return Obligation(
+        message.position,
+        rule.number,
+        message.live,
+        message.received_at,
+        expected.within,
+        message.episode_id or "",
+        message.namespace or "",
+        message.msg_type,
+        message.sender,
+        expected.consumer,
+        rule.follow_up_type,
+        rule.match_key(rule.of_original, message.fields, envelope)
+        if follow_up or expected.file_row
+        else None,
+        message.received_at - REORDERING if follow_up and not follow_up.match else None,
+        message.sent_at,
+        _content(message),
+        follow_up.each if follow_up else False,
+    )
+
+
+def _applies(expected: Expectation, participants: Participants) -> bool:
+    """A consumer group may never show itself in an episode, so to name one is to require it."""
+    return expected.required or expected.group is not None or participants.include(expected.consumer)
+
+
+def _content(message: Message | StoredMessage) -> int:
+    """Equal for repeats, whose ids differ only at the end."""
+    if message.content_id is None:
+        return int(message.message_id[:15], 16)
+    digest = blake2b(f"{message.message_id}\0{message.content_id}".encode(), digest_size=7).digest()
+    return int.from_bytes(digest)
 
 
 def _same_destination(expected: str | None, actual: str | None) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from episoded.capture.parsing.times import BEGINNING
+
 
 class Verdict(StrEnum):
     CONSUMED = "consumed"
@@ -28,9 +30,20 @@ class EvidenceKind(StrEnum):
     FILE_ROW = "file_row"
 
 
+class Redelivery(StrEnum):
+    RETRY = "retry"
+    DEAD_LETTER = "dead_letter"
+
+
+ANY_TYPE = "follow-up of any type"
+"""The `follow_up_type` where a profile says "*"."""
+UNTYPED_COPY = ""
+"""The `msg_type` for a retry or dead letter of which nothing is expected. Only an equal body ties it to a message."""
+
+
 @dataclass(slots=True)
 class Obligation:
-    """A row of `obligations`, whose declaration describes the fields."""
+    """A row of `obligations` or `copies`, whose declaration describes the fields."""
 
     message: int
     expectation: int
@@ -45,6 +58,12 @@ class Obligation:
     follow_up_type: str | None = None
     match_key: bytes | None = None
     not_before: datetime | None = None
+    sent_at: datetime = BEGINNING
+    content: int = 0
+    each: bool = False
+    redelivery: str | None = None
+    destination: str | None = None
+    stated_error: str | None = None
     # `match_evidence` sets these.
     evidence: str | None = None
     evidence_at: datetime | None = None
@@ -53,6 +72,9 @@ class Obligation:
     follow_up_file: bytes | None = None
     failed_by: str | None = None
     error: str | None = None
+    answered_at: datetime | None = None
+    dead_letter: int | None = None
+    copy_of_at: datetime | None = None
     # `decide` sets these.
     verdict: str = Verdict.PENDING
     waiting_for: str | None = WaitingFor.DEADLINE

@@ -75,6 +75,10 @@ class Coverage:
     """The kinds of agent known to send records in its namespace. Needed only for a message in no episode."""
     monitor: MonitorCoverage = field(default_factory=MonitorCoverage)
     subscribers: Subscribers = field(default_factory=Subscribers)
+    recorded_since: datetime | None = BEGINNING
+    """From when on some agent of the consumer's kind has sent records; None if none ever has."""
+    unreadable_follow_up: str | None = None
+    """Names a reject that may be the follow-up."""
 
 
 _CONSUMED = Decision(Verdict.CONSUMED)
@@ -110,8 +114,13 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
         return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=reason)
     needs_file_row = rows_settle_gap or bool(obligation.match_key and not obligation.follow_up_type)
     needs_monitor = needs_file_row or coverage.monitor.message_is_a_copy
-    doubt = _doubt_about_agents(obligation, coverage) or (
-        _doubt_in_the_monitor(coverage) if needs_monitor else None
+    absence = nobody_subscribed(
+        coverage.subscribers, obligation.consumer, obligation.received_at, obligation.live
+    )
+    doubt = (
+        _doubt_about_agents(obligation, coverage)
+        or (None if absence else coverage.unreadable_follow_up or _doubt_about_history(obligation, coverage))
+        or (_doubt_in_the_monitor(coverage) if needs_monitor else None)
     )
     if doubt:
         return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=doubt)
@@ -120,10 +129,7 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
     reason = _nothing_was_seen(obligation, coverage.deadline)
     if needs_file_row:
         reason = f"no matching file row and {reason}"
-    if absence := nobody_subscribed(
-        coverage.subscribers, obligation.consumer, obligation.received_at, obligation.live
-    ):
-        reason = f"{absence}; {reason}"
+    reason = "; ".join(filter(None, (absence, obligation.error, reason)))
     return Decision(Verdict.UNCONSUMED, deadline=coverage.deadline, reason=reason)
 
 
@@ -142,16 +148,13 @@ def _gap_before_deadline(obligation: Obligation, coverage: Coverage) -> Gap | No
 def _doubt_about_agents(obligation: Obligation, coverage: Coverage) -> str | None:
     """Why a consumer may have sent no evidence."""
     start, end, consumer = obligation.received_at, coverage.deadline, obligation.consumer
-    needs_receipt = obligation.follow_up_type is None
     for drop in coverage.drops:
         kind = coverage.participants.declared.get(drop.agent, drop.kind)
         if drop.started_at <= end and drop.ended_at >= start and consumer in (ANY, kind):
             return f"{drop.agent} had to drop records at that time"
     if obligation.match_key:
         return None
-    no_follow_up = (
-        "no follow-up is declared" if needs_receipt else "it lacks a field that ties a follow-up to it"
-    )
+    no_follow_up = _why_no_follow_up(obligation)
     if silent := coverage.participants.silent_agent(consumer, obligation.sender):
         return f"{silent} records nothing, and {no_follow_up}"
     if coverage.participants.lack(consumer):
@@ -162,6 +165,21 @@ def _doubt_about_agents(obligation: Obligation, coverage: Coverage) -> str | Non
     if not obligation.episode_id and not anyone_records:
         return f"it is in no episode, no such consumer is known to record, and {no_follow_up}"
     return None
+
+
+def _doubt_about_history(obligation: Obligation, coverage: Coverage) -> str | None:
+    """A consumer that sent no records yet may have taken the message unseen."""
+    since = coverage.recorded_since
+    if obligation.match_key or (since and since <= min(obligation.sent_at, obligation.received_at)):
+        return None
+    who = "consumer" if obligation.consumer == ANY else f"{obligation.consumer} agent"
+    return f"no {who} had begun to record when it was sent, and {_why_no_follow_up(obligation)}"
+
+
+def _why_no_follow_up(obligation: Obligation) -> str:
+    if obligation.follow_up_type is None:
+        return "no follow-up is declared"
+    return "it lacks a field that ties a follow-up to it"
 
 
 def _doubt_in_the_monitor(coverage: Coverage) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from episoded.capture.databases.rows import MONITOR
@@ -13,6 +14,7 @@ from episoded.consumption.tables import bridged_gaps
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.storage import Queue
 from episoded.consumption.verdicts.subscribers import load_subscribers
+from episoded.consumption.verdicts.unreadable import load_unreadable_follow_ups
 from episoded.episodes.clock import Clock
 from episoded.episodes.decoding.messages import Witness
 from episoded.episodes.gaps.coverage import Gap
@@ -28,6 +30,13 @@ where namespace in ('', :namespace) and ended_at >= :start and started_at <= :en
 _RECORDING_KINDS = Statement("""
 select distinct coalesce(declared_kind, kind) from agent_sessions
 where witness = 'record' and namespace in ('', :namespace) and alive_until >= :start and born_at <= :end
+""")
+# An agent whose start we missed was recording for some time before its first report.
+_RECORDED_SINCE = Statement("""
+select min(born_at - case when num_nonnulls(heartbeat, pid, declared_kind) = 0 then :within else interval '0' end)
+from agent_sessions
+where witness = 'record' and (namespace in ('', :namespace) or :namespace = '')
+  and :consumer in ('*', coalesce(declared_kind, kind))
 """)
 _COPIES = Statement(
     f"select position from messages where position = any(:messages) and witness = {Witness.COPY:d}"
@@ -60,6 +69,14 @@ async def load_coverage(
     copies = set(await _COPIES.column(db, messages=[each.message for each in obligations]))
     monitors = await load_monitor_coverage(db, episodes, gaps, clock)
     subscribers = await load_subscribers(db, episodes, queue.consumer, start, end)
+    overdue = [
+        replace(each, deadline=due)
+        for each, due in zip(obligations, deadlines, strict=True)
+        if not each.evidence_at and due <= horizon
+    ]
+    unreadable = await load_unreadable_follow_ups(db, [each for each in overdue if each.follow_up_type])
+    needs_receipts = any(not each.match_key for each in overdue)
+    recorded_since = await _RECORDED_SINCE.value(db, **queue._asdict()) if needs_receipts else None
     held_from: dict[str, dict[tuple[str, datetime], datetime]] = defaultdict(dict)
     for row in await _BRIDGED_GAPS.rows(db, values=episodes) if gaps else ():
         held_from[row["episode_id"]][row["source"], row["started_at"]] = row["held_from"]
@@ -83,6 +100,8 @@ async def load_coverage(
                 recording_kinds=recording_kinds,
                 monitor=monitor._replace(message_is_a_copy=each.message in copies),
                 subscribers=subscribers.get(each.episode_id, Subscribers()),
+                recorded_since=recorded_since,
+                unreadable_follow_up=unreadable.get((each.message, each.expectation)),
             )
         )
     return coverage

@@ -1,10 +1,9 @@
-"""Saves the messages and file rows that may be follow-ups, and finds the first one for an obligation."""
+"""Saves the messages and file rows that may be follow-ups, and loads those that may serve an obligation."""
 
-from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from episoded.capture.parsing.times import REORDERING
 from episoded.consumption import tables
 from episoded.consumption.rules.evidence import FollowUp
 from episoded.consumption.rules.expectations import StoredMessage
@@ -26,76 +25,35 @@ from (select * from file_rows where key = any(:keys) and execution_key <> all(:e
       union all select * from file_rows where execution_key = any(:executions)) f
 join executions x using (execution_key) where x.episode_id is not null
 """)
-_SAME_KEY = "select f.message, f.file, f.received_at from follow_ups f where f.match_key = batch.match_key"
-# Where either side has no episode, the follow-up must be a message of the same namespace, and not much earlier.
-_BY_NAMESPACE_AND_TIME = """
-f.received_at >= batch.received_at - cast(:reordering as interval) and f.message <> batch.message
-and (select batch.namespace in ('', coalesce(m.namespace, batch.namespace))
-     from messages m where m.position = f.message)
-"""
-_FIRST = Statement(
-    f"""
-    select batch.message as original, batch.expectation, first.* from :batch cross join lateral (
-        ({_SAME_KEY} and f.episode_id = batch.episode_id and batch.episode_id <> ''
-           and f.received_at >= coalesce(batch.not_before, '-infinity') and f.message is distinct from batch.message
-         order by f.received_at limit 1)
-        union all
-        ({_SAME_KEY} and batch.episode_id <> '' and f.episode_id = '' and {_BY_NAMESPACE_AND_TIME}
-         order by f.received_at limit 1)
-        union all
-        ({_SAME_KEY} and batch.episode_id = '' and {_BY_NAMESPACE_AND_TIME} order by f.received_at limit 1)
-        order by received_at limit 1
-    ) first
+_BY_KEY = Statement(
+    """
+    select f.* from :batch
+    join follow_ups f on f.match_key = batch.match_key and f.episode_id = batch.episode_id
     """,
-    [
-        tables.obligations.c[name]
-        for name in (
-            "message",
-            "expectation",
-            "match_key",
-            "episode_id",
-            "namespace",
-            "not_before",
-            "received_at",
-        )
-    ],
+    [tables.follow_ups.c.match_key, tables.follow_ups.c.episode_id],
 )
+_BY_KEY_ANYWHERE = Statement("select * from follow_ups where match_key = any(:keys)")
 
 
-class StoredFollowUp(NamedTuple):
-    """A row of `follow_ups`."""
-
+class _Place(NamedTuple):
     match_key: bytes
     episode_id: str
-    received_at: datetime
-    message: int | None = None
-    file: bytes | None = None
-    namespace: str | None = None
-    consumer: str | None = None
 
 
-async def remove_follow_ups_of(db: Connection, messages: Collection[int]) -> list[StoredFollowUp]:
-    return await _DELETE_OF_MESSAGES.objects(db, StoredFollowUp, values=messages) if messages else []
+async def remove_follow_ups_of(db: Connection, messages: Collection[int]) -> list[FollowUp]:
+    return await _DELETE_OF_MESSAGES.objects(db, FollowUp, values=messages) if messages else []
 
 
-async def save_message_follow_ups(
-    db: Connection, messages: Iterable[Message | StoredMessage], contexts: EpisodeContexts
-) -> list[StoredFollowUp]:
-    follow_ups = list(_follow_ups_in(messages, contexts))
+async def save_follow_ups(db: Connection, follow_ups: Collection[FollowUp]) -> None:
     await copy(db, tables.follow_ups, follow_ups)
-    return follow_ups
 
 
-def _follow_ups_in(
+def follow_ups_in(
     messages: Iterable[Message | StoredMessage], contexts: EpisodeContexts
-) -> Iterator[StoredFollowUp]:
+) -> Iterator[FollowUp]:
     for message in messages:
         expectations, participants, workflow, run_id = contexts.of(message.episode_id, message.live)
-        for key, consumer in expectations.follow_up_keys(message, workflow, participants).items():
-            episode, namespace = message.episode_id or "", message.namespace or ""
-            follow_up = StoredFollowUp(
-                key, episode, message.received_at, message.position, None, namespace, consumer
-            )
+        for follow_up in expectations.follow_ups(message, workflow, participants):
             yield follow_up
             # It names one execution and the run of another, so its original may be in either episode.
             if run_id and message.run_id and message.run_id != run_id:
@@ -104,12 +62,12 @@ def _follow_ups_in(
 
 async def update_file_follow_ups(
     db: Connection, changes: Changes, contexts: EpisodeContexts
-) -> list[StoredFollowUp]:
+) -> list[FollowUp]:
     """For new file rows, and those whose execution changed its episode. Returns all that came or went."""
     moved = changes.links.moved_executions
     if not changes.rows.new_files and not moved:
         return []
-    removed = await _DELETE_OF_EXECUTIONS.objects(db, StoredFollowUp, executions=moved)
+    removed = await _DELETE_OF_EXECUTIONS.objects(db, FollowUp, executions=moved)
     files = await _FILES.rows(db, keys=list(changes.rows.new_files), executions=moved)
     await contexts.load(db, [file["episode_id"] for file in files])
     added = []
@@ -118,21 +76,40 @@ async def update_file_follow_ups(
         for key, delay in expectations.file_follow_up_keys(
             file["kind"], file["name"], file["parent"]
         ).items():
-            added.append(
-                StoredFollowUp(key, file["episode_id"], file["created_at"] + delay, file=file["key"])
-            )
-    await copy(db, tables.follow_ups, added)
+            at = file["created_at"] + delay
+            added.append(FollowUp(at, None, file["key"], at, key, file["episode_id"]))
+    await save_follow_ups(db, added)
     return removed + added
 
 
-async def first_follow_ups(
-    db: Connection, obligations: Iterable[Obligation]
-) -> dict[tuple[int, int], FollowUp]:
-    """By message and expectation."""
-    rows = await _FIRST.rows(
-        db, batch=[each for each in obligations if each.match_key], reordering=REORDERING
-    )
-    return {
-        (row["original"], row["expectation"]): FollowUp(row["received_at"], row["message"], row["file"])
-        for row in rows
+async def load_follow_ups(
+    db: Connection, groups: Sequence[Sequence[Obligation]], unsaved: Iterable[FollowUp]
+) -> list[Sequence[FollowUp]]:
+    """For each group of peers: those of its episode, and where either side has none, messages of its namespace."""
+    firsts = [group[0] for group in groups]
+    anywhere = {each.match_key for each in firsts if each.match_key and not each.episode_id}
+    places = {
+        _Place(each.match_key, episode)
+        for each in firsts
+        if each.match_key and each.match_key not in anywhere
+        for episode in (each.episode_id, "")
     }
+    found = [*unsaved, *await _BY_KEY.objects(db, FollowUp, batch=places)]
+    if anywhere:
+        found += await _BY_KEY_ANYWHERE.objects(db, FollowUp, keys=anywhere)
+    in_episodes: dict[tuple[bytes | None, str], list[FollowUp]] = defaultdict(list)
+    for_no_episode: dict[bytes | None, list[FollowUp]] = defaultdict(list)
+    for follow_up in found:
+        in_episodes[follow_up.match_key, follow_up.episode_id].append(follow_up)
+        if follow_up.match_key in anywhere and follow_up.message:
+            for_no_episode[follow_up.match_key].append(follow_up)
+
+    def candidates(first: Obligation) -> Sequence[FollowUp]:
+        key, episode, namespace = first.match_key, first.episode_id, first.namespace
+        own = in_episodes.get((key, episode), []) if episode else []
+        others = in_episodes.get((key, "")) if episode else for_no_episode.get(key)
+        if not others:
+            return own
+        return own + [each for each in others if not namespace or each.namespace in ("", namespace)]
+
+    return list(map(candidates, firsts))

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from sqlalchemy import Column
 
 from episoded.capture.databases.rows import MONITOR
+from episoded.capture.parsing.times import BEGINNING, REORDERING
 from episoded.consumption import tables
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.rules.verdicts import decide
 from episoded.consumption.verdicts.matching import Matched
 from episoded.consumption.verdicts.storage import VerdictChanges, replace_obligations
 from episoded.episodes.agents.reports import Reporter, agent_of
-from episoded.episodes.agents.session import SessionWitness
+from episoded.episodes.agents.session import AgentSession, SessionWitness
 from episoded.episodes.changes import Changes
 from episoded.episodes.clock import FOREVER
 from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted
@@ -43,6 +44,16 @@ _NOT_MET_OVER_PERIODS = Statement(
     f"select o.* from :batch join obligations o on {_OPEN_DURING} and o.evidence_at is null limit {_PAGE}",
     _TIMES,
 )
+_WITHOUT_KEY_SINCE = Statement(f"""
+select * from obligations where deadline >= :since and evidence_at is null and match_key is null limit {_PAGE}
+""")
+_NOT_MET_NEAR_UNREADABLE = Statement(f"""
+select * from obligations o
+where exists (select from unreadable_messages) and deadline >= :since and evidence_at is null
+  and exists (select from unreadable_messages u
+              where u.received_at between o.received_at - cast(:reordering as interval) and o.deadline)
+limit {_PAGE}
+""")
 _DECIDED_BEHIND = Statement(
     f"""
     select o.* from :batch join obligations o using (namespace, consumer)
@@ -87,7 +98,9 @@ async def reopen_for_progress(db: Connection, matched: Matched, changes: Verdict
     by_consumer: dict[tuple[str, str], list[tuple[datetime, datetime]]] = defaultdict(list)
     for each in (*matched.removed, *matched.updated, *matched.new):
         if each.progress_at:
-            by_consumer[each.namespace, each.consumer].append((each.received_at, each.progress_at))
+            by_consumer[each.namespace, each.consumer].append(
+                (each.copy_of_at or each.received_at, each.progress_at)
+            )
     progress = []
     for (namespace, consumer), moments in by_consumer.items():
         received, done = zip(*moments, strict=True)
@@ -152,6 +165,36 @@ async def reopen_for_subscribers(db: Connection, batch: Changes, changes: Verdic
         await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=[_Period(min(since), FOREVER)])
     if batch.with_changed_members and await _ANY_SUBSCRIBER.value(db):
         await reopen_episodes(db, batch.with_changed_members, changes)
+
+
+async def reopen_for_recorders(db: Connection, batch: Changes, changes: VerdictChanges) -> None:
+    """Where only a receipt can show anything, the verdict depends on when the consumer's kind began to record."""
+    since = [
+        side.born_at
+        for before, after in batch.sessions
+        if not (before and after and _as_recorder(before) == _as_recorder(after))
+        for side in (before, after)
+        if side and side.witness == SessionWitness.RECORD
+    ]
+    if since:
+        await _reopen(db, _WITHOUT_KEY_SINCE, changes, since=min(since))
+
+
+def _as_recorder(session: AgentSession) -> tuple[object, ...]:
+    return session.born_at, session.declared_kind, session.heartbeat, session.pid
+
+
+async def reopen_for_unreadable(
+    db: Connection, batch: Changes, unreadable_at: Collection[datetime], changes: VerdictChanges
+) -> None:
+    """A reject may be a lacking follow-up. Follow-ups that come late may show that it is on another destination."""
+    if unreadable_at:
+        period = _Period(min(unreadable_at), max(unreadable_at) + REORDERING)
+        await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=[period])
+    decided_through = max(batch.clock_before.watermarks.values(), default=BEGINNING)
+    since = min((each.received_at for each in batch.identified.messages.values()), default=FOREVER)
+    if since <= decided_through:
+        await _reopen(db, _NOT_MET_NEAR_UNREADABLE, changes, since=since, reordering=REORDERING)
 
 
 async def reopen_for_monitor(

@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from episoded.consumption import tables
+from episoded.consumption.rules.attempts import Work
 from episoded.consumption.rules.evidence import FollowUp, Receipt
 from episoded.consumption.rules.obligations import FAULTS, Obligation, Verdict, WaitingFor
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete, delete_by, upsert
 
 _DELETE_OF_MESSAGES = delete_by(tables.obligations.c.message)
+_DELETE_COPIES = delete_by(tables.copies.c.message)
 _ENQUEUE = upsert(tables.deadline_queues, where=lambda stored, new: new.due_at < stored.due_at)
 
 
@@ -46,6 +48,15 @@ class VerdictChanges:
     """The obligations whose evidence changed. Filled only in a merged batch."""
     drop_reports: set[int] = field(default_factory=set)
     """Positions of the heartbeats that report newly dropped records."""
+    shared: list[tuple[Sequence[Work], Sequence[FollowUp]]] = field(default_factory=list)
+    """Work and follow-ups of each group of peers that has several members, or a copy. Only in a merged batch."""
+
+    def note_peers(self, works: Sequence[Work], follow_ups: Sequence[FollowUp]) -> None:
+        first = works[0]
+        if self.is_merged and (
+            len(works) > 1 or len(first.attempts) > 1 or first.copies or first.dead_letters
+        ):
+            self.shared.append((works, follow_ups))
 
     def note_matched(
         self, obligation: Obligation, receipts: Sequence[Receipt], follow_up: FollowUp | None
@@ -80,15 +91,20 @@ def _fault(obligation: Obligation) -> tuple[object, ...]:
 async def remove_obligations_of(
     db: Connection, messages: Collection[int], changes: VerdictChanges
 ) -> list[Obligation]:
-    removed = await _DELETE_OF_MESSAGES.objects(db, Obligation, values=messages) if messages else []
+    if not messages:
+        return []
+    removed = await _DELETE_OF_MESSAGES.objects(db, Obligation, values=messages)
     changes.note_removed(removed)
-    return removed
+    return removed + await _DELETE_COPIES.objects(db, Obligation, values=messages)
 
 
 async def replace_obligations(
     db: Connection, old: Collection[Obligation], new: Collection[Obligation], changes: VerdictChanges
 ) -> None:
     """Those that wait for their deadline are put in their queue."""
+    await delete(db, tables.copies, [each for each in old if each.copy_of_at])
+    await copy(db, tables.copies, [each for each in new if each.copy_of_at])
+    old, new = ([each for each in rows if not each.copy_of_at] for rows in (old, new))
     await delete(db, tables.obligations, old)
     await copy(db, tables.obligations, new)
     changes.note_removed(old)

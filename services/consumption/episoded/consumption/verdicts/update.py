@@ -8,7 +8,9 @@ from episoded.consumption.verdicts.follow_ups import update_file_follow_ups
 from episoded.consumption.verdicts.matching import Matched, load_stored_messages, match_obligations
 from episoded.consumption.verdicts.overdue import decide_overdue
 from episoded.consumption.verdicts.participants import ParticipantChange, messages_affected_by
+from episoded.consumption.verdicts.receipts import copies_with_new_publishers
 from episoded.consumption.verdicts.storage import VerdictChanges
+from episoded.consumption.verdicts.unreadable import save_unreadable
 from episoded.episodes.changes import Changes
 from episoded.store.database import Connection
 from episoded.store.projector.batches import Batch
@@ -39,7 +41,9 @@ async def update_verdicts(
         contexts,
         verdicts,
         new=changes.new_messages,
-        with_changed_receipts=changes.receipts.messages | interrupted_messages,
+        with_changed_receipts=changes.receipts.messages
+        | interrupted_messages
+        | await copies_with_new_publishers(db, changes),
         changed_follow_ups=await update_file_follow_ups(db, changes, contexts),
     )
     await _reopen_after(db, matched, verdicts)
@@ -48,6 +52,9 @@ async def update_verdicts(
     await reopening.reopen_for_unseen_progress(db, changes.receipts.unmatched_at, verdicts)
     await reopening.reopen_for_gaps(db, changes, verdicts)
     await reopening.reopen_for_subscribers(db, changes, verdicts)
+    await reopening.reopen_for_recorders(db, changes, verdicts)
+    unreadable_at = await save_unreadable(db, batch.events, changes.rejected)
+    await reopening.reopen_for_unreadable(db, changes, unreadable_at, verdicts)
     await reopening.reopen_for_monitor(db, changes, batch.events, verdicts)
     await decide_overdue(db, changes, contexts, verdicts)
     return verdicts

@@ -14,6 +14,8 @@ union all
 select episode_id, namespace, 'missing', msg_type, null, null, deadline, live, size from missing_ranges
 where state = 'missing';
 
+create view obligations_and_copies as table obligations union all table copies;
+
 -- Acknowledgements and notices refer to this id, so the way it is made must never change.
 create function alert_id(episode text, space text, kind text, msg_type text, consumer text) returns text
 language sql stable parallel safe

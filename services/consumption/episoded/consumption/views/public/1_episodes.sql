@@ -46,6 +46,7 @@ select m.message_id, m.episode_id, m.namespace, m.run_id, m.msg_type, m.sender,
             join obligations o on (o.match_key, o.episode_id) = (a.match_key, a.episode_id)
             join messages c on c.position = o.message
             where a.message = m.position and o.message <> a.message and a.received_at >= coalesce(o.not_before, '-infinity')
+              and (a.sent_at >= o.sent_at or a.received_at >= o.answered_at)
             order by c.sent_at > m.sent_at, abs(extract(epoch from m.sent_at - c.sent_at)), c.message_id limit 1)
        ) as caused_by,
        m.position, m.received_at, m.execution_id, m.file_name as filename, encode(m.digest, 'hex') as sha256

@@ -6,16 +6,23 @@ union all
 select m.message_id, m.episode_id, inferred.sender, inferred.sent_at, inferred.last_at, 'handled', 'inferred', null,
        m.position
 from messages m cross join lateral (
-    select f.sender, min(f.sent_at) as sent_at, max(coalesce(last.sent_at, f.sent_at)) as last_at
+    select coalesce(f.sender, nullif(o.consumer, '*')) as sender, min(f.sent_at) as sent_at, max(coalesce(last.sent_at, f.sent_at)) as last_at
     from obligations o join messages f on f.position = o.follow_up_message
     left join lateral (
         select z.sent_at from follow_ups a join messages z on z.position = a.message
         where (a.match_key, a.episode_id) = (o.match_key, o.episode_id) and o.not_before is null
+          -- Where several messages share the key, later follow-ups may answer the others.
+          and not exists (select from obligations other
+                          where (other.match_key, other.episode_id) = (o.match_key, o.episode_id)
+                            and other.answered_at <> o.answered_at)
+          and o.follow_up_type <> 'follow-up of any type'
         order by a.received_at desc, z.sent_at desc limit 1
     ) last on true
     where o.message = m.position and not exists (
-        select from receipts r where r.message = m.position and r.agent = f.sender and r.outcome <> 'received')
-    group by f.sender
+        select from receipts r where r.message = m.position and r.outcome <> 'received' and (
+            r.agent = f.sender or f.sender is null and exists (
+                select from episode_members a where (a.episode_id, a.agent, a.kind) = (o.episode_id, r.agent, o.consumer))))
+    group by 1
     union all
     select coalesce(f.writer, o.consumer), min(f.created_at), max(f.created_at)
     from obligations o join follow_ups a on (a.match_key, a.episode_id) = (o.match_key, o.episode_id)
@@ -27,7 +34,7 @@ from messages m cross join lateral (
 call episoded_log.describe('consumptions', 'Who took which message, and what came of it.', '{
     "message_id": "The message; for one that was never seen, the id or hash that the receipt gives.",
     "episode_id": "The message''s episode.",
-    "consumer": "The agent, by name.",
+    "consumer": "The agent, by name; its kind, where a follow-up names no sender.",
     "consumed_at": "When it began; if inferred, when it sent its first follow-up.",
     "finished_at": "When it finished; if inferred, when it sent its last follow-up.",
     "outcome": "received, handled or failed.",
