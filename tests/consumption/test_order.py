@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from datetime import timedelta
 from itertools import zip_longest
 
@@ -11,13 +12,16 @@ from episoded.consumption.rules.deadlines import Progress, deadlines
 from episoded.store.database import open_pool
 from tests.support.notifications import Client
 from tests.support.recordings import live_events
-from tests.support.shop import records_sending, report, send, shop_profile, takes
+from tests.support.shop import GROUP, WITH_GROUPS, records_sending, report, send, shop_profile, takes
 from tests.support.story import (
     Story,
     at,
     event,
     gap,
+    group_change,
+    member,
     message,
+    on_partition,
     profile_with,
     receipt,
     record,
@@ -127,6 +131,31 @@ def synthetic_conversations(rng):
     return sorted(events, key=lambda event: event.received_at)
 
 
+def synthetic_group_traffic(rng):
+    """Those conversations as Kafka records, and a group that lags, stops, is reset, expires and goes out of sight."""
+    events, ends = [], Counter()
+    mails = [send(rng.uniform(0, 120), "mail", f"order-{number}") for number in range(8)]
+    for each in sorted(synthetic_conversations(rng) + mails, key=lambda event: event.received_at):
+        place = each.destination, rng.randrange(2)
+        events.append(on_partition(each, ends[place], place[1], place[0]))
+        ends[place] += 1
+    for (topic, partition), end in ends.items():
+        offset, time = None, rng.uniform(-20, 60)
+        for _ in range(rng.randrange(7) if topic.startswith(("mail", "placed")) else 0):
+            after = rng.choice([min(end, (offset or 0) + rng.randint(1, 2))] * 6 + [0, None])
+            if after != offset:
+                events.append(group_change(time, GROUP, (offset, after), topic, partition, attended=rng.random() < 0.9))
+            offset, time = after, time + rng.uniform(1, 25)
+    times = sorted(rng.uniform(-10, 150) for _ in range(4))
+    for joined, left in (times[:2], times[2:]):
+        events.append(group_change(joined, GROUP, members=[member("one", joined)]))
+        events.append(group_change(left, GROUP, members=[member("one", joined, left)]))
+    events.append(group_change(-30, "", readable=True))
+    events.append(group_change(blind_at := rng.uniform(0, 120), GROUP, readable=False, problem="refused"))
+    events.append(group_change(blind_at + 15, GROUP, readable=True))
+    return sorted(events, key=lambda event: event.received_at)
+
+
 async def outcome(story, without):
     views = await snapshot(
         story.pool, ["position", *without], skip=["alerts", "incidents", "findings", "recurring_findings"]
@@ -203,6 +232,16 @@ async def test_replies_and_attempts_do_not_depend_on_arrival(story, new_database
     by_number = ["message_id", "caused_by"]
     await assert_order_is_immaterial(rng, events, shop_profile(), story, new_database(), by_number)
     assert len(set(await story.column("select verdict from verdicts"))) >= 3
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=() if seed < 1 else pytest.mark.slow) for seed in range(30)]
+)
+async def test_what_consumer_groups_show_does_not_depend_on_arrival(story, new_database, seed):
+    rng = random.Random(seed)
+    events, profile = synthetic_group_traffic(rng), shop_profile(WITH_GROUPS)
+    await assert_order_is_immaterial(rng, events, profile, story, new_database(), ["message_id", "caused_by"])
+    assert await story.rows("select from verdicts where reason like '%group shop-service%'")
 
 
 @pytest.mark.parametrize("letter", ["d", "e"])

@@ -45,6 +45,8 @@ consumer = "mailer"
 within = "10s"
 required = true
 """
+GROUP = "shop-service"
+WITH_GROUPS = SHOP.replace("required = true", f'group = "{GROUP}"')
 
 
 def shop_profile(text=SHOP):

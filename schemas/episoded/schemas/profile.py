@@ -206,6 +206,8 @@ class Expectation(Strict):
     """An agent kind; "*" is anyone."""
     group: Name | None = None
     """The consumer's Kafka consumer group, whose committed offsets are evidence."""
+    commit_interval: Duration = timedelta(seconds=5)
+    """How often that group commits."""
     within: Duration = timedelta(seconds=30)
     required: bool = False
     """If false, it applies only where such an agent takes part."""

@@ -4,17 +4,22 @@
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 
 from episoded.consumption.alerts.run_faults import RunFaultChanges
 from episoded.consumption.rules.alerts import Alert
 from episoded.consumption.rules.attempts import Work
 from episoded.consumption.rules.evidence import FollowUp, is_from_consumer
+from episoded.consumption.rules.obligations import EvidenceKind
+from episoded.consumption.rules.offsets import is_rewind
 from episoded.consumption.rules.run_faults import loss_signs
 from episoded.consumption.verdicts.participants import ParticipantChange
 from episoded.consumption.verdicts.storage import MatchedObligation, VerdictChanges
 from episoded.episodes.agents.reports import agent_of
 from episoded.episodes.agents.session import SessionWitness
 from episoded.episodes.changes import Changes
+from episoded.episodes.clock import FOREVER
+from episoded.episodes.groups.rows import GroupRows
 from episoded.episodes.revisions import Timeline
 
 
@@ -36,6 +41,7 @@ def find_revisions(
     yield from (position for position in verdicts.drop_reports if position >= batch.first_position)
     yield from _late_evidence(timeline, verdicts.matched, batch.rows.new_files)
     yield from _shared_evidence(timeline, verdicts.shared)
+    yield from _unusual_readings(timeline, batch.groups, verdicts.matched)
     yield from _late_participants(timeline, batch, participants, verdicts)
     yield from _excuses_for_lost_agents(batch, runs)
 
@@ -68,6 +74,22 @@ def _shared_evidence(
         for position, sent_at in members:
             if timeline.contains(position) and sent_at < timeline.horizon_before(position):
                 yield position
+
+
+def _unusual_readings(timeline: Timeline, news: GroupRows, matched: Iterable[MatchedObligation]) -> Iterator[int]:
+    """All news of consumer groups, but for members' commits that came in order and passed nothing overdue."""
+    yield from (each.position for each in news.coverage)
+    yield from (each.position for each in news.members)
+    earliest_deadlines: dict[datetime | None, datetime] = {}
+    for each, _, _ in matched:
+        if each.group_id and each.evidence in (None, EvidenceKind.BROKER):
+            for at in (each.committed_at, each.evidence_at):
+                earliest_deadlines[at] = min(each.earliest_deadline, earliest_deadlines.get(at, FOREVER))
+    for move in news.offsets:
+        is_usual = move.attended and move.previous is not None and not is_rewind(move)
+        limit = min(move.read_at, earliest_deadlines.get(move.read_at, FOREVER))
+        if not is_usual or timeline.horizon_before(move.position) >= limit:
+            yield move.position
 
 
 def _late_participants(

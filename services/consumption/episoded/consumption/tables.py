@@ -42,6 +42,8 @@ participant_kinds = Table(
     comment="Who took part in each episode when its obligations were last made.",
 )
 
+_KAFKA_PLACE = ("group_id", "destination", "partition", "partition_offset")
+
 obligations = Table(
     "obligations",
     TABLES,
@@ -64,9 +66,12 @@ obligations = Table(
     ),
     required("each", Boolean, "A follow-up answers only one message."),
     optional("redelivery", Text, "retry or dead_letter, where the message is such a copy."),
-    optional("destination", Text, "Only for such a copy."),
+    optional("destination", Text, "Only for such a copy, or with `group_id`."),
     optional("stated_error", Text, "What such a copy says went wrong."),
-    optional("evidence", Text, "receipt, follow_up or file_row: what first showed that it was consumed."),
+    optional("group_id", Text, "The consumer's Kafka group, where the message is a Kafka record."),
+    optional("partition", Integer),
+    optional("partition_offset", BigInteger),
+    optional("evidence", Text, "receipt, follow_up, file_row or broker: what showed that it was consumed."),
     optional("evidence_at", Timestamp),
     optional("progress_at", Timestamp, "When the consumer was done with it, or failed on it."),
     optional("follow_up_message", BigInteger, "Its first follow-up, where that is a message."),
@@ -78,12 +83,17 @@ obligations = Table(
         "dead_letter", BigInteger, "The message that shows that it failed, where that is a dead letter."
     ),
     optional("copy_of_at", Timestamp, "Only in `copies`: when the original was received."),
+    optional(
+        "committed_at", Timestamp, "When the group was read to be past it. Not kept up beside stronger evidence."
+    ),
+    optional("commit_doubt", Text, "Why the group may have skipped it."),
     required("verdict", Text),
     optional("waiting_for", Text, "deadline or monitor: what may still change the verdict."),
     optional("deadline", Timestamp, "Only where the verdict depended on it."),
     optional("reason", Text, "Null for `consumed`, `late` and `pending`, for which the view words it."),
     index("obligations_by_match_key", "match_key", "episode_id", where="match_key is not null"),
     index("obligations_by_content", "content", "episode_id", where="match_key is null"),
+    index("obligations_by_offset", *_KAFKA_PLACE, where="group_id is not null"),
     index("obligations_by_progress", "namespace", "consumer", "progress_at", where="progress_at is not null"),
     index(
         "obligations_in_queues",
@@ -111,6 +121,7 @@ copies = Table(
     ),
     index("copies_by_match_key", "match_key", "episode_id", where="match_key is not null"),
     index("copies_by_content", "content", "episode_id", where="match_key is null"),
+    index("copies_by_offset", *_KAFKA_PLACE, where="group_id is not null"),
     index("copies_by_progress", "namespace", "consumer", "progress_at"),
     comment="Retries and dead letters whose original has the verdict. Without it, a row moves to `obligations`.",
 )

@@ -431,6 +431,8 @@ group_offsets = Table(
     optional("unchanged_at", Timestamp, "The change came after this time. Null after a start of episoded."),
     required("attended", Boolean, "False if no member was seen before or after, as in an operator's reset."),
     index("group_offsets_by_offset", "topic", "partition", "committed"),
+    index("group_offsets_by_time", "group_id", "read_at"),
+    index("group_offsets_first", "group_id", "read_at", where="previous is null"),
     comment="Each change of a committed offset. It passed the messages from `previous` up to before `committed`.",
 )
 

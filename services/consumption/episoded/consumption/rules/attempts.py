@@ -37,11 +37,23 @@ class Work:
     dead_letters: Sequence[Obligation] = ()
     """Like `retries`: those that may come from this consumer, in the order received."""
     follow_up: FollowUp | None = None
+    committed_at: datetime | None = None
+    """When the consumer's group first passed one of the `deciding_messages`."""
 
     @property
     def is_given_up(self) -> bool:
         """Whether it was dead-lettered, and not sent again."""
         return bool(self.dead_letters) and not self.sent_again_after(self.dead_letters[-1])
+
+    @property
+    def deciding_messages(self) -> Sequence[Obligation]:
+        """Those that no retry or dead letter followed. A consumer commits a message that it passes on, too."""
+        last = max((*self.retries, *self.dead_letters), key=_BY_ARRIVAL, default=None)
+        if last is None:
+            return self.attempts
+        if self.is_given_up:
+            return ()
+        return self.sent_again_after(last) + ([last] if last.redelivery == Redelivery.RETRY else [])
 
     def sent_again_after(self, dead_letter: Obligation) -> list[Obligation]:
         """A reader that catches up on several topics may see a dead letter first, so arrival alone shows nothing."""
@@ -134,7 +146,7 @@ def evidence_of(
     work: Work, receipts: Mapping[int, Sequence[Receipt]], publishers: Mapping[int, Publisher]
 ) -> Iterator[tuple[Obligation, Evidence]]:
     """For each attempt. A success after any of them settles them all."""
-    shared = match_evidence(work.attempts[0], work.receipts, work.follow_up)
+    shared = match_evidence(work.attempts[0], work.receipts, work.follow_up, work.committed_at)
     if work.retries or work.dead_letters:
         yield from _with_copies(work, shared, publishers)
     elif len(work.attempts) == 1:

@@ -58,6 +58,8 @@ class Evidence(NamedTuple):
     answered_at: datetime | None = None
     dead_letter: int | None = None
     copy_of_at: datetime | None = None
+    committed_at: datetime | None = None
+    commit_doubt: str | None = None
 
     @classmethod
     def of(cls, obligation: Obligation) -> "Evidence":
@@ -70,6 +72,7 @@ class Evidence(NamedTuple):
         obligation.failed_by, obligation.error = self.failed_by, self.error
         obligation.answered_at, obligation.dead_letter = self.answered_at, self.dead_letter
         obligation.copy_of_at = self.copy_of_at
+        obligation.committed_at, obligation.commit_doubt = self.committed_at, self.commit_doubt
 
 
 NO_EVIDENCE = Evidence()
@@ -93,11 +96,12 @@ def earliest_follow_up(obligation: Obligation, receipts: Iterable[Receipt]) -> d
 
 
 def match_evidence(
-    obligation: Obligation, receipts: Iterable[Receipt], follow_up: FollowUp | None
+    obligation: Obligation, receipts: Iterable[Receipt], follow_up: FollowUp | None, committed_at: datetime | None = None
 ) -> Evidence:
     """The earliest success counts. A failure counts only while there is no success.
 
     Where a follow-up is declared, a receipt must say `handled`: that the message was received is not enough.
+    A committed offset shows only that much, and counts only where nothing else is known.
     """
     successes, failures = [], []
     for receipt in receipts:
@@ -128,4 +132,7 @@ def match_evidence(
     if failures:
         failed_at, agent, error = min(failures)
         return Evidence(progress_at=failed_at, failed_by=agent, error=error)
+    if committed_at and obligation.follow_up_type is None:
+        at = max(committed_at, obligation.received_at)
+        return Evidence(EvidenceKind.BROKER, at, at)
     return NO_EVIDENCE

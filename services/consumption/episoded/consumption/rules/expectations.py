@@ -22,6 +22,8 @@ from episoded.store.events import storable
 # A file row is written just before its message. The message says more, so the row counts as this much later.
 _ROW_DELAY = timedelta(seconds=2)
 _LONGEST_ERROR = 2000
+# Groups are read once a second.
+_READING_DELAY = timedelta(seconds=1)
 
 
 class StoredMessage(NamedTuple):
@@ -42,6 +44,8 @@ class StoredMessage(NamedTuple):
     origin: str | None
     sent_at: datetime
     content_id: str | None
+    partition: int | None
+    partition_offset: int | None
 
     @property
     def is_repeat(self) -> bool:
@@ -235,7 +239,7 @@ class Expectations:
 
 def _obligation(rule: Rule, message: Message | StoredMessage, envelope: Envelope) -> Obligation:
     expected, follow_up = rule.expectation, rule.expectation.followed_by
-    return Obligation(
+    obligation = Obligation(
         message.position,
         rule.number,
         message.live,
@@ -255,6 +259,18 @@ def _obligation(rule: Rule, message: Message | StoredMessage, envelope: Envelope
         _content(message),
         follow_up.each if follow_up else False,
     )
+    if expected.group and message.destination and message.partition is not None:
+        obligation.group_id, obligation.destination = expected.group, message.destination
+        obligation.partition, obligation.partition_offset = message.partition, message.partition_offset
+        obligation.within = _allowing_for_commits(expected)
+    return obligation
+
+
+def _allowing_for_commits(expected: Expectation) -> timedelta:
+    """A follow-up needs no commit, but the alert must be able to say whether the message was fetched."""
+    if expected.followed_by:
+        return max(expected.within, expected.commit_interval + _READING_DELAY)
+    return expected.within + expected.commit_interval
 
 
 def _applies(expected: Expectation, participants: Participants) -> bool:

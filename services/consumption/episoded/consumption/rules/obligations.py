@@ -28,6 +28,7 @@ class EvidenceKind(StrEnum):
     RECEIPT = "receipt"
     FOLLOW_UP = "follow_up"
     FILE_ROW = "file_row"
+    BROKER = "broker"
 
 
 class Redelivery(StrEnum):
@@ -64,6 +65,9 @@ class Obligation:
     redelivery: str | None = None
     destination: str | None = None
     stated_error: str | None = None
+    group_id: str | None = None
+    partition: int | None = None
+    partition_offset: int | None = None
     # `match_evidence` sets these.
     evidence: str | None = None
     evidence_at: datetime | None = None
@@ -75,6 +79,8 @@ class Obligation:
     answered_at: datetime | None = None
     dead_letter: int | None = None
     copy_of_at: datetime | None = None
+    committed_at: datetime | None = None
+    commit_doubt: str | None = None
     # `decide` sets these.
     verdict: str = Verdict.PENDING
     waiting_for: str | None = WaitingFor.DEADLINE

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation, Verdict, WaitingFor
+from episoded.consumption.rules.offsets import Standing
 from episoded.consumption.rules.participants import Participants
 from episoded.consumption.rules.subscribers import Subscribers, nobody_subscribed
 from episoded.episodes.gaps.coverage import Gap, hiding, set_aside_during
@@ -79,6 +80,7 @@ class Coverage:
     """From when on some agent of the consumer's kind has sent records; None if none ever has."""
     unreadable_follow_up: str | None = None
     """Names a reject that may be the follow-up."""
+    group: Standing = field(default_factory=Standing)
 
 
 _CONSUMED = Decision(Verdict.CONSUMED)
@@ -117,20 +119,25 @@ def decide(obligation: Obligation, coverage: Coverage | None = None) -> Decision
     absence = nobody_subscribed(
         coverage.subscribers, obligation.consumer, obligation.received_at, obligation.live
     )
+    group = coverage.group
     doubt = (
         _doubt_about_agents(obligation, coverage)
         or (None if absence else coverage.unreadable_follow_up or _doubt_about_history(obligation, coverage))
         or (_doubt_in_the_monitor(coverage) if needs_monitor else None)
     )
-    if doubt:
-        return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=doubt)
-    if needs_monitor and coverage.monitor.is_behind(coverage.deadline):
+    if doubt and not group.never_fetched:
+        return Decision(Verdict.UNKNOWN, deadline=coverage.deadline, reason=_joined(group.doubt, doubt))
+    if needs_monitor and not doubt and coverage.monitor.is_behind(coverage.deadline):
         return Decision(Verdict.PENDING, WaitingFor.MONITOR, coverage.deadline)
     reason = _nothing_was_seen(obligation, coverage.deadline)
     if needs_file_row:
         reason = f"no matching file row and {reason}"
-    reason = "; ".join(filter(None, (absence, obligation.error, reason)))
+    reason = _joined(group.never_fetched or group.unanswered, absence, obligation.error, reason, group.doubt)
     return Decision(Verdict.UNCONSUMED, deadline=coverage.deadline, reason=reason)
+
+
+def _joined(*reasons: str | None) -> str:
+    return "; ".join(filter(None, reasons))
 
 
 def _gap_before_deadline(obligation: Obligation, coverage: Coverage) -> Gap | None:

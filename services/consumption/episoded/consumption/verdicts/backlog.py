@@ -27,13 +27,25 @@ select received_at, agent,
 from receipts r
 where message is null and coalesce(namespace, '') = :namespace and received_at > :after and received_at <= :through
 """)
+# A commit may pass messages of other types, or ones that we never saw. It counts for the next that is expected.
+_BY_COMMITS = Statement("""
+select next.received_at as message_received_at, g.read_at as at from group_offsets g cross join lateral (
+    select received_at from obligations o
+    where (o.group_id, o.destination, o.partition, o.live) = (g.group_id, g.topic, g.partition, g.live)
+      and o.partition_offset >= coalesce(g.previous, g.committed) and (namespace, consumer) = (:namespace, :consumer)
+    order by o.partition_offset, received_at limit 1
+) next
+where g.group_id = any(:groups) and g.read_at > :after and g.read_at <= :through and g.live = :live
+  and g.attended and g.committed > coalesce(g.previous, 0)
+""")
 
 
 async def load_deadlines(
     db: Connection, queue: Queue, received: list[datetime], profiles: Profiles
 ) -> list[datetime]:
     """For messages of one queue, in the order received."""
-    kind_of = profiles.in_force(queue.live).kind
+    reader = profiles.in_force(queue.live)
+    groups = {each.group for each in reader.profile.expect if each.group and each.consumer == queue.consumer}
     progress: list[Progress] = []
     after, through = received[0], received[-1] + queue.within
     # Progress matters up to the last deadline, but may itself make that deadline later. So load until it does not.
@@ -45,11 +57,13 @@ async def load_deadlines(
             "through": through,
         }
         progress += await _ON_KNOWN_MESSAGES.objects(db, Progress, **period, last_received_at=received[-1])
+        if groups:
+            progress += await _BY_COMMITS.objects(db, Progress, **period, groups=groups, live=queue.live)
         if queue.consumer != ANY:
             progress += [
                 Progress(BEGINNING, row["received_at"])
                 for row in await _ON_UNSEEN_MESSAGES.rows(db, **period)
-                if (row["kind"] or kind_of(row["agent"])) == queue.consumer
+                if (row["kind"] or reader.kind(row["agent"])) == queue.consumer
             ]
         due = list(deadlines(received, progress, queue.within))
         if due[-1] <= through:

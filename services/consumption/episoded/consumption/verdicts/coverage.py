@@ -8,10 +8,12 @@ from datetime import datetime
 from episoded.capture.databases.rows import MONITOR
 from episoded.capture.parsing.times import BEGINNING
 from episoded.consumption.rules.obligations import Obligation
+from episoded.consumption.rules.offsets import Standing
 from episoded.consumption.rules.subscribers import Subscribers
 from episoded.consumption.rules.verdicts import Coverage, Drop, MonitorCoverage
 from episoded.consumption.tables import bridged_gaps
 from episoded.consumption.verdicts.context import EpisodeContexts
+from episoded.consumption.verdicts.offsets import load_standings
 from episoded.consumption.verdicts.storage import Queue
 from episoded.consumption.verdicts.subscribers import load_subscribers
 from episoded.consumption.verdicts.unreadable import load_unreadable_follow_ups
@@ -75,6 +77,7 @@ async def load_coverage(
         if not each.evidence_at and due <= horizon
     ]
     unreadable = await load_unreadable_follow_ups(db, [each for each in overdue if each.follow_up_type])
+    standings = await load_standings(db, overdue)
     needs_receipts = any(not each.match_key for each in overdue)
     recorded_since = await _RECORDED_SINCE.value(db, **queue._asdict()) if needs_receipts else None
     held_from: dict[str, dict[tuple[str, datetime], datetime]] = defaultdict(dict)
@@ -102,6 +105,7 @@ async def load_coverage(
                 subscribers=subscribers.get(each.episode_id, Subscribers()),
                 recorded_since=recorded_since,
                 unreadable_follow_up=unreadable.get((each.message, each.expectation)),
+                group=standings.get((each.message, each.expectation), Standing()),
             )
         )
     return coverage

@@ -8,6 +8,7 @@ from episoded.consumption.rules.attempts import Publisher, Work, evidence_of, gr
 from episoded.consumption.rules.evidence import NO_EVIDENCE, Evidence, FollowUp, Receipt
 from episoded.consumption.rules.expectations import StoredMessage
 from episoded.consumption.rules.obligations import Obligation
+from episoded.consumption.rules.offsets import Commit
 from episoded.consumption.rules.replies import assign_follow_ups
 from episoded.consumption.rules.verdicts import decide
 from episoded.consumption.verdicts.context import EpisodeContexts
@@ -17,6 +18,7 @@ from episoded.consumption.verdicts.follow_ups import (
     remove_follow_ups_of,
     save_follow_ups,
 )
+from episoded.consumption.verdicts.offsets import load_commits
 from episoded.consumption.verdicts.peers import Peers, load_peers
 from episoded.consumption.verdicts.receipts import load_publishers, load_receipts
 from episoded.consumption.verdicts.storage import (
@@ -60,6 +62,7 @@ async def match_obligations(
     new: Sequence[Message] = (),
     again: Sequence[StoredMessage] = (),
     with_changed_receipts: Collection[int] = (),
+    with_changed_offsets: Collection[int] = (),
     changed_follow_ups: Sequence[FollowUp] = (),
 ) -> Matched:
     """Makes the obligations of `new` messages and of stored ones `again`, and updates any whose evidence changed."""
@@ -77,7 +80,7 @@ async def match_obligations(
         db,
         new=matched.new,
         removed=matched.removed,
-        of_messages=with_changed_receipts,
+        of_messages={*with_changed_receipts, *with_changed_offsets},
         new_follow_ups=matched.new_follow_ups,
         changed_follow_ups=[*changed_follow_ups, *removed_follow_ups],
     )
@@ -87,10 +90,13 @@ async def match_obligations(
         db, {*with_changed_receipts, *positions}, {each.message for each in peers.stored}, contexts, changes
     )
     publishers = await load_publishers(db, [*matched.new, *peers.stored], contexts)
+    commits = await load_commits(db, [*matched.new, *peers.stored])
 
     old, updated = [], []
     is_stored = set(map(id, peers.stored))
-    for each, evidence, work in _evidence(peers, follow_ups, receipts, publishers, changes):
+    for each, evidence, work in _evidence(peers, follow_ups, receipts, publishers, commits, changes):
+        if commits and (commit := commits.get((each.message, each.expectation))):
+            evidence = evidence._replace(committed_at=commit.at, commit_doubt=commit.doubt)
         if id(each) not in is_stored:
             if evidence is not NO_EVIDENCE:
                 changes.note_matched(_update(each, evidence), work.receipts, work.follow_up)
@@ -109,6 +115,7 @@ def _evidence(
     follow_ups: Sequence[Sequence[FollowUp]],
     receipts: Mapping[int, Sequence[Receipt]],
     publishers: Mapping[int, Publisher],
+    commits: Mapping[tuple[int, int], Commit],
     changes: VerdictChanges,
 ) -> Iterator[tuple[Obligation, Evidence, Work]]:
     """`follow_ups` holds those of each group of peers."""
@@ -120,6 +127,9 @@ def _evidence(
             continue
         for work in works:
             pool_receipts(work, receipts, publishers)
+            if commits:
+                found = (commits.get((each.message, each.expectation)) for each in work.deciding_messages)
+                work.committed_at = min((each.at for each in found if each and not each.doubt), default=None)
         assign_follow_ups(works, candidates)
         changes.note_peers(works, candidates)
         for work in works:

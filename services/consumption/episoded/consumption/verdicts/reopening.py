@@ -19,6 +19,7 @@ from episoded.episodes.agents.reports import Reporter, agent_of
 from episoded.episodes.agents.session import AgentSession, SessionWitness
 from episoded.episodes.changes import Changes
 from episoded.episodes.clock import FOREVER
+from episoded.episodes.groups.rows import GroupCoverage, GroupOffset, GroupRows
 from episoded.schemas.records import AgentExited, AgentHeartbeat, AgentStarted
 from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
@@ -46,6 +47,12 @@ _NOT_MET_OVER_PERIODS = Statement(
 )
 _WITHOUT_KEY_SINCE = Statement(f"""
 select * from obligations where deadline >= :since and evidence_at is null and match_key is null limit {_PAGE}
+""")
+_DECIDED_SINCE = Statement(
+    f"select * from obligations where deadline >= :since and live = :live limit {_PAGE}"
+)
+_NOT_MET_BY_GROUPS = Statement(f"""
+select * from obligations where deadline >= :since and evidence_at is null and group_id = any(:groups) limit {_PAGE}
 """)
 _NOT_MET_NEAR_UNREADABLE = Statement(f"""
 select * from obligations o
@@ -101,6 +108,11 @@ async def reopen_for_progress(db: Connection, matched: Matched, changes: Verdict
             by_consumer[each.namespace, each.consumer].append(
                 (each.copy_of_at or each.received_at, each.progress_at)
             )
+    # A group's commits count as progress on the next message that we know of, so each message may change that.
+    for each in (*matched.removed, *matched.new):
+        if each.group_id:
+            at = each.received_at
+            by_consumer[each.namespace, each.consumer] += (at, at), (at, FOREVER)
     progress = []
     for (namespace, consumer), moments in by_consumer.items():
         received, done = zip(*moments, strict=True)
@@ -165,6 +177,17 @@ async def reopen_for_subscribers(db: Connection, batch: Changes, changes: Verdic
         await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=[_Period(min(since), FOREVER)])
     if batch.with_changed_members and await _ANY_SUBSCRIBER.value(db):
         await reopen_episodes(db, batch.with_changed_members, changes)
+
+
+async def reopen_for_groups(db: Connection, news: GroupRows, changes: VerdictChanges) -> None:
+    """A verdict depends on how its group stood at the deadline, and on the commits that stretched that."""
+    readings: list[GroupOffset | GroupCoverage] = [*news.offsets, *news.coverage]
+    for live in {each.live for each in readings}:
+        since = min(each.read_at for each in readings if each.live == live)
+        await _reopen(db, _DECIDED_SINCE, changes, since=since, live=live)
+    if news.members:
+        since, groups = min(each.joined_at for each in news.members), {each.group_id for each in news.members}
+        await _reopen(db, _NOT_MET_BY_GROUPS, changes, since=since, groups=groups)
 
 
 async def reopen_for_recorders(db: Connection, batch: Changes, changes: VerdictChanges) -> None:

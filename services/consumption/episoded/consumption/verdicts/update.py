@@ -6,6 +6,7 @@ from episoded.consumption.verdicts import reopening
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.follow_ups import update_file_follow_ups
 from episoded.consumption.verdicts.matching import Matched, load_stored_messages, match_obligations
+from episoded.consumption.verdicts.offsets import messages_concerned_by
 from episoded.consumption.verdicts.overdue import decide_overdue
 from episoded.consumption.verdicts.participants import ParticipantChange, messages_affected_by
 from episoded.consumption.verdicts.receipts import copies_with_new_publishers
@@ -36,6 +37,11 @@ async def update_verdicts(
     for start in range(0, len(stored), _MESSAGES_AT_ONCE):
         page = await load_stored_messages(db, stored[start : start + _MESSAGES_AT_ONCE])
         await _reopen_after(db, await match_obligations(db, contexts, verdicts, again=page), verdicts)
+    # Likewise, because one commit may pass a whole topic.
+    passed = await messages_concerned_by(db, changes.groups)
+    for start in range(_MESSAGES_AT_ONCE, len(passed), _MESSAGES_AT_ONCE):
+        some = passed[start : start + _MESSAGES_AT_ONCE]
+        await _reopen_after(db, await match_obligations(db, contexts, verdicts, with_changed_offsets=some), verdicts)
     matched = await match_obligations(
         db,
         contexts,
@@ -44,6 +50,7 @@ async def update_verdicts(
         with_changed_receipts=changes.receipts.messages
         | interrupted_messages
         | await copies_with_new_publishers(db, changes),
+        with_changed_offsets=passed[:_MESSAGES_AT_ONCE],
         changed_follow_ups=await update_file_follow_ups(db, changes, contexts),
     )
     await _reopen_after(db, matched, verdicts)
@@ -52,6 +59,7 @@ async def update_verdicts(
     await reopening.reopen_for_unseen_progress(db, changes.receipts.unmatched_at, verdicts)
     await reopening.reopen_for_gaps(db, changes, verdicts)
     await reopening.reopen_for_subscribers(db, changes, verdicts)
+    await reopening.reopen_for_groups(db, changes.groups, verdicts)
     await reopening.reopen_for_recorders(db, changes, verdicts)
     unreadable_at = await save_unreadable(db, batch.events, changes.rejected)
     await reopening.reopen_for_unreadable(db, changes, unreadable_at, verdicts)

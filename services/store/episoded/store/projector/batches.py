@@ -19,7 +19,7 @@ from episoded.store.events import Event, Kind
 T = TypeVar("T")
 _ENDS_A_SEGMENT = frozenset({Kind.WATERMARK, Kind.SETTLE, Kind.SOURCES, Kind.PROFILE})
 # A segment that holds an event of any other kind, or one from an import, is always a batch of its own.
-_MAY_BE_MERGED = frozenset({Kind.MESSAGE, Kind.ROW, Kind.WATERMARK})
+_MAY_BE_MERGED = frozenset({Kind.MESSAGE, Kind.ROW, Kind.GROUP, Kind.WATERMARK})
 
 
 @dataclass

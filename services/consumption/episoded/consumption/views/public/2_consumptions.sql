@@ -30,12 +30,24 @@ from messages m cross join lateral (
     where o.message = m.position and o.follow_up_file is not null and not exists (
         select from receipts r where r.message = m.position and r.agent = f.writer and r.outcome <> 'received')
     group by 1
-) inferred;
+) inferred
+union all
+select m.message_id, m.episode_id, coalesce(nullif(o.consumer, '*'), o.group_id), greatest(o.committed_at, m.sent_at),
+       null, 'received', 'broker', null, m.position
+from messages m cross join lateral (
+    select consumer, group_id, min(committed_at) as committed_at from obligations o
+    where o.message = m.position and committed_at is not null and commit_doubt is null
+      and coalesce(evidence, 'broker') = 'broker'
+    group by 1, 2
+) o
+where not exists (
+    select from receipts r join episode_members a on (a.episode_id, a.agent) = (m.episode_id, r.agent)
+    where r.message = m.position and o.consumer in ('*', a.kind));
 call episoded_log.describe('consumptions', 'Who took which message, and what came of it.', '{
     "message_id": "The message; for one that was never seen, the id or hash that the receipt gives.",
     "episode_id": "The message''s episode.",
-    "consumer": "The agent, by name; its kind, where a follow-up names no sender.",
-    "consumed_at": "When it began; if inferred, when it sent its first follow-up.",
+    "consumer": "The agent, by name; its kind, where a follow-up names no sender, or only the broker shows it.",
+    "consumed_at": "When it began; if inferred, when it sent its first follow-up; from the broker, when its commit was read.",
     "finished_at": "When it finished; if inferred, when it sent its last follow-up.",
     "outcome": "received, handled or failed.",
     "evidence": "Strongest first: recorded (a receipt), inferred (a follow-up, or a file row in the monitor) or broker (a committed offset; a STOMP subscription shows no consumption).",

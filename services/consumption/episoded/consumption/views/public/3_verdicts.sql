@@ -5,6 +5,7 @@ select m.message_id, m.episode_id, m.msg_type, o.consumer, o.verdict,
            when o.evidence is null then 'the deadline has not passed on every source'
            else format('%s was seen after %s s%s',
                case o.evidence when 'receipt' then 'a receipt' when 'file_row' then 'inferred: a matching file row'
+                               when 'broker' then 'a commit by group ' || o.group_id
                                when 'follow_up' then 'inferred: a matching ' || o.follow_up_type end,
                round(greatest(0, extract(epoch from o.evidence_at - o.received_at)), 1),
                case when o.verdict = 'late' then ', past the deadline'

@@ -13,8 +13,11 @@ with acts as (
         union select agent from acts where episode_is_open
     ) others left join acts using (agent) where not exists (select from named where named.agent = others.agent)
 ), waiting as (
-    select episode_id, namespace, consumer, count(*) as messages, min(received_at) as oldest_at
-    from obligations where waiting_for = 'deadline' and verdict = 'pending' group by 1, 2, 3
+    select episode_id, namespace, consumer, group_id, live, count(*) as messages, min(received_at) as oldest_at from (
+        select * from obligations where waiting_for = 'deadline' and verdict = 'pending'
+        -- Kafka keeps a message for its group beyond the deadline.
+        union all select * from obligations where verdict = 'unconsumed' and reason like 'never fetched%'
+    ) o group by 1, 2, 3, 4, 5
 )
 select k.agent, nullif(k.namespace, '') as namespace, who.kind, who.state,
        case who.state when 'up' then coalesce(s.born_at, acts.first_at) when 'gone' then s.exited_at
@@ -49,20 +52,27 @@ cross join lateral (
 ) who
 left join lateral (
     select sum(messages) as messages, min(oldest_at) as oldest_at from waiting w
-    where (w.namespace, w.consumer) = (k.namespace, who.kind) and (
+    where w.consumer = who.kind and (w.namespace = k.namespace or (s.witness = 'group' and k.namespace = '')) and (
         who.state <> 'gone' or exists (select from episode_sessions o where (o.episode_id, o.agent) = (w.episode_id, k.agent))
         or (s.witness = 'group' and not exists (
             select from agent_sessions o where (o.witness, o.kind) = ('group', s.kind) and o.alive_until > s.alive_until)))
-) backlog on true;
+) backlog on true
+union all
+-- A group that messages wait for, and of which no member was ever seen.
+select group_id, null, consumer, 'unknown', null, null, null, sum(messages)::bigint, min(oldest_at), 'broker', live
+from waiting w
+where group_id is not null and not exists (select from agent_sessions s where w.consumer in (s.kind, s.declared_kind))
+  and not exists (select from group_members m where m.group_id = w.group_id)
+group by group_id, consumer, live;
 call episoded_log.describe('agents', 'Every agent that some witness knows of, idle ones too, and how it is now.', '{
-    "agent": "Its name.",
+    "agent": "Its name. For a Kafka consumer group of which no member was seen, the group''s.",
     "namespace": "Null while only the broker knows it, and it has worked in no episode.",
     "kind": "As in participants.",
     "state": "up, disconnected (alive, but off the bus), gone, or unknown (only the broker knew it, and we were blind since).",
     "since": "When it got into that state, or when we began to see it.",
     "last_seen_at": "Its last sign of life.",
     "subscriptions": "The destinations that it listens to, or last listened to.",
-    "backlog": "The messages that wait for an agent of its kind in its namespace. Replicas share them.",
+    "backlog": "The messages that wait for an agent of its kind in its namespace. Replicas share them. It includes overdue ones that its consumer group never fetched.",
     "oldest_pending_at": "When the oldest of those was captured.",
     "evidence": "What shows its state: record, broker, monitor or messages.",
     "live": "False for an agent known from an import, whose state is that at the end of the recording."

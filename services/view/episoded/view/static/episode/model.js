@@ -203,7 +203,7 @@ export class Model {
         this.#early.add("consumers");
         continue;
       }
-      const inferred = evidence === "inferred";
+      const inferred = evidence !== "recorded";
       for (let i = 0; i < position.length; i++) {
         const mark = this.marks.get(position[i]);
         if (!mark) {
