@@ -3,7 +3,7 @@
 import glob
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from importlib.resources import files
@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, field_validator, model_validator
 
 from episoded.schemas.errors import InputError, describe_invalid
+from episoded.schemas.masks import Mask, paths_in
 from episoded.schemas.selectors import WRITTEN, FieldPath, Groups, Place, Places
 from episoded.schemas.selectors import Cut as Cut
 from episoded.schemas.selectors import Selector as Selector
@@ -295,6 +296,26 @@ class Profile(Strict):
     count: tuple[Count, ...] = ()
     """Of several entries for one message type, the first applies."""
     findings: Findings = Findings()
+    mask: Mask = Mask()
+    """Values that views and exports show as tokens. It applies to the whole store."""
+
+    @model_validator(mode="after")
+    def _masks_leave_what_rules_name(self) -> "Profile":
+        shown: dict[str, Iterable[Place | None]] = {
+            "fields.msg_type": self.fields.msg_type,
+            "fields.sender": self.fields.sender,
+            "episodes.workflow_pattern": self.fields.execution_id if self.episodes.workflow_pattern else (),
+            "tasks.named_by": self.tasks.named_by.values(),
+            **{f"file[{number}]": (rule.worker, rule.job) for number, rule in enumerate(self.file)},
+        }
+        for key, places in shown.items():
+            for path in (path for place in places for path in paths_in(place, whole_only=True)):
+                if self.mask.covers(path):
+                    raise ValueError(
+                        f'mask.fields: "{path}" cannot be masked while `{key}` reads it, '
+                        "because types, agents, workflows and tasks are shown by name"
+                    )
+        return self
 
     @model_validator(mode="after")
     def _stages_are_listed(self) -> "Profile":

@@ -86,13 +86,13 @@ def _as_cut(value: Any, info: ValidationInfo) -> Cut:
     return place if isinstance(place, Cut) else Cut(field=place)
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
 Selector = Annotated[Cut, BeforeValidator(_as_cut, json_schema_input_type=str | Cut | Join)]
 """Any selector, always as a `Cut`."""
-Places = Annotated[tuple[Place, ...], BeforeValidator(_as_list, json_schema_input_type=Place | list[Place])]
+Places = Annotated[tuple[Place, ...], BeforeValidator(as_list, json_schema_input_type=Place | list[Place])]
 """One selector, or a list of them."""
 _PLACES: TypeAdapter[Any] = TypeAdapter(Annotated[tuple[Place, ...], Field(min_length=1)])
 
@@ -104,5 +104,5 @@ def _read_group(value: Any, info: ValidationInfo) -> Any:
 
 
 _Group = Annotated[str | Cut | Join | tuple[Place, ...], BeforeValidator(_read_group)]
-Groups = Annotated[tuple[_Group, ...], BeforeValidator(_as_list, json_schema_input_type=Place | list[_Group])]
+Groups = Annotated[tuple[_Group, ...], BeforeValidator(as_list, json_schema_input_type=Place | list[_Group])]
 """Like `Places`, but an entry may be a list of selectors."""

@@ -29,6 +29,7 @@ from episoded.episodes.lifecycle.joining.update import join_episodes
 from episoded.episodes.lifecycle.mentions import Origin, mentions_in
 from episoded.episodes.lifecycle.ranges import Mention
 from episoded.episodes.lifecycle.totals import Additions, update_totals
+from episoded.episodes.masking.update import mask_batch, mask_errors_of
 from episoded.episodes.messages.identity import identify, save_messages
 from episoded.episodes.messages.receipts import save_receipts, save_sends
 from episoded.episodes.messages.repeats import Identified
@@ -85,6 +86,8 @@ class EpisodeProjection:
 
         decoded = await self._decoder.decode(events, await Schemas.needed_by(db, events))
         rows = await save_rows(db, events, profiles, decoded)
+        if profiles.masker:
+            await mask_batch(db, events, decoded, profiles)
         await save_rejects(db, decoded.rejects)
         read_again = await update_waiting(db, events, decoded.rejects)
         await save_gaps(db, decoded.gaps)
@@ -102,6 +105,8 @@ class EpisodeProjection:
             *(each.ref for each in identified.aliases),
         ]
         receipts = await save_receipts(db, records, refs)
+        if profiles.masker:
+            await mask_errors_of(db, receipts.messages)
         await save_sends(db, records)
         await save_groups(db, decoded.groups, profiles)
         await join_episodes(db, identified, records, ranges, first.position)

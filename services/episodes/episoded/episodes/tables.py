@@ -29,7 +29,8 @@ OUTPUT = frozenset({
     "agent_reports", "agent_sessions", "bus_gaps", "deliveries", "dropped_records", "episode_agents",
     "episode_logs", "episode_members", "episode_sessions", "episodes", "execution_mentions", "execution_outcomes",
     "executions", "external_periods", "external_rows", "file_rows", "file_rules", "file_work", "gaps", "jobs",
-    "log_lines", "message_payloads", "message_refs", "messages", "profiles", "ranked_files", "receipts", "rejects",
+    "log_lines", "masked_events", "masks", "shown_log_lines", "shown_payloads", "agent_lanes", "workers",
+    "message_payloads", "message_refs", "messages", "profiles", "ranked_files", "receipts", "rejects",
     "row_versions", "sends", "set_aside", "source_clocks", "task_links", "tasks",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
@@ -43,6 +44,37 @@ profiles = Table(
     key("position", BigInteger),
     required("body", JSONB),
     comment="Every profile that was put in force. The latest for live sources, and for imports, applies.",
+)
+
+masks = Table(
+    "masks",
+    TABLES,
+    key("only_row", Boolean),
+    optional("body", JSONB, "Null while the first masks wait for their rebuild."),
+    optional("key", LargeBinary, "The secret from which tokens are made."),
+    required("outdated", Boolean, "The profiles now have other masks. No body is shown until the rebuild."),
+    comment="The masks with which these tables were made. There is no row in a store that has none.",
+)
+
+masked_events = Table(
+    "masked_events",
+    TABLES,
+    key("position", BigInteger),
+    optional("body", LargeBinary, "Null where nothing in it is masked."),
+    optional("headers", Text),
+    optional("origin", Text),
+    optional("payload", JSONB, "Of the message that it brought."),
+    optional("digest", LargeBinary, "The SHA-256 of that message's masked bytes."),
+    comment="What is shown of each readable message, record and row, in a store that has masks.",
+)
+
+masked_values = Table(
+    "masked_values",
+    TABLES,
+    key("first_words", Text),
+    key("token", Text),
+    required("value", Text),
+    comment="The values that were seen in masked fields, to find them in errors and log lines.",
 )
 
 file_rules = Table(
@@ -155,6 +187,7 @@ messages = Table(
     index("messages_by_digest", "digest"),
     index("messages_by_episode", "episode_id", "sent_at"),
     index("messages_naming_no_episode", "run_id", where="episode_id is null or link_rank is not null"),
+    index("messages_unsigned", "episode_id", where="sender is null"),
     index("messages_of_workers", "episode_id", where="file_worker is not null"),
     comment="One row for each message, however many times and ways it was delivered to us.",
 )

@@ -50,6 +50,8 @@ checkpoints = Table(
     required("position", BigInteger, "The last event that it has taken in."),
     optional("due_at", Timestamp, "The next instant for which it needs a watermark."),
     required("unfinished", Boolean, "It has work left from the events up to its position."),
-    required("invalid", Boolean, "Events were removed from the log, so it must be rebuilt."),
+    required(
+        "invalid", Boolean, "Events were removed from the log, or masks changed, so it must be rebuilt."
+    ),
     comment="How far each projection has got. Whoever locks a row does that projection's next step.",
 )

@@ -205,7 +205,9 @@ group by episode_id, msg_type, consumer order by msg_type, consumer
 """
 
 PERIODS = "unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[]) as n (episode_id, agent, since, until)"
-_LINES_IN_PERIOD = "from log_lines l where l.agent = n.agent and l.logged_at between n.since and n.until"
+_LINES_IN_PERIOD = (
+    "from shown_log_lines l where l.agent = n.agent and l.logged_at between n.since and n.until"
+)
 LOGGED_ERRORS = f"""
 select n.episode_id, n.agent, error.logged_at as at, error.level, left(error.message, 1000) as text, next.*
 from {PERIODS} cross join lateral (
@@ -214,8 +216,9 @@ from {PERIODS} cross join lateral (
 ) error cross join lateral (
     select array_agg(logged_at) as next_times, array_agg(level) as next_levels,
            array_agg(left(message, 1000)) as next_texts
-    from (select * from log_lines l where l.agent = n.agent and l.message is not null and l.logged_at > error.logged_at
-          and l.logged_at <= error.logged_at + interval '5 seconds' order by logged_at, key desc limit 3) soon
+    from (select * from shown_log_lines l where l.agent = n.agent and l.message is not null
+          and l.logged_at > error.logged_at and l.logged_at <= error.logged_at + interval '5 seconds'
+          order by logged_at, key desc limit 3) soon
 ) next order by error.logged_at, error.key desc
 """
 LAST_LOG_LINES = f"""

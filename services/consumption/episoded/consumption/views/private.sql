@@ -16,6 +16,15 @@ where state = 'missing';
 
 create view obligations_and_copies as table obligations union all table copies;
 
+-- Who sent a message that names no sender: the agent that recorded sending it, or the one expected to answer with it.
+create view unsigned_messages as
+select position, episode_id, sent_at, coalesce(
+    (select s.agent from sends s where s.digest = m.digest and s.outcome = 'sent'
+     order by abs(extract(epoch from s.at - m.sent_at)), s.agent limit 1),
+    (select min(consumer) from follow_ups f where f.message = m.position and consumer <> '*'
+     having min(consumer) = max(consumer))) as agent
+from messages m where sender is null;
+
 -- Acknowledgements and notices refer to this id, so the way it is made must never change.
 create function alert_id(episode text, space text, kind text, msg_type text, consumer text) returns text
 language sql stable parallel safe

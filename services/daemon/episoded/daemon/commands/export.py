@@ -86,12 +86,12 @@ async def _export_snapper(
 
 async def _write_recording(store: "Store", episode_id: str, file: BinaryIO) -> None:
     from episoded.capture.files.recordings import write_frame
-    from episoded.daemon.operations.episode_events import events_of
+    from episoded.daemon.operations.masked_recordings import events_to_export
 
     async with store.pool.acquire() as db:
         if not await db.fetchval("select has_schema_privilege('episoded_state', 'usage')"):
             raise InputError("this role may only read the views; export a recording as the database's owner")
-        async for event in events_of(db, episode_id):
+        async for event in events_to_export(db, episode_id):
             file.write(write_frame(event))
 
 

@@ -21,6 +21,8 @@ from episoded.episodes.decoding.selectors import (
     selector,
     value_selector,
 )
+from episoded.episodes.masking.envelopes import find_values
+from episoded.episodes.masking.masker import NO_MASKS
 from episoded.schemas.profile import FileRule, Profile
 
 CLOCK_TOLERANCE = timedelta(minutes=5)
@@ -53,6 +55,7 @@ class FieldReader:
 
     def __init__(self, profile: Profile, position: int = 0) -> None:
         self.profile, self.position = profile, position
+        self.masker = NO_MASKS  # the store's, which `Profiles` keeps current
         fields = profile.fields
         self.msg_type, self.message_id = first_of(fields.msg_type), first_of(fields.message_id)
         self.namespace, self.sender = first_of(fields.namespace), first_of(fields.sender)
@@ -98,8 +101,13 @@ class FieldReader:
         return next(filter(None, (get(payload, envelope) for get, _, _ in self._stamps)), None)
 
     def error(self, payload: Payload, envelope: Envelope) -> str | None:
-        """What a retry or a dead letter says went wrong."""
-        return next((str(value) for get in self._errors if (value := get(payload, envelope))), None)
+        """What a retry or a dead letter says went wrong, as it may be shown."""
+        error = next(filter(None, (get(payload, envelope) for get in self._errors)), None)
+        if error is None or not self.masker:
+            return error and str(error)
+        if self.masker.hides(self.profile.redelivery.error):
+            return self.masker.token(error)
+        return str(self.masker.value(error, "", find_values(self.masker, payload, envelope)))
 
     def file(self, msg_type: str | None, payload: Payload, envelope: Envelope) -> FileColumns:
         """The message's `file_rule`, `file_name`, `file_parent` and `file_worker`."""

@@ -129,11 +129,11 @@ def header(envelope: Envelope, name: str) -> Any:
     if value is None:
         lowered = name.lower()
         value = next((headers[each] for each in sorted(headers) if each.lower() == lowered), None)
-    return _readable(value[-1] if isinstance(value, list) and value else value)
+    return readable(value[-1] if isinstance(value, list) and value else value)
 
 
 def record_key(envelope: Envelope) -> Any:
-    return _readable(_parsed(envelope.origin).get("key"))
+    return readable(_parsed(envelope.origin).get("key"))
 
 
 def _in_key(envelope: Envelope, path: str) -> Any:
@@ -151,7 +151,7 @@ def _parsed(text: str | None) -> Payload:
     return value if isinstance(value, dict) else {}
 
 
-def _readable(value: Any) -> Any:
+def readable(value: Any) -> Any:
     """The log keeps bytes that are not text as {"base64": …}. They are a number, or are given in hexadecimal."""
     if not isinstance(value, dict):
         return value

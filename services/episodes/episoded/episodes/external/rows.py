@@ -19,6 +19,7 @@ from episoded.episodes.external.summaries import extend_periods
 from episoded.episodes.external.versions import save_versions
 from episoded.episodes.lifecycle.mentions import Origin
 from episoded.episodes.lifecycle.ranges import Mention, MentionKind
+from episoded.episodes.masking.rows import mask_content
 from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
@@ -81,7 +82,7 @@ async def save_rows(db: Connection, events: list[Event], profiles: Profiles, dec
         return changes
     latest: dict[type, list[Any]] = defaultdict(list)
     for version, first in await save_versions(db, changes.versions, profiles):
-        latest[type(version.content)].append(version.content)
+        latest[type(version.content)].append(mask_content(version.content, profiles.masker))
         changes.mentions |= dict.fromkeys(
             version.mentions, Origin(version.event.position, version.event.live)
         )

@@ -1,5 +1,6 @@
 """Lists the events that were set aside. Each hides evidence as a gap does, so that it gets nobody accused."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from episoded.episodes import tables
 from episoded.episodes.decoding.messages import Decoded
 from episoded.episodes.gaps.coverage import PROJECTOR, Gap
 from episoded.episodes.lifecycle.assignment import assign
+from episoded.episodes.masking.names import mask_names
 from episoded.episodes.messages.pairing import read_receipt
 from episoded.episodes.profiles import Profiles
 from episoded.schemas.records import MessageConsumed
@@ -23,6 +25,7 @@ from episoded.store.sql.statements import Statement
 logger = structlog.get_logger()
 # Evidence may reach us this long before its message, if we lag on the message's topic.
 _LONGEST_LEAD = timedelta(minutes=1)
+_FROM_A_QUOTE = re.compile(r"""["'\n(].*""", re.DOTALL)
 _NAMED = Statement("""
 select episode_id, received_at from message_refs join messages on position = message where ref = :ref
 """)
@@ -44,11 +47,13 @@ class _Row(NamedTuple):
 async def save_set_aside(db: Connection, events: Iterable[SetAside], profiles: Profiles) -> list[Gap]:
     rows = []
     for event, reason in events:
+        # An error quotes what it choked on, perhaps cut short, where no mask would recognise it.
+        shown = _FROM_A_QUOTE.sub("…", reason) if profiles.masker else reason
         episode_id, since = await _concern(db, event, profiles)
         started_at = min(since or event.received_at, event.received_at) - REORDERING
         ended_at = event.received_at + _LONGEST_LEAD
         rows.append(
-            _Row(event.position, event.received_at, event.live, reason, episode_id, started_at, ended_at)
+            _Row(event.position, event.received_at, event.live, shown, episode_id, started_at, ended_at)
         )
     if rows:
         logger.error(
@@ -79,6 +84,8 @@ async def _concern(db: Connection, event: Event, profiles: Profiles) -> tuple[st
             decoded.add(event, profiles.in_force(event.live))
     except Exception:
         return None, None
+    if profiles.masker:
+        mask_names(decoded, profiles.in_force, profiles.masker)
     for record, _ in decoded.records:
         if isinstance(record, MessageConsumed):
             named = await _NAMED.rows(db, ref=read_receipt(record, event).ref)

@@ -17,6 +17,33 @@ select m.*, coalesce(m.payload, (select convert_from(e.body, 'UTF8')::jsonb
         where e.position = coalesce(m.best_delivery, m.position) and m.witness = 0) as origin
 from messages m;
 
+-- The payload of each event's message, where it may be shown.
+create view shown_payloads as
+select position, payload from masked_events where not (select outdated from masks);
+
+-- Text with the values of masked fields replaced, the longest first. It splits words as masking/masker.py does.
+create function mask_text(written text) returns text language sql stable strict security definer
+begin atomic
+    with recursive found as (
+        select row_number() over (order by length(value) desc, token) as number, value, token
+        from masked_values where strpos(written, value) > 0 and first_words = any(array(
+            select array_to_string(words[start:start + more], ' ')
+            from regexp_split_to_array(written, '[\x01-\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]+') words,
+                 generate_subscripts(words, 1) start, generate_series(0, 2) more))
+    ), steps (number, masked) as (
+        select 0::bigint, written
+        union all
+        select f.number, replace(s.masked, f.value, f.token) from steps s join found f on f.number = s.number + 1
+    )
+    select masked from steps order by number desc limit 1;
+end;
+
+-- A line may be logged before the message that it quotes has arrived, so it is masked as it is read.
+create view shown_log_lines as
+select key, agent, logged_at, level, position,
+       case when exists (select from masks) then mask_text(message) else message end as message
+from log_lines;
+
 -- The agents of each episode: those that acted in it, and those that were alive meanwhile.
 create view episode_members as
 select episode_id, agent,
@@ -109,7 +136,7 @@ left join lateral (
 create view episode_logs as
 select e.episode_id, l.*
 from episodes e join episode_members m using (episode_id)
-join log_lines l on l.agent = m.agent and l.logged_at between e.first_at and e.last_at + coalesce(e.silence_limit, '0');
+join shown_log_lines l on l.agent = m.agent and l.logged_at between e.first_at and e.last_at + coalesce(e.silence_limit, '0');
 
 -- Everything that says how far a file has got.
 create view file_steps as

@@ -5,7 +5,7 @@ from episoded.store.embedded.sockets import ROLE
 from episoded.store.tables import LIVE, LOG_SCHEMA, REBUILD
 
 READER = "episoded_reader"
-# It gets every view, and users' own tables. Only missing rights are granted, so this usually writes nothing.
+# It gets the public views, and users' own relations. Only missing rights are granted, so this usually writes nothing.
 # Views that a rebuild or a user adds later are granted at the next call.
 _PREPARE = f"""
 do $$ declare
@@ -18,9 +18,9 @@ begin
     for found in
         select c.oid::regclass as name, n.nspname from pg_class c
         join pg_namespace n on n.oid = c.relnamespace
-        where n.nspname !~ '^pg_' and n.nspname not in ('information_schema', '{REBUILD}')
+        where n.nspname !~ '^pg_' and n.nspname not in ('information_schema', '{LIVE}', '{REBUILD}')
           and (c.relkind in ('v', 'm')
-               or (c.relkind in ('r', 'p', 'f') and n.nspname not in ('{LOG_SCHEMA}', '{LIVE}')))
+               or (c.relkind in ('r', 'p', 'f') and n.nspname <> '{LOG_SCHEMA}'))
           and not (has_table_privilege('{READER}', c.oid, 'select')
                    and has_schema_privilege('{READER}', n.oid, 'usage'))
     loop

@@ -7,19 +7,26 @@ from datetime import datetime
 from typing import NamedTuple
 
 import asyncpg
+from sqlalchemy import func
 
 from episoded.schemas.errors import InputError
 from episoded.store.database import Connection, Pool
 from episoded.store.projector.pace import FROZEN_SECONDS
 from episoded.store.projector.projection import Projection, Projections
-from episoded.store.sql.derived import upsert
+from episoded.store.sql.derived import take_new, upsert
 from episoded.store.sql.statements import Statement
 from episoded.store.tables import LIVE, checkpoints
 
 _WITH_HEAD = "select *, (select coalesce(max(position), 0) from episoded_log.events) as head"
 _READ = Statement(f"{_WITH_HEAD} from checkpoints")
 _READ_LIVE = Statement(f"{_WITH_HEAD} from {LIVE}.checkpoints")
-_SAVE = upsert(checkpoints)
+# Only a rebuild makes a checkpoint valid again, and it starts with a new table.
+_SAVE = upsert(
+    checkpoints,
+    merge=dict.fromkeys(("version", "position", "due_at", "unfinished"), take_new)
+    | {"invalid": func.greatest},
+)
+_INVALIDATE = Statement("update checkpoints set invalid = true where projection = :projection")
 MAY_IDLE = "set local idle_in_transaction_session_timeout = '5min'"
 """For a transaction that holds checkpoints. Its work may be slow, so only a process that waits for it ends it."""
 # Tables grow far faster than their statistics, so a cached plan or a sequential scan soon costs more than the
@@ -104,6 +111,11 @@ def _from_rows(records: list[asyncpg.Record]) -> Checkpoints:
 
 async def save_checkpoints(db: Connection, changed: Collection[Checkpoint]) -> None:
     await _SAVE.run(db, batch=changed)
+
+
+async def call_for_rebuild(db: Connection, projection: str) -> None:
+    """For a projection that meets an event which bears on all that came before."""
+    await _INVALIDATE.run(db, projection=projection)
 
 
 @asynccontextmanager

@@ -23,7 +23,7 @@ class Part(StrEnum):
 
 
 class Marks(NamedTuple):
-    """A mark is a message as the lane view draws it: its position, time, sender and type."""
+    """A mark is a message as the lane view draws it: its position, time, lane and type."""
 
     through: int
     """The position of the last message."""
@@ -104,7 +104,7 @@ _QUERIES = {
 _MARKS = f"""
 with episode as (select message_count as total from episoded.episodes where episode_id = $1),
 groups as (
-    select sender, msg_type, max(position) as through, array_agg(position) as position, {_times("sent_at")}
+    select lane as sender, msg_type, max(position) as through, array_agg(position) as position, {_times("sent_at")}
     from episoded.messages
     where episode_id = $1 and position > $2 and (select total from episode) is distinct from $3 group by 1, 2)
 select through, total, json_build_object('through', through, 'total', total, 'groups', groups)::text as json

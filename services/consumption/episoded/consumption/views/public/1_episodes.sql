@@ -36,7 +36,10 @@ call episoded_log.describe('episodes', 'One row for each execution of a workflow
 
 create or replace view episoded.messages as
 select m.message_id, m.episode_id, m.namespace, m.run_id, m.msg_type, m.sender,
-       m.destination, m.sent_at, m.fields as payload,
+       m.destination, m.sent_at,
+       case when not exists (select from masks) then m.fields else coalesce(
+           (select payload from shown_payloads s where s.position = coalesce(m.best_delivery, m.position)), '{}')
+       end as payload,
        coalesce(
            (select c.message_id from sends s join message_refs r on r.ref = s.cause_ref
             join messages c on c.position = r.message
@@ -49,7 +52,9 @@ select m.message_id, m.episode_id, m.namespace, m.run_id, m.msg_type, m.sender,
               and (a.sent_at >= o.sent_at or a.received_at >= o.answered_at)
             order by c.sent_at > m.sent_at, abs(extract(epoch from m.sent_at - c.sent_at)), c.message_id limit 1)
        ) as caused_by,
-       m.position, m.received_at, m.execution_id, m.file_name as filename, encode(m.digest, 'hex') as sha256
+       m.position, m.received_at, m.execution_id, m.file_name as filename, encode(m.digest, 'hex') as sha256,
+       coalesce(m.sender, (select agent from unsigned_messages u where u.position = m.position),
+                'to ' || m.destination) as lane
 from message_payloads m;
 call episoded_log.describe('messages', 'One row for each message, however many sources saw it.', '{
     "message_id": "Its own id, unique within its namespace; else a hash of its content, with ~2 for a repeat.",
@@ -60,11 +65,12 @@ call episoded_log.describe('messages', 'One row for each message, however many s
     "sender": "As it gives it.",
     "destination": "The topic or queue.",
     "sent_at": "The sender''s stamp; the broker''s time where that is missing or more than five minutes off.",
-    "payload": "The body. What jsonb cannot hold is repaired; events keeps the bytes.",
+    "payload": "The body, with tokens for masked values. What jsonb cannot hold is repaired; events keeps the bytes.",
     "caused_by": "The message that it answers, as recorded or as a follow-up.",
     "position": "Of the event that first brought it. Unique, and the quickest key for joins.",
     "received_at": "When capture took it. Deadlines run on this.",
     "execution_id": "As it gives it; often null.",
     "filename": "The file that it is about.",
-    "sha256": "Of the body''s bytes."
+    "sha256": "Of the body''s bytes.",
+    "lane": "Its sender; else who recorded sending it, or was expected to answer with it; else the word to, and its destination."
 }');

@@ -9,10 +9,16 @@ from (
     select episode_id, worker, 'worker', born_at, exited_at, case when exited_at is not null then 'observed' end,
            'worker', last_seen_at, false, host, null, null, null, error, null, task_id, site
     from workers
+    union all
+    select episode_id, agent, agent, min(sent_at), null, null, 'agent', max(sent_at), false,
+           null, null, null, null, null, null, null, null
+    from unsigned_messages u where agent is not null and episode_id is not null
+     and not exists (select from episode_members m where (m.episode_id, m.agent) = (u.episode_id, u.agent))
+    group by episode_id, agent
 ) lanes;
 call episoded_log.describe('participants', 'Who took part in each episode: one lane each.', '{
     "episode_id": "The episode.",
-    "participant_id": "The name of the agent or worker.",
+    "participant_id": "The name of the agent or worker; its kind, where only unsigned follow-ups show it.",
     "kind": "The kind of agent, which the profile reads from its name unless it declared one.",
     "lane": "Its place from the top, from 1: runners, agents, then workers, each in order of birth.",
     "born_at": "Its start, or else its first message.",
@@ -29,14 +35,4 @@ call episoded_log.describe('participants', 'Who took part in each episode: one l
     "subscriptions": "The destinations that it listened to.",
     "task_id": "For a worker, its task.",
     "site": "For a worker, its site."
-}');
-
-create or replace view episoded.logs as
-select episode_id, agent as participant_id, logged_at, level, message from episode_logs;
-call episoded_log.describe('logs', 'What each participant logged to the monitor during the episode.', '{
-    "episode_id": "The episode. A line is in each episode that its agent was serving.",
-    "participant_id": "The agent.",
-    "logged_at": "The agent''s stamp.",
-    "level": "DEBUG, INFO, WARNING, ERROR or CRITICAL.",
-    "message": "The text, with credentials taken out."
 }');
