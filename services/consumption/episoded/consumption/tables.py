@@ -495,14 +495,30 @@ summary_destinations = Table(
     comment="When each destination first asked for summaries. It gets none of episodes that were over by then.",
 )
 
+told_incidents = Table(
+    "told_incidents",
+    DURABLE,
+    key("destination", Text),
+    key("alert_id", Text, "The incident's first alert when this row was made."),
+    required("incident_id", Text),
+    required("state", Text, "A `Told`."),
+    required("notices", Integer, "Those of its first alerts too."),
+    required("size", BigInteger, "Its alerts and messages together, as last told.", default="0"),
+    required("told_at", Timestamp, default="now()"),
+    optional("due_at", Timestamp, "When to look at it again; null until one of its alerts changes."),
+    index("told_incidents_by_incident", "incident_id"),
+    index("told_incidents_due", "due_at", where="due_at is not null"),
+    comment="The incidents of which a destination hears as a whole, and no longer alert by alert.",
+)
+
 outbox = Table(
     "outbox",
     DURABLE,
     Column("id", BigInteger, Identity(always=True), primary_key=True),
     required("destination", Text, "A hash of the URL, which holds secrets."),
     required("route", Text),
-    required("alert_id", Text, "For a summary, `episode` and the episode's id."),
-    required("change", Text, "opened, grew, resolved or summary."),
+    required("alert_id", Text, "Or an incident's id; for a summary, `episode` and the episode's id."),
+    required("change", Text, "opened, grew, resolved, summary, incident or incident_closed."),
     required("facts", JSONB),
     required("held", Boolean, "By a mute; a notice of growth, also until its turn comes."),
     required("queued_at", Timestamp, default="now()"),

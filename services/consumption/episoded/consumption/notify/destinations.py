@@ -63,6 +63,11 @@ class Destination:
     def accepts(self, namespace: str | None, kind: str) -> bool:
         return any(route.accepts(namespace, kind) for route in self.routes)
 
+    def folds(self, namespace: str | None, kind: str) -> bool:
+        """Whether it takes such an alert, and an incident may stand for it."""
+        taking = [route for route in self.routes if route.accepts(namespace, kind)]
+        return bool(taking) and not any(route.every_alert for route in taking)
+
     @property
     def wants_summaries(self) -> bool:
         return any(route.summaries for route in self.routes)

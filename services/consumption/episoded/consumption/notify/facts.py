@@ -1,5 +1,6 @@
-"""The facts that go into a notice: of an alert, or of an episode for its closing summary."""
+"""The facts that go into a notice: of an alert, of an incident, or of an episode for its closing summary."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -9,7 +10,7 @@ from episoded.consumption.rules.alerts import AlertKind
 from episoded.store.database import Connection
 
 _MOST_FILES = 10
-_MOST_AGENTS = 5
+_MOST_AGENTS = _MOST_PARTS = 5
 _ALERT = """
 select a.*, e.workflow, e.run_id, e.status, e.integrity, (select fault_count from alerts where alert_id = $1)
 from episoded.alerts a left join episoded.episodes e using (episode_id) where alert_id = $1
@@ -63,6 +64,28 @@ select e.*, array(select summary from episoded.alerts a where a.episode_id = e.e
                   order by raised_at, alert_id limit 10) as alerts
 from episoded.episodes e where episode_id = $1
 """
+_INCIDENT = f"""
+with own as (
+    select * from episoded.alerts
+    where incident_id = $1 and (coalesce(namespace, ''), kind) in (select * from unnest($2::text[], $3::text[]))
+), parts as (
+    select alerts_in_words(kind, count(*), sum(message_count)::bigint, msg_type, consumer) as words
+    from own where state = 'open' or not exists (select from own where state = 'open')
+    group by kind, msg_type, consumer order by sum(message_count) desc, min(raised_at), 1 limit {_MOST_PARTS}
+)
+select $1 as incident_id, (select cause from episoded.incidents where incident_id = $1),
+       count(*) as alerts, count(*) filter (where state = 'open') as open_alerts,
+       count(*) filter (where resolution = 'withdrawn' and kind not in ('agent_lost', 'agent_absent')) as withdrawn,
+       count(*) filter (where resolution = 'done') as done,
+       count(distinct episode_id) as episodes, sum(message_count)::bigint as messages,
+       (array_agg(distinct namespace) filter (where namespace is not null))[:{_MOST_PARTS}] as namespaces,
+       (array_agg(distinct episode_id) filter (where episode_id is not null))[:{_MOST_PARTS}] as some_episodes,
+       min(raised_at) as opened_at, max(resolved_at) as resolved_at, array(table parts) as parts,
+       coalesce(bool_and(muted) filter (where state = 'open'), bool_and(muted)) as muted,
+       coalesce(bool_and(acknowledged_at is not null) filter (where state = 'open'), false) as acknowledged,
+       coalesce(bool_or(state = 'open' and kind in ('unconsumed', 'failed')), false) as can_resend
+from own having count(*) > 0
+"""
 
 
 class Agent(BaseModel):
@@ -108,6 +131,7 @@ class Facts(BaseModel):
     """The ids of those at fault that are not about a file."""
     missing: list[Missing] = []
     agents: list[Agent] = []
+    incident_id: str | None = None
 
     @property
     def size(self) -> int:
@@ -131,6 +155,48 @@ class Summary(BaseModel):
     open_alerts: int
     alerts: list[str]
     account: Account
+
+
+class IncidentFacts(BaseModel):
+    """Of the alerts that one destination takes. The outbox stores these too."""
+
+    incident_id: str
+    cause: str
+    alerts: int
+    open_alerts: int
+    withdrawn: int
+    done: int
+    episodes: int
+    messages: int
+    namespaces: list[str] | None
+    some_episodes: list[str] | None
+    opened_at: datetime
+    resolved_at: datetime | None
+    parts: list[str]
+    """Its open alerts by kind, in words; once it is resolved, all of them."""
+    muted: bool
+    acknowledged: bool
+    can_resend: bool
+
+    @property
+    def size(self) -> int:
+        return self.alerts + self.messages
+
+    @property
+    def is_done(self) -> bool:
+        """A lost agent's alert is always withdrawn, which says nothing of the work, so it is in neither count."""
+        return self.done > 0 and not self.withdrawn
+
+
+Subject = Facts | Summary | IncidentFacts
+
+
+async def load_incident(
+    db: Connection, incident_id: str, taken: Sequence[tuple[str, str]]
+) -> IncidentFacts | None:
+    """`taken` has the namespaces and kinds of alert to count."""
+    row = await db.fetchrow(_INCIDENT, incident_id, *zip(*taken, strict=True))
+    return None if row is None else IncidentFacts(**row)
 
 
 async def load_summary(db: Connection, episode_id: str) -> Summary | None:

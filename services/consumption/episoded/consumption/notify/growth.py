@@ -27,7 +27,9 @@ select destination, route, alert_id, 'grew', facts, true from (
 _CANCEL = "delete from episoded_log.outbox where alert_id = $1 and change = 'grew' and held"
 # The pause doubles with each notice since the alert opened. It runs from when the previous one was really sent.
 _DUE = f"""
-select o.id, o.alert_id, previous.facts, a.acknowledged_at is not null as acknowledged
+select o.id, o.alert_id, previous.facts, a.acknowledged_at is not null as acknowledged, exists (
+    select from episoded_log.told_incidents t where (t.incident_id, t.destination) = (a.incident_id, o.destination)
+) as folded
 from episoded_log.outbox o join episoded.alerts a using (alert_id), lateral (
     select sent_at, facts from episoded_log.outbox e
     where (e.alert_id, e.destination) = (o.alert_id, o.destination) and e.id < o.id order by e.id desc limit 1
@@ -45,9 +47,11 @@ _DROP = "delete from episoded_log.outbox where id = $1"
 _RELEASE = "update episoded_log.outbox set held = false, queued_at = now(), facts = $2 where id = $1"
 
 
-async def hold_new(db: Connection) -> None:
-    """Call this before routing openings. One that is routed afterwards already has the higher count."""
-    await hold(db, [row["alert_id"] for row in await db.fetch(_TAKE_GROWN)])
+async def hold_new(db: Connection) -> list[str]:
+    """Returns the alerts. Call this before routing openings: one that is routed afterwards has the higher count."""
+    grown = [row["alert_id"] for row in await db.fetch(_TAKE_GROWN)]
+    await hold(db, grown)
+    return grown
 
 
 async def hold(db: Connection, alerts: Collection[str]) -> None:
@@ -61,10 +65,10 @@ async def cancel(db: Connection, alert_id: str) -> None:
 
 
 async def release_due(db: Connection) -> None:
-    """Growth that someone has acknowledged is not sent, nor is growth that has been undone."""
+    """Growth that someone has acknowledged is not sent, nor is growth that is undone or that its incident tells."""
     for row in await db.fetch(_DUE, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS):
         facts, earlier = await load_facts(db, row["alert_id"]), Facts(**row["facts"])
-        if facts and facts.size > earlier.size and not row["acknowledged"]:
+        if facts and facts.size > earlier.size and not row["acknowledged"] and not row["folded"]:
             facts.earlier_size = earlier.size
             await db.execute(_RELEASE, row["id"], facts.model_dump(mode="json"))
         else:

@@ -10,7 +10,7 @@ from episoded.capture.live.intake import REFUSALS
 from episoded.capture.live.tasks import Backoff, at_most
 from episoded.consumption.notify import outbox, summaries, wording
 from episoded.consumption.notify.destinations import Destination, destinations
-from episoded.consumption.notify.facts import Facts
+from episoded.consumption.notify.facts import Facts, IncidentFacts
 from episoded.consumption.notify.routes import Route
 from episoded.consumption.rules.alerts import NOTICE_ONLY_KINDS
 from episoded.store.database import UNAVAILABLE, Pool
@@ -90,6 +90,8 @@ class Notifier:
                 facts, about = notification.facts, {"route": destination.name, "change": notification.change}
                 if isinstance(facts, Facts):
                     about["alert_id"] = facts.alert_id
+                elif isinstance(facts, IncidentFacts):
+                    about["incident_id"] = facts.incident_id
                 else:
                     about["episode_id"] = wording.plain(facts.episode_id)
                 if failure:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from episoded.consumption.notify import growth, summaries
+from episoded.consumption.notify import growth, incidents, summaries
 from episoded.consumption.notify.destinations import Destination
-from episoded.consumption.notify.facts import Facts, Summary, load_facts
+from episoded.consumption.notify.facts import Facts, IncidentFacts, Subject, Summary, load_facts
+from episoded.consumption.rules.incident_notices import Step
 from episoded.store.database import Connection, Pool
 
 LEASE_SECONDS = 30
@@ -17,6 +18,7 @@ _ANY_WORK = """
 select exists (select from episoded_log.notices where routed_at is null)
     or exists (select from episoded_log.grown_alerts)
     or exists (select from episoded_log.summaries where routed_at is null)
+    or exists (select from episoded_log.told_incidents where due_at <= now())
     or exists (select from episoded_log.outbox where sent_at is null)
 """
 _TRY_LOCK = "select pg_try_advisory_xact_lock(hashtext('episoded notices'), 0)"
@@ -78,6 +80,11 @@ update episoded_log.outbox set due_at = now() + make_interval(secs => $3), error
 where (id, attempts) = ($1, $2)
 """
 _SENT = "update episoded_log.outbox set sent_at = now(), held = false, error = null where id = $1"
+_SUBJECTS: dict[str, type[Subject]] = {
+    "summary": Summary,
+    Step.UPDATE: IncidentFacts,
+    Step.CLOSE: IncidentFacts,
+}
 
 
 class Notification(NamedTuple):
@@ -86,7 +93,7 @@ class Notification(NamedTuple):
     id: int
     attempts: int
     change: str
-    facts: Facts | Summary
+    facts: Subject
 
 
 class Routed(NamedTuple):
@@ -106,8 +113,11 @@ async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Rout
     async with pool.acquire() as db, db.transaction():
         if await db.fetchval(_TRY_LOCK):
             await db.execute(_HOLD)
-            await growth.hold_new(db)
+            grown = await growth.hold_new(db)
             notices = await db.fetch(_TAKE_NOTICES)
+            if grown or notices:
+                await incidents.follow_merges(db)
+                await incidents.note_growth(db, grown)
             for row in notices:
                 if facts := await load_facts(db, row["alert_id"]):
                     if row["resolution"] or row["change"] == "opened":
@@ -121,6 +131,7 @@ async def route_notices(pool: Pool, destinations: Sequence[Destination]) -> Rout
                 if facts := await load_facts(db, row["alert_id"]):
                     await db.execute(_RELEASE, row["id"], facts.model_dump(mode="json"))
             await growth.release_due(db)
+            await incidents.queue_due(db, destinations)
             if len(notices) < _PAGE:  # so that an episode's alerts come before its summary
                 await summaries.queue_ready(db, destinations)
             expired = await db.fetch(_EXPIRE, [each.key for each in destinations])
@@ -139,6 +150,7 @@ async def _queue(db: Connection, destinations: Sequence[Destination], change: st
     latest = {row["destination"]: row for row in await db.fetch(_LATEST, facts.alert_id)}
     for each in destinations:
         last = latest.get(each.key)
+        is_folded = await incidents.folds(db, each, change, facts)
         if last and last["held"]:
             # A change that is undone during a mute is not sent at all.
             if last["change"] != change:
@@ -147,7 +159,9 @@ async def _queue(db: Connection, destinations: Sequence[Destination], change: st
                 await growth.hold(db, [facts.alert_id] if change == "opened" else [])
             continue
         was_opened = last is not None and last["change"] == "opened"
-        if each.accepts(facts.namespace, facts.kind) if change == "opened" else was_opened:
+        if not is_folded and (
+            each.accepts(facts.namespace, facts.kind) if change == "opened" else was_opened
+        ):
             stored = facts.model_dump(mode="json")
             await db.execute(_QUEUE, each.key, each.name, facts.alert_id, change, stored, facts.muted)
 
@@ -160,7 +174,7 @@ async def claim(pool: Pool, destination: Destination) -> Notification | None:
     stored = row["facts"]
     if row["change"] == "resolved" and not stored.get("resolution"):
         stored |= dict(await pool.fetchrow(_RESOLUTION, stored["alert_id"]) or {})
-    facts = Summary(**stored) if row["change"] == "summary" else Facts(**stored)
+    facts = _SUBJECTS.get(row["change"], Facts)(**stored)
     return Notification(row["id"], row["attempts"], row["change"], facts)
 
 

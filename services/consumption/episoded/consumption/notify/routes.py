@@ -26,6 +26,10 @@ class Route(BaseModel):
     kinds: Annotated[list[AlertKind], _ONE_OR_MORE] = Field(
         [], description=f"Only alerts of these kinds: {', '.join(ALERT_KINDS)}. Default: all but idle_*."
     )
+    every_alert: bool = Field(
+        False,
+        description="Send each alert, where an incident would otherwise stand for all but its first three.",
+    )
     health: bool = Field(
         False, description="Also tell this route when episoded itself is unhealthy, and when it recovers."
     )

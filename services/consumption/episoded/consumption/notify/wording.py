@@ -6,7 +6,7 @@ from urllib.parse import quote as percent_encode
 
 from episoded.consumption.account_report import Quote as Quote
 from episoded.consumption.account_report import moment, stage_name
-from episoded.consumption.notify.facts import Agent, Facts, Summary
+from episoded.consumption.notify.facts import Agent, Facts, IncidentFacts, Subject, Summary
 from episoded.consumption.rules.alerts import NOTICE_ONLY_KINDS
 from episoded.consumption.rules.resolutions import Outcome
 
@@ -37,29 +37,39 @@ def as_code(text: str) -> str:
     return "`" + (without_mentions(text).replace("`", "'") or " ") + "`"
 
 
-def link(facts: Facts | Summary, public_url: str | None) -> str | None:
+def link(facts: Subject, public_url: str | None) -> str | None:
     if not public_url:
         return None
-    page = f"episodes/{percent_encode(facts.episode_id, safe='')}" if facts.episode_id else ""
+    if isinstance(facts, IncidentFacts):
+        page = f"incidents/{facts.incident_id}"
+    else:
+        page = f"episodes/{percent_encode(facts.episode_id, safe='')}" if facts.episode_id else ""
     return f"{public_url.rstrip('/')}/{page}"
 
 
-def tone(facts: Facts | Summary, change: str) -> str:
+def tone(facts: Subject, change: str) -> str:
     """Apprise's type of notice, which a chat shows as a colour. Only work that was done is green."""
     if isinstance(facts, Summary):
         if facts.integrity == "lossy" or facts.open_alerts:
             return "failure"
         return "success" if (facts.status, facts.integrity) == ("completed", "intact") else "warning"
+    if isinstance(facts, IncidentFacts):
+        return "failure" if facts.open_alerts else "success" if facts.is_done else "warning"
     if change in _OPEN_HEADINGS:
         return "failure"
     return "success" if facts.resolution == Outcome.DONE else "warning"
 
 
-def compose(facts: Facts | Summary, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
+def compose(facts: Subject, change: str, public_url: str | None, quote: Quote) -> tuple[str, str]:
     """The title and the body. What to do comes before the lists, which a service may cut short."""
     if isinstance(facts, Summary):
         title = f"Summary: {quote(facts.episode_id)} {facts.status}, {facts.integrity}"
         return title, "\n".join(_summary(facts, public_url, quote))
+    if isinstance(facts, IncidentFacts):
+        ended = _RESOLVED_HEADINGS[Outcome.DONE if facts.is_done else Outcome.WITHDRAWN]
+        heading = "Incident" if facts.open_alerts else f"{ended}: incident"
+        title = f"{heading}{':' if facts.open_alerts else ' of'} {quote('; '.join(facts.parts[:2]))}"
+        return title, "\n".join(_incident(facts, public_url, quote))
     where = facts.episode_id or facts.namespace
     if facts.kind in NOTICE_ONLY_KINDS:
         return f"Notice: {quote(facts.summary)}", "\n".join([_place(facts, quote), *_evidence(facts, quote)])
@@ -75,6 +85,8 @@ def compose(facts: Facts | Summary, change: str, public_url: str | None, quote: 
     lines.append(f"Alert {facts.alert_id} ({facts.kind}), raised {moment(facts.raised_at)}")
     if change in _OPEN_HEADINGS:
         lines.append(f"Acknowledge: episoded ack {facts.alert_id} --why REASON")
+        if facts.incident_id and not facts.incident_id.endswith(facts.alert_id):
+            lines.append(f"Part of incident {facts.incident_id}")
         lines += _evidence(facts, quote)
     else:
         if facts.resolved_at:
@@ -82,6 +94,29 @@ def compose(facts: Facts | Summary, change: str, public_url: str | None, quote: 
         if facts.acknowledged_by:
             lines.append(f"Acknowledged by {quote(facts.acknowledged_by)}")
     return f"{title} in {quote(where)}" if where else title, "\n".join(lines)
+
+
+def _incident(facts: IncidentFacts, public_url: str | None, quote: Quote) -> Iterator[str]:
+    yield f"In common: {quote(facts.cause)}"
+    if address := link(facts, public_url):
+        yield f"Link: {address}"
+    yield f"Incident {facts.incident_id}, opened {moment(facts.opened_at)}"
+    yield f"Alerts: {facts.alerts:,}, of which {facts.open_alerts:,} open; episodes: {facts.episodes:,}"
+    if facts.open_alerts:
+        yield f"Acknowledge: episoded ack {facts.incident_id} --why REASON"
+        if facts.can_resend:
+            yield f"See what a resend would do: episoded resend {facts.incident_id}"
+        yield "Its further alerts are not sent one by one. A notice will say when it is over."
+    elif facts.resolved_at:
+        yield f"Over since {moment(facts.resolved_at)}"
+        if facts.withdrawn:
+            yield f"Withdrawn alerts: {facts.withdrawn:,}. Their work may not have been done."
+    yield from (f"Also: {quote(part)}" for part in facts.parts[2:])
+    if facts.namespaces:
+        yield f"Namespaces: {', '.join(map(quote, facts.namespaces))}"
+    if shown := facts.some_episodes:
+        more = f" and {facts.episodes - len(shown):,} more" if facts.episodes > len(shown) else ""
+        yield f"Episodes: {', '.join(map(quote, shown))}{more}"
 
 
 def _summary(facts: Summary, public_url: str | None, quote: Quote) -> Iterator[str]:

@@ -39,6 +39,14 @@ return case kind when 'missing' then format('%s %s never reached the bus', messa
                              else 'acted on unexpectedly by' end,
                    case consumer when '*' then 'anyone' else consumer end) end;
 
+create function alerts_in_words(kind text, alerts bigint, messages bigint, msg_type text, consumer text) returns text
+language sql stable parallel safe
+return case kind when 'run_stalled' then format('%s run%s stalled', alerts, case when alerts > 1 then 's' end)
+                 when 'run_failed' then format('%s run%s failed', alerts, case when alerts > 1 then 's' end)
+                 when 'agent_lost' then format('%s agent lost', consumer)
+                 when 'agent_absent' then format('no %s agent', consumer)
+                 else messages_at_fault(kind, messages, msg_type, consumer) end;
+
 -- An action on an incident names one of its alerts, and so follows it when two incidents become one.
 create view incident_acks as
 select distinct on (a.incident_id) a.incident_id, k.position, k.at, k.who, k.why

@@ -34,13 +34,8 @@ left join lateral (
            max(resolved_at) as resolved_at,
            -- A lost agent's alert is always withdrawn, which says nothing of the work.
            coalesce(bool_or(withdrawn) filter (where kind not in ('agent_lost', 'agent_absent')), true) as withdrawn,
-           array_to_string((array_agg(case kind
-               when 'run_stalled' then format('%s run%s stalled', alerts, case when alerts > 1 then 's' end)
-               when 'run_failed' then format('%s run%s failed', alerts, case when alerts > 1 then 's' end)
-               when 'agent_lost' then format('%s agent lost', consumer)
-               when 'agent_absent' then format('no %s agent', consumer)
-               else messages_at_fault(kind, messages, msg_type, consumer)
-           end order by messages desc, first_at, kind, msg_type, consumer))[:3], '; ') as parts
+           array_to_string((array_agg(alerts_in_words(kind, alerts, messages, msg_type, consumer)
+                                      order by messages desc, first_at, kind, msg_type, consumer))[:3], '; ') as parts
     from (
         select kind, msg_type, consumer, count(*) as alerts, sum(message_count)::bigint as messages,
                count(*) filter (where resolved_at is null) as open_alerts,
