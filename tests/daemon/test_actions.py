@@ -1,18 +1,21 @@
 """Reading incidents and acting on them over HTTP."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager
 
 import httpx
 import pytest
 from pydantic import ValidationError
 
+from episoded.consumption.resend.publishers.publisher import Refused
 from episoded.daemon.http.actions import action_routes
 from episoded.daemon.http.server import make_app
+from episoded.daemon.operations.resend import Resender
 from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from episoded.view.routes import View
-from tests.support.orders import PROFILE, order
+from tests.support.orders import PROFILE, order, step
 from tests.support.story import watermark
 
 READER, WRITER = {"Authorization": "Bearer read"}, {"X-Episoded-Write-Token": "write"}
@@ -34,11 +37,11 @@ CASES = [
 
 
 @asynccontextmanager
-async def client_of(story, url, **settings):
+async def client_of(story, url, brokers=None, **settings):
     """It calls the application directly, with no socket."""
     store, stop = Store(Settings(**settings), url, story.pool, story.projector, None), asyncio.Event()
     view = View(url, stop)
-    app = make_app(store, dict, [view.router, action_routes(store)])
+    app = make_app(store, dict, [view.router, action_routes(store, Resender(store, brokers))])
     async with httpx.AsyncClient(
         transport=httpx.ASGITransport(app), base_url="http://localhost/api"
     ) as client:
@@ -88,3 +91,82 @@ async def test_an_incident_is_read_muted_and_unmuted(story, database_url, incide
             await client.post("/actions/ack", json={"target": near}),
         ):
             assert (unknown.status_code, f"did you mean {incident}" in unknown.text) == (404, True)
+
+
+class Broker:
+    """Takes messages, and answers those that are named in `answers` with that error."""
+
+    def __init__(self, **answers):
+        self.taken, self.answers = [], answers
+
+    @asynccontextmanager
+    async def __call__(self):
+        yield self.publish
+
+    async def publish(self, message):
+        name = json.loads(message.body)["order"]
+        if name in self.answers:
+            raise self.answers.pop(name)
+        self.taken.append(name)
+
+
+def episodes(answer):
+    lists = {
+        name: rows
+        for name, rows in answer.items()
+        if name in ("messages", "skipped", "sent", "unknown", "not_sent")
+    }
+    return {name: " ".join(row["episode_id"] for row in rows) for name, rows in lists.items() if rows}
+
+
+async def test_a_resend_sends_just_its_plan_and_says_what_did_not_go(story, database_url, incident):
+    broker, asked = (
+        Broker(o4=Refused("no room"), o5=TimeoutError()),
+        {"target": incident, "by": "ann", "note": "fixed"},
+    )
+    await story.tell(*(step(20 + n, f"o{n}", "placed") for n in (3, 4, 5)), watermark(40))
+
+    async def post(confirm=False):
+        return await client.post("/actions/resend", json=asked | {"confirm": confirm})
+
+    async with client_of(story, database_url, {"kafka": broker}) as client:
+        assert (await client.get("/actions")).json()["resend"] is False
+        assert (await post((await post()).json()["plan_id"])).status_code == 403
+
+    async with client_of(
+        story, database_url, {"kafka": broker}, resend={"enabled": True, "rate": 1000}
+    ) as client:
+        plan = (await post()).json()
+        assert (episodes(plan), broker.taken) == ({"messages": "o1 o2 o3 o4 o5"}, [])
+        await story.tell(
+            step(41, "o2", "billed"), step(41, "o2", "shipped"), step(41, "o6", "placed"), watermark(55)
+        )
+        result = (await post(plan["plan_id"])).json()
+        assert episodes(result) == {"sent": "o1 o3", "skipped": "o2", "not_sent": "o4 o5"}
+        assert "no room" in result["error"]
+        assert (await post(plan["plan_id"])).status_code == 409
+
+        plan = (await post()).json()
+        assert episodes(plan) == {"messages": "o4 o5 o6", "skipped": "o1 o2 o3"}
+        assert episodes((await post(plan["plan_id"])).json()) == {
+            "sent": "o4",
+            "unknown": "o5",
+            "not_sent": "o6",
+        }
+        plan = (await post()).json()
+        assert "could be a second copy" in plan["messages"][0]["note"]
+        assert "could arrive twice" in plan["warnings"][0]
+    assert broker.taken == ["o1", "o3", "o4"]
+    await story.projector.rebuild()
+    assert await story.rows(
+        "select episode_id, outcome, resent_by, reason from resends order by resent_at"
+    ) == [
+        (name, outcome, "ann", "fixed")
+        for name, outcome in (
+            ("o1", "sent"),
+            ("o3", "sent"),
+            ("o4", "refused"),
+            ("o4", "sent"),
+            ("o5", "unknown"),
+        )
+    ]

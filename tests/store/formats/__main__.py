@@ -14,7 +14,7 @@ from pathlib import Path
 
 from episoded.capture.databases import rows
 from episoded.capture.registry.stored import Schema, put_schema
-from episoded.consumption.alerts.operator_actions import Ack, Mute, as_event
+from episoded.consumption.alerts.operator_actions import Ack, Mute, Resend, as_event
 from episoded.store.database import open_pool
 from episoded.store.embedded.launcher import embedded_postgres, postgres_program
 from episoded.store.events import Kind, encode_headers
@@ -85,6 +85,20 @@ async def _tell_every_kind_of_event(story):
     await story.tell(
         as_event(Ack(alert_id=alert_id, who="me", why="a full disk", message_count=2), at(61)),
         as_event(Mute(namespace="beta", kind=None, until=at(3600), who="me", why="tests"), at(62)),
+        as_event(
+            Resend(
+                resend_id="1",
+                number=1,
+                message_id="m",
+                episode_id=None,
+                destination="/topic/main",
+                outcome="refused",
+                error="no",
+                who="me",
+                why="tests",
+            ),
+            at(62),
+        ),
         receipt(63, ready, FASTMON),
         message(64, "end_run", **ours),
         gap(100, 110),

@@ -26,7 +26,7 @@ TABLES = MetaData()
 OUTPUT = frozenset({
     "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
     "absent_agents", "episode_integrity", "follow_ups", "interruptions", "missing_ranges",
-    "alert_mutes",
+    "alert_mutes", "resends",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 
@@ -424,6 +424,25 @@ alert_mutes = Table(
     required("who", Text),
     required("why", Text),
     comment="Operators' mutes of one alert, or of its incident. For each of those, the latest counts.",
+)
+
+resends = Table(
+    "resends",
+    TABLES,
+    key("resend_id", Text),
+    key("number", Integer, "The message's place in that resend."),
+    required("message_id", Text),
+    optional("episode_id", Text),
+    required("destination", Text),
+    required("outcome", Text),
+    optional("error", Text),
+    required("at", Timestamp),
+    required("who", Text),
+    required("why", Text),
+    required("positions", ARRAY(BigInteger), "Of its events: one before publishing, and one after."),
+    index("resends_by_message", "message_id"),
+    index("resends_by_episode", "episode_id"),
+    comment="Messages that operators had published again.",
 )
 
 mutes = Table(

@@ -23,6 +23,7 @@ from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
 from episoded.daemon.operations.health import keep_measuring_size, read_health
 from episoded.daemon.operations.late_schemas import keep_reading_waiting, open_supply
+from episoded.daemon.operations.resend import Resender
 from episoded.daemon.operations.stalls import StallWatch
 from episoded.daemon.operations.status import problems_in
 from episoded.daemon.sources import broker_sources, database_sources
@@ -44,7 +45,10 @@ Companion = Callable[[str], Awaitable[None]]
 
 
 async def serve(
-    store: Store, roles: Collection[Role] = tuple(Role), companion: Companion | None = None
+    store: Store,
+    roles: Collection[Role] = tuple(Role),
+    companion: Companion | None = None,
+    resender: Resender | None = None,
 ) -> None:
     """A `companion` is given the daemon's address, and runs beside it."""
     settings, pool = store.settings, store.pool
@@ -81,7 +85,7 @@ async def serve(
     app = make_app(store, problems, [router for role, router in routers.items() if role in roles])
     app.include_router(metrics.router)
     if Role.VIEW in roles:
-        app.include_router(action_routes(store))
+        app.include_router(action_routes(store, resender or Resender(store)))
     listener, address = listen(settings)
 
     async def announce() -> None:

@@ -17,6 +17,7 @@ from pydantic_settings import (
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings, stomp_from_environment
 from episoded.capture.registry.settings import RegistrySettings, SchemaFile
 from episoded.consumption.notify.routes import Route
+from episoded.consumption.resend.settings import ResendSettings
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import DEFAULT_PROFILE
 from episoded.schemas.text import read_toml
@@ -86,6 +87,9 @@ class Settings(BaseSettings):
         None, description="A Confluent-compatible schema registry, for Avro and Protobuf. It is only read."
     )
     schemas: list[SchemaFile] = Field([], description="A schema in a file. Repeat this table for each file.")
+    resend: ResendSettings = Field(
+        ResendSettings(), description="Publishing lost messages again. Off by default."
+    )
     notify: list[Route] = Field([], description="Where alerts are sent. Repeat this table for each route.")
 
     @field_validator("write_token")

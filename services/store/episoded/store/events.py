@@ -27,6 +27,7 @@ class Kind(StrEnum):
     SCHEMA = "schema"  # of Avro or Protobuf bodies
     ACK = "ack"
     MUTE = "mute"
+    RESEND = "resend"  # an operator has a message published again
     SET_ASIDE = "set_aside"  # never in the log: it stands in for an event that cannot be projected
 
 

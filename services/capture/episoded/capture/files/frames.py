@@ -14,7 +14,17 @@ from episoded.capture.parsing.times import parse_time
 from episoded.store.events import Event, Kind, delivery_key, encode_headers, storable
 
 # What a file may carry besides messages. A client of the HTTP route may send none of these.
-_EXPORTED_KINDS = (Kind.GAP, Kind.ROW, Kind.NOTIFICATION, Kind.GROUP, Kind.ACK, Kind.PROFILE, Kind.SCHEMA)
+_EXPORTED_KINDS = (
+    Kind.GAP,
+    Kind.ROW,
+    Kind.NOTIFICATION,
+    Kind.GROUP,
+    Kind.ACK,
+    Kind.MUTE,
+    Kind.RESEND,
+    Kind.PROFILE,
+    Kind.SCHEMA,
+)
 _SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")
 

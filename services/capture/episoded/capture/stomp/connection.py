@@ -37,16 +37,16 @@ class StompConnection:
         """Artemis may be set to give no name; Classic always does."""
         return self.server.startswith("ActiveMQ/")
 
-    def send(self, command: str, headers: dict[str, str]) -> None:
+    def send(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
         if not self._writer.is_closing():
-            self._writer.write(write_frame(command, headers))
+            self._writer.write(write_frame(command, headers, body))
 
-    async def request(self, command: str, headers: dict[str, str]) -> None:
+    async def request(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
         """Sends a frame and waits for its RECEIPT, by which time all earlier frames are read. `run` must be running."""
         receipt = str(next(self._numbers))
         answered = self._receipts[receipt] = asyncio.Event()
         try:
-            self.send(command, {**headers, "receipt": receipt})
+            self.send(command, {**headers, "receipt": receipt}, body)
             await answered.wait()
         finally:
             del self._receipts[receipt]

@@ -28,10 +28,12 @@ class NotStompError(ConnectionError):
     pass
 
 
-def write_frame(command: str, headers: dict[str, str]) -> bytes:
+def write_frame(command: str, headers: dict[str, str], body: bytes = b"") -> bytes:
     escapes = {} if command == "CONNECT" else _ESCAPED
-    lines = "".join(f"{name}:{value.translate(escapes)}\n" for name, value in headers.items())
-    return f"{command}\n{lines}\n\0".encode()
+    lines = "".join(
+        f"{name.translate(escapes)}:{value.translate(escapes)}\n" for name, value in headers.items()
+    )
+    return f"{command}\n{lines}\n".encode(errors="surrogateescape") + body + b"\0"
 
 
 class FrameParser:

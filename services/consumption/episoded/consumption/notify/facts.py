@@ -66,24 +66,24 @@ from episoded.episodes e where episode_id = $1
 """
 _INCIDENT = f"""
 with own as (
-    select * from episoded.alerts
+    select *, alert_id in (select alert_id from pressing_alerts where incident_id = $1) as is_open from episoded.alerts
     where incident_id = $1 and (coalesce(namespace, ''), kind) in (select * from unnest($2::text[], $3::text[]))
 ), parts as (
     select alerts_in_words(kind, count(*), sum(message_count)::bigint, msg_type, consumer) as words
-    from own where state = 'open' or not exists (select from own where state = 'open')
+    from own where is_open or not exists (select from own where is_open)
     group by kind, msg_type, consumer order by sum(message_count) desc, min(raised_at), 1 limit {_MOST_PARTS}
 )
 select $1 as incident_id, (select cause from episoded.incidents where incident_id = $1),
-       count(*) as alerts, count(*) filter (where state = 'open') as open_alerts,
+       count(*) as alerts, count(*) filter (where is_open) as open_alerts,
        count(*) filter (where resolution = 'withdrawn' and kind not in ('agent_lost', 'agent_absent')) as withdrawn,
        count(*) filter (where resolution = 'done') as done,
        count(distinct episode_id) as episodes, sum(message_count)::bigint as messages,
        (array_agg(distinct namespace) filter (where namespace is not null))[:{_MOST_PARTS}] as namespaces,
        (array_agg(distinct episode_id) filter (where episode_id is not null))[:{_MOST_PARTS}] as some_episodes,
        min(raised_at) as opened_at, max(resolved_at) as resolved_at, array(table parts) as parts,
-       coalesce(bool_and(muted) filter (where state = 'open'), bool_and(muted)) as muted,
-       coalesce(bool_and(acknowledged_at is not null) filter (where state = 'open'), false) as acknowledged,
-       coalesce(bool_or(state = 'open' and kind in ('unconsumed', 'failed')), false) as can_resend
+       coalesce(bool_and(muted) filter (where is_open), bool_and(muted)) as muted,
+       coalesce(bool_and(acknowledged_at is not null) filter (where is_open), false) as acknowledged,
+       coalesce(bool_or(is_open and kind in ('unconsumed', 'failed')), false) as can_resend
 from own having count(*) > 0
 """
 

@@ -47,6 +47,12 @@ return case kind when 'run_stalled' then format('%s run%s stalled', alerts, case
                  when 'agent_absent' then format('no %s agent', consumer)
                  else messages_at_fault(kind, messages, msg_type, consumer) end;
 
+-- The alerts that keep an incident open. A crash stays on record, but is over once the work that it cost is done.
+create view pressing_alerts as
+select alert_id, incident_id from alerts a where resolved_at is null and (kind <> 'agent_lost' or not exists (
+    select from alerts work where (work.incident_id, work.consumer) = (a.incident_id, a.consumer)
+    and work.resolved_at is not null and work.resolution = 'done'));
+
 -- An action on an incident names one of its alerts, and so follows it when two incidents become one.
 create view incident_acks as
 select distinct on (a.incident_id) a.incident_id, k.position, k.at, k.who, k.why

@@ -66,6 +66,7 @@ def command(
     if kind is not None and kind not in ALERT_KINDS:
         raise InputError(f'no kind of alert is called "{kind}"; choose from {", ".join(ALERT_KINDS)}')
     length = _mute_duration(duration, lift)
+    lift = not length
     muted_namespace = namespace and storable(namespace)
     what = f"{kind or 'all'} alerts of {muted_namespace or 'every namespace'}"
 
@@ -103,6 +104,6 @@ def _mute_duration(duration: str | None, lift: bool) -> timedelta:
     if lift == (duration is not None):
         raise InputError("give either --for TIME, such as --for 2h, or --lift")
     try:
-        return timedelta() if lift else parse_duration(duration)
+        return timedelta() if lift or duration == "0" else parse_duration(duration)
     except ValueError as error:
         raise InputError(f"--for: {error}") from None

@@ -1,23 +1,28 @@
 """The routes by which an operator acts. `guard.py` decides who may use them."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 import asyncpg
 from fastapi import APIRouter, HTTPException, Request, Security
 from fastapi.security import APIKeyHeader
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from episoded.consumption.resend.sending import Result
+from episoded.consumption.rules.resends import Plan
 from episoded.daemon.http.guard import ACTIONS, WRITE_TOKEN_HEADER, Writes, writes_for
 from episoded.daemon.operations import operator_actions
+from episoded.daemon.operations.resend import Resender
 from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
 from episoded.schemas.values import parse_duration
 from episoded.store.database import UNAVAILABLE
-from episoded.view.targets import UnknownTarget
+from episoded.view.targets import Target, UnknownTarget, find_target
 
+_MOST_PLANS = 50
 _WRITE_TOKEN = APIKeyHeader(
     name=WRITE_TOKEN_HEADER,
     scheme_name="write_token",
@@ -69,14 +74,32 @@ class Muted(BaseModel):
     until: datetime
 
 
-def action_routes(store: Store) -> APIRouter:
+class ResendRequest(ActionRequest):
+    to: str | None = Field(None, description="A destination in place of each message's own.")
+    confirm: Literal[False] | str = Field(False, description="The `plan_id` of the plan to carry out.")
+
+
+class ShownPlan(Plan):
+    plan_id: str = Field(description="It can be confirmed once, at the daemon that made it.")
+    rate: float = Field(description="The most messages a second.")
+    off: str | None = Field(description="Why it cannot be confirmed, if the settings do not allow a resend.")
+
+
+class _KeptPlan(NamedTuple):
+    request: tuple[str, str | None]
+    target: Target
+    positions: frozenset[int]
+
+
+def action_routes(store: Store, resender: Resender) -> APIRouter:
+    plans: dict[str, _KeptPlan] = {}
     router = APIRouter(prefix=ACTIONS, tags=["actions"])
     writing: dict[str, Any] = {"dependencies": [Security(_WRITE_TOKEN)], "responses": _REFUSALS}
 
     @router.get("")
     async def permissions(request: Request) -> Permissions:
         """What this client may do."""
-        return Permissions(writes=writes_for(store.settings, request.headers), resend=False)
+        return Permissions(writes=writes_for(store.settings, request.headers), resend=not resender.why_off)
 
     @router.post("/ack", **writing)
     async def acknowledge(asked: ActionRequest, request: Request) -> Acknowledged:
@@ -95,6 +118,39 @@ def action_routes(store: Store) -> APIRouter:
                 store, subjects, asked.length, asked.who(request), asked.note or ""
             )
         return Muted(muted=[each.id for each in subjects], until=until)
+
+    writing["responses"] = _REFUSALS | {
+        409: {"description": "That plan is unknown, or was carried out already."}
+    }
+
+    @router.post("/resend", **writing)
+    async def resend(asked: ResendRequest, request: Request) -> ShownPlan | Result:
+        """Shows the plan. With its id in `confirm`, publishes just those messages, and answers when that is done.
+
+        If the broker refuses one, the status is 200 all the same: the result has `error`, and what did not go.
+        """
+        to = asked.to or None
+        with _as_http_errors():
+            if asked.confirm is False:
+                target = await find_target(store.pool, asked.target)
+                plan, plan_id = await resender.plan(target, to), secrets.token_hex(8)
+                plans[plan_id] = _KeptPlan(
+                    (asked.target, to), target, frozenset(m.position for m in plan.messages)
+                )
+                if len(plans) > _MOST_PLANS:
+                    del plans[next(iter(plans))]
+                return ShownPlan(
+                    **dict(plan), plan_id=plan_id, rate=store.settings.resend.rate, off=resender.why_off
+                )
+            if resender.why_off:
+                raise HTTPException(403, resender.why_off)
+            kept = plans.pop(asked.confirm, None)
+            if kept is None or kept.request != (asked.target, to):
+                raise HTTPException(
+                    409, "that plan is unknown, or was carried out already; ask for the plan again"
+                )
+            sender = resender.sender(asked.who(request), asked.note or "")
+            return await resender.send(sender, kept.target, to, kept.positions, lambda done, total: None)
 
     return router
 

@@ -31,6 +31,7 @@ with own as (select position, digest from messages where episode_id = any(:episo
 select position from latest_versions
 union select k.position from alerts a join acks k using (alert_id) where a.episode_id = any(:episodes)
 union select k.position from alerts a join alert_mutes k using (alert_id) where a.episode_id = any(:episodes)
+union select unnest(positions) from resends where episode_id = any(:episodes)
 union select v.position from latest_versions join row_versions one using (position) join row_versions v using (key)
 """
 # Agents outlive episodes, and a gap or a log line may fall in several.

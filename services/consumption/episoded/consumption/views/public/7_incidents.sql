@@ -17,7 +17,7 @@ select i.incident_id,
        ack.at as acknowledged_at, ack.who as acknowledged_by, ack.why as acknowledged_reason,
        mute.until is not null as muted, mute.until as muted_until, spread.live
 from (
-    select *, case when exists (select from alerts a where a.incident_id = i.incident_id and a.resolved_at is null)
+    select *, case when exists (select from pressing_alerts a where a.incident_id = i.incident_id)
                    then 'open' else 'resolved' end as state
     from incidents i
 ) i
@@ -47,7 +47,7 @@ left join lateral (
 call episoded_log.describe('incidents', 'Alerts that overlap in time and share a cause, as one row.', '{
     "incident_id": "inc- and the id of its first alert, so it stays the same through a rebuild.",
     "summary": "The incident in a few words.",
-    "state": "open while any of its alerts is, and then resolved.",
+    "state": "open while any of its alerts is, except that of a lost agent whose work has been done; then resolved.",
     "opened_at": "When its earliest fault became one.",
     "resolved_at": "When its last alert was resolved.",
     "alert_count": "Its alerts, resolved ones too.",

@@ -1,0 +1,1 @@
+"""Publishes lost messages again. Nothing else in episoded publishes to a bus."""

@@ -1,0 +1,68 @@
+"""Loads what a resend's plan is made of."""
+
+from datetime import datetime
+
+from episoded.consumption.rules.resends import KnownAgent, Lost, Plan, Route, make_plan
+from episoded.store.database import Connection
+
+# Those that have been consumed since are loaded too, so that the plan can say why it skips them.
+_LOST = """
+with counted as (
+    select o.message, array_remove(array_agg(distinct case when o.verdict = a.kind then o.consumer end), null) as lost_by,
+           max(o.within) as within,
+           bool_or(o.verdict = 'unconsumed' and o.reason not like '%committed but not answered%') as maybe_undelivered
+    from alerts a join lateral (
+        select * from obligations o where o.episode_id = a.episode_id and o.verdict in ('unconsumed', 'failed')
+        union all
+        select * from obligations o where o.episode_id = a.episode_id and evidence_at - received_at > within
+                                      and o.verdict = 'late'
+    ) o on o.verdict in (a.kind, 'late') and o.consumer = a.consumer and o.msg_type is not distinct from a.msg_type
+       and (a.episode_id <> '' or o.namespace = coalesce(a.namespace, ''))
+    where a.{column} = $1 and a.kind in ('unconsumed', 'failed') group by o.message
+)
+select m.position, m.message_id, m.episode_id, m.namespace, m.msg_type, m.file_name as filename, m.received_at,
+       lost_by, within, maybe_undelivered, e.position as event, e.source, e.destination,
+       (m.episode_id, m.namespace, m.msg_type, m.digest, split_part(m.message_id, '~', 1), e.origin::jsonb ->> 'key')::text
+           as work,
+       array(select consumer from obligations o where o.message = m.position
+             union select consumer from unexpected_consumptions u where u.message = m.position
+             except select unnest(lost_by) order by 1) as taken_by,
+       exists (select from messages c join obligations o on o.message = c.position
+               where c.digest = m.digest and c.position > m.position and c.episode_id is not distinct from m.episode_id
+                 and o.consumer = any(lost_by) and o.verdict = 'pending') as copy_is_pending,
+       r.at as resent_at, r.who as resent_by, r.outcome as resend_outcome
+from counted join messages m on m.position = counted.message
+left join lateral (
+    select e.position, e.source, e.destination, e.origin from episoded_log.events e
+    where e.position = any(m.position || array(select position from deliveries d where d.message = m.position))
+      and e.kind = 'message' and coalesce(sha256(e.body) = m.digest, e.body is null)
+    order by e.source = 'http', e.destination is null, e.position limit 1
+) e on true
+left join lateral (
+    select at, who, outcome from resends r
+    where r.message_id = m.message_id and r.episode_id is not distinct from m.episode_id and outcome <> 'refused'
+    order by at desc limit 1
+) r on true
+"""
+_AGENTS = "select agent, namespace, kind, state, subscriptions from episoded.agents where live"
+_OTHER_FAULTS = """
+select coalesce(sum(message_count) filter (where kind = 'missing'), 0) as missing, bool_or(not live) as imported
+from alerts where {column} = $1 and resolved_at is null
+"""
+
+
+async def load_plan(db: Connection, column: str, name: str, route: Route, now: datetime) -> Plan:
+    """For the alerts that have `name` in that column of `alerts`."""
+    lost = [Lost(**row) for row in await db.fetch(_LOST.format(column=column), name)]
+    agents = [KnownAgent(**row) for row in await db.fetch(_AGENTS)] if lost else []
+    plan = make_plan(lost, agents, route, now)
+    others = await db.fetchrow(_OTHER_FAULTS.format(column=column), name)
+    if others["missing"]:
+        plan.warnings.append(
+            f"{others['missing']:,} more never reached the bus, so only their sender can send them"
+        )
+    if others["imported"] and plan.messages:
+        plan.warnings.append(
+            "these come from an import, which cannot show whether they have been consumed since"
+        )
+    return plan

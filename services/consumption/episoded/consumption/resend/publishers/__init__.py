@@ -1,0 +1,1 @@
+"""A publisher for each kind of broker."""
