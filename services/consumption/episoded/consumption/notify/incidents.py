@@ -84,7 +84,7 @@ async def folds(db: Connection, destination: Destination, change: str, facts: Fa
         return True
     if change != "opened":
         return False
-    so_far = await db.fetchrow(_SO_FAR, incident, destination.key, facts.alert_id)
+    (so_far,) = await db.fetch(_SO_FAR, incident, destination.key, facts.alert_id)
     if so_far["alerts"] < rules.FIRST_ALERTS and not so_far["acknowledged"]:
         return False
     first_alert = incident.removeprefix(PREFIX)

@@ -8,8 +8,8 @@ from episoded.store.database import Connection
 # Those that have been consumed since are loaded too, so that the plan can say why it skips them.
 _LOST = """
 with counted as (
-    select o.message, array_remove(array_agg(distinct case when o.verdict = a.kind then o.consumer end), null) as lost_by,
-           max(o.within) as within,
+    select o.message, max(o.within) as within,
+           coalesce(array_agg(distinct o.consumer) filter (where o.verdict = a.kind), '{{}}') as lost_by,
            bool_or(o.verdict = 'unconsumed' and o.reason not like '%committed but not answered%') as maybe_undelivered
     from alerts a join lateral (
         select * from obligations o where o.episode_id = a.episode_id and o.verdict in ('unconsumed', 'failed')
@@ -22,8 +22,8 @@ with counted as (
 )
 select m.position, m.message_id, m.episode_id, m.namespace, m.msg_type, m.file_name as filename, m.received_at,
        lost_by, within, maybe_undelivered, e.position as event, e.source, e.destination,
-       (m.episode_id, m.namespace, m.msg_type, m.digest, split_part(m.message_id, '~', 1), e.origin::jsonb ->> 'key')::text
-           as work,
+       (m.episode_id, m.namespace, m.msg_type, m.digest, regexp_replace(m.message_id, '~[0-9]+$', ''),
+        e.origin::jsonb ->> 'key')::text as work,
        array(select consumer from obligations o where o.message = m.position
              union select consumer from unexpected_consumptions u where u.message = m.position
              except select unnest(lost_by) order by 1) as taken_by,
@@ -56,7 +56,7 @@ async def load_plan(db: Connection, column: str, name: str, route: Route, now: d
     lost = [Lost(**row) for row in await db.fetch(_LOST.format(column=column), name)]
     agents = [KnownAgent(**row) for row in await db.fetch(_AGENTS)] if lost else []
     plan = make_plan(lost, agents, route, now)
-    others = await db.fetchrow(_OTHER_FAULTS.format(column=column), name)
+    (others,) = await db.fetch(_OTHER_FAULTS.format(column=column), name)
     if others["missing"]:
         plan.warnings.append(
             f"{others['missing']:,} more never reached the bus, so only their sender can send them"
