@@ -21,6 +21,7 @@ def rows(daemon, view, **params):
 
 def play_to_the_end(daemon, episode):
     run(until(lambda: len(rows(daemon, "jobs", episode_id=episode, status="finished")) == 30))
+    run(until(lambda: "The simulated run is over" in daemon.output()))
 
 
 def test_the_demo_ships_the_real_recording():
@@ -43,7 +44,7 @@ def test_the_demo_fans_out_loses_an_agent_and_touches_nothing_of_the_users(scree
             "ACTIVEMQ_PORT": place.partition(":")[2],
             "XDG_DATA_HOME": str(tmp_path / "usual"),
         }
-        daemon = serve(None, "--speed", 8, command="demo", env=variables)
+        daemon = serve(None, "--speed", 8, "--manual", command="demo", env=variables)
         screen.page.goto(daemon.address)
         expect(screen.page.get_by_role("link", name=D)).to_be_visible()
         screen.page.get_by_role("link", name=FIRST).click()
@@ -60,14 +61,18 @@ def test_the_demo_fans_out_loses_an_agent_and_touches_nothing_of_the_users(scree
     assert not (tmp_path / "usual").exists()
 
 
-def test_a_second_demo_in_one_store_is_an_episode_of_its_own(serve, database_url):
+def test_each_demo_in_one_store_is_an_episode_of_its_own_that_a_resend_repairs(serve, database_url):
     for episode in (FIRST, SECOND):
         daemon = serve(database_url, "--speed", 20, command="demo")
         play_to_the_end(daemon, episode)
         counts = {row["episode_id"]: row["message_count"] for row in rows(daemon, "episodes")}
+        (own,) = rows(daemon, "episodes", q=episode)
+        (lost,) = rows(daemon, "alerts", episode_id=episode, kind="unconsumed")
+        (incident,) = rows(daemon, "incidents", incident_id=lost["incident_id"])
+        assert (own["integrity"], incident["resolution"], incident["alert_count"]) == ("intact", "done", 2)
         first_jobs = rows(daemon, "jobs", episode_id=FIRST)
         daemon.stop()
-    assert counts == {FIRST: 33, SECOND: 33, D: 90}
+    assert counts == {FIRST: 41, SECOND: 41, D: 90}
     assert len(first_jobs) == 30
 
 

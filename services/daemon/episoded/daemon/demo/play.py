@@ -1,7 +1,6 @@
 """Simulated agents play the audited run, each with a real recorder. A fourth agent samples the files, and is killed."""
 
 import asyncio
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
@@ -9,8 +8,11 @@ from typing import Any
 import orjson
 
 from episoded.daemon.demo.audited_run import TOPIC, Step, as_events
+from episoded.daemon.demo.bus import SimulatedBus
+from episoded.daemon.demo.repair import Operator
 from episoded.daemon.demo.script import NAMESPACE, Script
-from episoded.recorder import HttpTransport, Receipt, Recorder
+from episoded.daemon.terminal.progress import say
+from episoded.recorder import Receipt, Recorder
 from episoded.store import log
 from episoded.store.database import Pool
 
@@ -19,7 +21,6 @@ RECORDING = files("episoded.daemon.demo") / "agents-killed.jsonl.gz"
 """A real recording of the testbed, in which two agents are stopped in mid-run."""
 _SAMPLER_KILLED_AT_SEQUENCE = 11
 _LISTENS_FOR = {
-    "daq_simulator": (),
     "data": ("run_imminent", "stf_gen", "end_run"),
     "processing": ("stf_ready",),
     "sampler": ("stf_gen",),
@@ -34,38 +35,32 @@ async def count_runs(pool: Pool) -> int:
 
 
 class Simulation:
-    def __init__(self, script: Script, pool: Pool, address: str, token: str | None) -> None:
-        self._script, self._pool, self._address, self._token = script, pool, address, token
-        self._finished = False
-        self._agents = {
-            kind: Recorder(
-                script.agent(kind),
-                namespace=NAMESPACE,
-                transport=self._post,
-                subscriptions=[TOPIC] if types else [],
-                exit_timeout=2,
-            )
-            for kind, types in _LISTENS_FOR.items()
-        }
-        self._inboxes: dict[str, asyncio.Queue[bytes]] = {kind: asyncio.Queue() for kind in _HANDLING_SECONDS}
+    def __init__(self, script: Script, pool: Pool, bus: SimulatedBus) -> None:
+        self._script, self._pool, self._bus = script, pool, bus
+        self._agents: dict[str, Recorder] = {}
 
-    async def run(self) -> None:
-        for recorder in self._agents.values():
-            recorder.start()
-        try:
-            async with asyncio.TaskGroup() as group:
-                listeners = [group.create_task(self._listen(kind)) for kind in self._inboxes]
-                await self._follow_script()
-                for listener in listeners:
-                    listener.cancel()
-            await asyncio.gather(*(recorder.aexit() for recorder in self._agents.values()))
-        finally:
-            # After Ctrl-C the daemon is gone, and no recorder should wait for it.
-            self._finished = True
+    async def run(self, operator: Operator) -> None:
+        self._start("daq_simulator")
+        async with asyncio.TaskGroup() as group:
+            listeners = [group.create_task(self._listen(kind)) for kind in ("data", "processing")]
+            script = group.create_task(self._follow_script())
+            await self._listen("sampler", _SAMPLER_KILLED_AT_SEQUENCE)
+            say("The sampler agent was killed, and the run goes on without it.")
+            await operator.repair(lambda: listeners.append(group.create_task(self._listen("sampler"))))
+            await script
+            for listener in listeners:
+                listener.cancel()
+        await asyncio.gather(*(recorder.aexit() for recorder in self._agents.values()))
 
-    def _post(self, lines: Sequence[bytes]) -> None:
-        if not self._finished:
-            HttpTransport(self._address, token=self._token)(lines)
+    def _start(self, kind: str) -> Recorder:
+        self._agents[kind] = Recorder(
+            self._script.agent(kind),
+            namespace=NAMESPACE,
+            transport=self._bus.post,
+            subscriptions=[TOPIC] if kind in _LISTENS_FOR else [],
+            exit_timeout=2,
+        )
+        return self._agents[kind].start()
 
     async def _follow_script(self) -> None:
         for step, event in as_events(self._script.steps, "panda"):
@@ -87,30 +82,27 @@ class Simulation:
             )
 
     async def _send(self, fields: dict[str, Any], cause: Receipt | None = None) -> None:
-        """Acts as the broker: episoded and each listener get a copy."""
-        now = datetime.now(UTC)
-        body = orjson.dumps(fields | {"timestamp": now})
+        body = orjson.dumps(fields | {"timestamp": datetime.now(UTC)})
         self._agents[fields["sender"].partition("-agent-")[0]].sent(TOPIC, body, caused_by=cause)
-        frame = {"received_at": now, "destination": TOPIC, "headers": {}, "body": body.decode()}
-        for kind, inbox in self._inboxes.items():
-            if fields["msg_type"] in _LISTENS_FOR[kind]:
-                inbox.put_nowait(body)
-        await asyncio.to_thread(self._post, [orjson.dumps(frame)])
+        await self._bus.publish(body)
 
-    async def _listen(self, kind: str) -> None:
-        recorder, speed = self._agents[kind], self._script.speed
-        while True:
-            body = await self._inboxes[kind].get()
-            message = orjson.loads(body)
-            await asyncio.sleep(_DELIVERY_SECONDS / speed)
-            with recorder.consume(body) as receipt:
-                await asyncio.sleep(_HANDLING_SECONDS[kind] / speed)
-                if kind == "sampler":
-                    await self._send(self._sample_of(message, recorder.name), receipt)
-            if kind == "sampler" and message["sequence"] == _SAMPLER_KILLED_AT_SEQUENCE:
-                # What the watcher of `episoded run` reports for a process that was killed.
-                await recorder.aexit(signal="SIGKILL", reason="simulated: out of memory")
-                return
+    async def _listen(self, kind: str, killed_at_sequence: int | None = None) -> None:
+        recorder, speed = self._start(kind), self._script.speed
+        with self._bus.subscription() as inbox:
+            while True:
+                body = await inbox.get()
+                message = orjson.loads(body)
+                if message["msg_type"] not in _LISTENS_FOR[kind]:
+                    continue
+                await asyncio.sleep(_DELIVERY_SECONDS / speed)
+                with recorder.consume(body) as receipt:
+                    await asyncio.sleep(_HANDLING_SECONDS[kind] / speed)
+                    if kind == "sampler":
+                        await self._send(self._sample_of(message, recorder.name), receipt)
+                if killed_at_sequence and message["sequence"] == killed_at_sequence:
+                    break
+        # What the watcher of `episoded run` reports for a process that was killed.
+        await recorder.aexit(signal="SIGKILL", reason="simulated: out of memory")
 
     @staticmethod
     def _sample_of(message: dict[str, Any], sender: str) -> dict[str, Any]:

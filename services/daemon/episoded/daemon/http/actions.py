@@ -150,7 +150,7 @@ def action_routes(store: Store, resender: Resender) -> APIRouter:
                     409, "that plan is unknown, or was carried out already; ask for the plan again"
                 )
             sender = resender.sender(asked.who(request), asked.note or "")
-            return await resender.send(sender, kept.target, to, kept.positions, lambda done, total: None)
+            return await resender.send(sender, kept.target, to, kept.positions)
 
     return router
 
