@@ -6,6 +6,7 @@ pytest_plugins = [
     "tests.support.brokers",
     "tests.support.daemon",
     "tests.support.story",
+    "tests.support.outage",
 ]
 
 # The default traceback, with every local, can take longer to draw than a transaction may stay idle.

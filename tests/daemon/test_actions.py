@@ -16,7 +16,7 @@ from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from episoded.view.routes import View
 from tests.support.orders import PROFILE, order, step
-from tests.support.story import watermark
+from tests.support.story import record, watermark
 
 READER, WRITER = {"Authorization": "Bearer read"}, {"X-Episoded-Write-Token": "write"}
 CASES = [
@@ -97,7 +97,7 @@ class Broker:
     """Takes messages, and answers those that are named in `answers` with that error."""
 
     def __init__(self, **answers):
-        self.taken, self.answers = [], answers
+        self.taken, self.last, self.answers = [], None, answers
 
     @asynccontextmanager
     async def __call__(self):
@@ -108,6 +108,7 @@ class Broker:
         if name in self.answers:
             raise self.answers.pop(name)
         self.taken.append(name)
+        self.last = message
 
 
 def episodes(answer):
@@ -170,3 +171,16 @@ async def test_a_resend_sends_just_its_plan_and_says_what_did_not_go(story, data
             ("o5", "unknown"),
         )
     ]
+
+
+async def test_a_message_of_a_work_queue_is_resent_from_the_record_that_encloses_it(story, database_url):
+    await story.begin(PROFILE)
+    body, queue = '{ "type":"placed", "order":"o1", "for":"Zoë" }', {"destination": "/queue/billing"}
+    await story.tell(record(0, "message_sent", "shop", body=body, **queue), watermark(20))
+    brokers = {"kafka": Broker(), "stomp": Broker()}
+    async with client_of(story, database_url, brokers, resend={"enabled": True}) as client:
+        plan = (await client.post("/actions/resend", json={"target": "o1"})).json()
+        assert "without their headers" in plan["warnings"][0]
+        assert "may still hold the originals" in plan["warnings"][1]
+        await client.post("/actions/resend", json={"target": "o1", "confirm": plan["plan_id"]})
+    assert brokers["stomp"].last[:3] == ("/queue/billing", body.encode(), [])

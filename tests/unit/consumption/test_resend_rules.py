@@ -34,6 +34,7 @@ def lost(position, **fields):
         ({"resent_at": at(95), "resend_outcome": "sent"}, "still has time"),
         ({"event": None}, "original bytes"),
         ({"destination": None}, "give --to"),
+        ({"is_copy": True}, "dead letter"),
         ({"destination": "/queue/other"}, "does not allow"),
     ],
 )

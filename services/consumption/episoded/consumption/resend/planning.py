@@ -3,13 +3,14 @@
 from datetime import datetime
 
 from episoded.consumption.rules.resends import KnownAgent, Lost, Plan, Route, make_plan
+from episoded.episodes.decoding.messages import Witness
 from episoded.store.database import Connection
 
 # Those that have been consumed since are loaded too, so that the plan can say why it skips them.
-_LOST = """
+_LOST = f"""
 with counted as (
     select o.message, max(o.within) as within,
-           coalesce(array_agg(distinct o.consumer) filter (where o.verdict = a.kind), '{{}}') as lost_by,
+           coalesce(array_agg(distinct o.consumer) filter (where o.verdict = a.kind), array[]::text[]) as lost_by,
            bool_or(o.verdict = 'unconsumed' and o.reason not like '%committed but not answered%') as maybe_undelivered
     from alerts a join lateral (
         select * from obligations o where o.episode_id = a.episode_id and o.verdict in ('unconsumed', 'failed')
@@ -18,10 +19,12 @@ with counted as (
                                       and o.verdict = 'late'
     ) o on o.verdict in (a.kind, 'late') and o.consumer = a.consumer and o.msg_type is not distinct from a.msg_type
        and (a.episode_id <> '' or o.namespace = coalesce(a.namespace, ''))
-    where a.{column} = $1 and a.kind in ('unconsumed', 'failed') group by o.message
+    where a.{{column}} = $1 and a.kind in ('unconsumed', 'failed') group by o.message
 )
 select m.position, m.message_id, m.episode_id, m.namespace, m.msg_type, m.file_name as filename, m.received_at,
-       lost_by, within, maybe_undelivered, e.position as event, e.source, e.destination,
+       lost_by, within, maybe_undelivered, m.is_copy, is_enclosed, e.source,
+       case when is_enclosed then coalesce(m.best_delivery, m.position) else e.position end as event,
+       case when is_enclosed then m.destination else e.destination end as destination,
        (m.episode_id, m.namespace, m.msg_type, m.digest, regexp_replace(m.message_id, '~[0-9]+$', ''),
         e.origin::jsonb ->> 'key')::text as work,
        array(select consumer from obligations o where o.message = m.position
@@ -38,6 +41,9 @@ left join lateral (
       and e.kind = 'message' and coalesce(sha256(e.body) = m.digest, e.body is null)
     order by e.source = 'http', e.destination is null, e.position limit 1
 ) e on true
+cross join lateral (
+    select e.position is null and m.witness in ({Witness.SENDER:d}, {Witness.RECEIVER:d}) as is_enclosed
+) enclosed
 left join lateral (
     select at, who, outcome from resends r
     where r.message_id = m.message_id and r.episode_id is not distinct from m.episode_id and outcome <> 'refused'

@@ -13,6 +13,7 @@ from episoded.capture.brokers.connections import cause_of
 from episoded.consumption.alerts.operator_actions import Resend, as_event
 from episoded.consumption.resend.publishers.publisher import Connect, Outgoing, Publish, Refused
 from episoded.consumption.rules.resends import CONSUMED_SINCE, Outcome, Planned
+from episoded.episodes.bodies.reading import read_body
 from episoded.schemas.errors import InputError
 from episoded.store import log
 from episoded.store.database import UNAVAILABLE, Connection, Pool
@@ -90,7 +91,8 @@ class Sender:
             item.note = CONSUMED_SINCE
             result.skipped.append(result.not_sent.pop(0))
             return
-        message = Outgoing.of(Event(**original), item.destination or "")
+        event = Event(**original)
+        message = Outgoing.of(_enclosed_in(event) if item.is_enclosed else event, item.destination or "")
         self._number += 1
         await self._log(db, item, Outcome.UNKNOWN)
         result.unknown.append(result.not_sent.pop(0))
@@ -122,3 +124,8 @@ class Sender:
             why=self._why,
         )
         await log.append(db, [as_event(action, datetime.now(UTC))])
+
+
+def _enclosed_in(record: Event) -> Event:
+    fields, *_ = read_body(record)
+    return record._replace(body=fields["body"].encode(), headers=None, origin=None)

@@ -12,7 +12,8 @@ from pydantic import BaseModel, Field
 from episoded.schemas.profile import ANY
 
 CONSUMED_SINCE = "it has been consumed since"
-_KEEP_MESSAGES_FOR_CONSUMERS = ("kafka", "rabbitmq")
+_KEEP_MESSAGES_FOR_CONSUMERS = ("kafka", "rabbitmq", "nats")
+_STOMP_QUEUE = "/queue/"
 _MOST_NAMES = 5
 
 
@@ -42,6 +43,10 @@ class Lost(NamedTuple):
     received_at: datetime | None = None
     event: int | None = None
     """The delivery that has its bytes."""
+    is_enclosed: bool = False
+    """That delivery is an agent's record, as for a work queue, which capture does not read."""
+    is_copy: bool = False
+    """It is on a retry or dead-letter destination."""
     source: str | None = None
     destination: str | None = None
     copy_is_pending: bool = False
@@ -69,6 +74,7 @@ class Planned(BaseModel):
     broker: str | None = None
     note: str | None = Field(None, description="Why it is skipped or did not go, or that it was sent before.")
     event: int | None = Field(None, exclude=True)
+    is_enclosed: bool = Field(False, exclude=True)
 
 
 class Listener(BaseModel):
@@ -111,7 +117,8 @@ def make_plan(lost: Iterable[Lost], agents: Sequence[KnownAgent], route: Route, 
     for same in attempts.values():
         first = next((each for each in same if each.lost_by), same[0])
         item = Planned(**first._asdict() | {"destination": route.to or first.destination})
-        item.broker = route.broker_for(first.source)
+        is_for_stomp = first.is_enclosed and (item.destination or "").startswith(_STOMP_QUEUE)
+        item.broker = route.broker_for("stomp" if is_for_stomp else first.source)
         item.note = _why_skipped(first, same, item, route, now)
         if not item.note and len(chosen) >= route.most:
             item.note = f"resend.max_messages is {route.most:,}; resend again for the rest"
@@ -143,6 +150,8 @@ def _why_skipped(
         return "its original bytes were not recorded, only a copy of its fields"
     if not item.destination:
         return "its destination was not recorded; give --to"
+    if lost.is_copy and not route.to:
+        return "only a retry or a dead letter was seen, and not where it was first sent; give --to"
     if not route.allows(item.destination):
         return f"resend.destinations does not allow {item.destination}"
     if route.brokers and not item.broker:
@@ -204,5 +213,11 @@ def _warnings(chosen: Sequence[tuple[Lost, Planned]], agents: Sequence[KnownAgen
             down.add(kind)
     if down:
         yield f"no {' or '.join(sorted(down)[:_MOST_NAMES])} agent is up; start one first, or these may be lost again"
-    if any(lost.maybe_undelivered and item.broker in _KEEP_MESSAGES_FOR_CONSUMERS for lost, item in chosen):
+    if count := sum(lost.is_enclosed for lost, _ in chosen):
+        yield f"{count:,} of these are known only from agents' records, and go without their headers and key"
+    if any(lost.maybe_undelivered and _may_be_kept(lost, item) for lost, item in chosen):
         yield "the broker may still hold the originals for their consumer, which would then get both"
+
+
+def _may_be_kept(lost: Lost, item: Planned) -> bool:
+    return item.broker in _KEEP_MESSAGES_FOR_CONSUMERS or (lost.destination or "").startswith(_STOMP_QUEUE)

@@ -27,7 +27,9 @@ def command(
     speed: Annotated[
         float, typer.Option(min=0.1, max=20, help="Play this many times faster than usual.")
     ] = 1,
-    manual: Annotated[bool, typer.Option("--manual", help="Leave the resend to you, in the browser.")] = False,
+    manual: Annotated[
+        bool, typer.Option("--manual", help="Leave the resend to you, in the browser.")
+    ] = False,
     _config: ConfigFile = None,
 ) -> None:
     """Watch a simulated run lose an agent, and a resend recover its files. It takes about a minute."""

@@ -70,7 +70,12 @@ class Resender:
         return plan
 
     async def send(
-        self, sender: Sender, target: Target, to: str | None, shown: Collection[int], advance: Advance = lambda done, total: None
+        self,
+        sender: Sender,
+        target: Target,
+        to: str | None,
+        shown: Collection[int],
+        advance: Advance = lambda done, total: None,
     ) -> Result:
         """Sends the messages at the `shown` positions, less those that no longer need it."""
         async with sole_resend(self._store.pool) as db:

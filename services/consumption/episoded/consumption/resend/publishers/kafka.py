@@ -33,7 +33,7 @@ async def connect(settings: KafkaSettings) -> AsyncIterator[Publish]:
     async def publish(message: Outgoing) -> None:
         try:
             # Clients hash keys in different ways, so only the same partition keeps a key's records together.
-            partition = message.origin.get("partition")
+            partition = None if message.is_redirected else message.origin.get("partition")
             if partition not in await producer.partitions_for(message.destination):
                 partition = None
             body = b"" if message.body is None and message.key is None else message.body

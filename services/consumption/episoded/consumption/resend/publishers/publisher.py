@@ -20,7 +20,7 @@ class Outgoing(NamedTuple):
     headers: list[tuple[str, bytes | None]]
     key: bytes | None
     origin: Mapping[str, Any]
-    """Where the broker held the original. Empty if this goes elsewhere."""
+    """Where the broker held the original."""
     is_redirected: bool
 
     @classmethod
@@ -28,7 +28,7 @@ class Outgoing(NamedTuple):
         origin = orjson.loads(original.origin or "{}")
         is_redirected = destination != original.destination
         headers, key = list(_headers(original.headers or "{}")), _as_bytes(origin.get("key"))
-        return cls(destination, original.body, headers, key, {} if is_redirected else origin, is_redirected)
+        return cls(destination, original.body, headers, key, origin, is_redirected)
 
 
 class Publish(Protocol):
