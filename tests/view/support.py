@@ -1,13 +1,26 @@
 """A story with one of everything in it, and helpers that look at the lane view as a user does."""
 
 import json
+from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
+from episoded.consumption.alerts.operator_actions import Ack, as_event
 from episoded.daemon.demo.audited_run import EXECUTION, as_events, audited_run
 from episoded.store.database import open_pool
 from tests.support.recordings import recording
-from tests.support.story import Story, at, event, gap, message, profile_with, receipt, record, watermark
+from tests.support.story import (
+    START,
+    Story,
+    at,
+    event,
+    gap,
+    message,
+    profile_with,
+    receipt,
+    record,
+    watermark,
+)
 from tests.view.crowds import backfill, campaign
 
 B, D, G = (f"stf_datataking-operator-{number:04d}" for number in (8, 9, 10))
@@ -15,6 +28,8 @@ AUDITED, MIXED = EXECUTION, "flow-me-1"
 MARKUP = "<img src=x onerror=alert(1)></script><b id=injected>"
 HOSTILE = f"a/b?c#d {MARKUP}"
 HOLED, WHOLE, DOUBTFUL = "holed-1", "whole-1", "doubtful-1"
+DAYS, CLOCKS_BACK = "days-me-1", datetime(2026, 11, 1, 6, tzinfo=UTC)
+MANY = 105
 _EXPECTATIONS = """
 [[expect]]
 message = "order"
@@ -75,13 +90,30 @@ def hostile_story():
     return [message(200, MARKUP, MARKUP, **address, **{MARKUP: MARKUP}), event(201, body), watermark(1000)]
 
 
+def past_stories():
+    """Old runs that fill three pages of a list, and one that stalls across New York's change of clocks."""
+
+    def say(seconds, msg_type, name, namespace):
+        return message(
+            seconds, msg_type, source="backfill", execution_id=name, run_id=name, namespace=namespace
+        )
+
+    for number in range(MANY):
+        yield say(60 * number - 10**6, "end_run", f"many-me-{number}", "many" if number else "oldest")
+    for minutes in (-6600, -35, 25, 6000):
+        yield say((CLOCKS_BACK - START).total_seconds() + 60 * minutes, "note", DAYS, "days")
+
+
 async def fill_store(url):
     async with open_pool(url) as pool:
         story = await Story(pool).begin(profile_with(_EXPECTATIONS))
         await story.tell(*mixed_story(), *counted_stories(), *hostile_story())
+        [failed] = await story.column("select alert_id from alerts where kind = 'failed'")
+        await story.tell(as_event(Ack(alert_id=failed, message_count=1, who="ada", why="known"), at(1001)))
         await story.import_(*map(recording, "bdg"))
     await backfill(url, (event for _, event in as_events(audited_run())))
     await backfill(url, campaign(jobs=600, tasks=2, sites=3))
+    await backfill(url, past_stories())
 
 
 _HITS = """(what) => plot.scene.hits.filter((hit) => hit.what === what).map((hit) => {
@@ -114,6 +146,8 @@ class Screen:
     def loaded(self):
         self.wait("globalThis.plot?.scene && plot.view.model.digests.links !== undefined")
         self.wait("plot.view.model.digests.verdicts !== undefined")
+        # The banner of health moves the plot when it comes.
+        self.wait("document.querySelector('#health[data-read], script[data-block]')")
         return self
 
     def wait(self, condition):

@@ -41,7 +41,7 @@ def test_episodes_are_searched_and_filtered(api):
     assert ids(q="OPERATOR") == [G, D, B]
     assert ids(q="operator", alerting=True) == [D]
     assert ids(since="2026-08-02", until="2026-08-03") == ids(run_id="102827") == [AUDITED]
-    assert ids(q="%") == ids(q="\0") == ids(status="' or true --") == []
+    assert ids(q="%") == ids(q="\0") == ids(namespace="' or true --") == []
 
 
 def test_an_episode_is_found_by_any_id_or_by_its_run(api):
@@ -65,6 +65,22 @@ def test_a_bad_parameter_is_refused_by_name(api, query):
     response = api.get(f"episodes?{query}")
     assert response.status_code == 422
     assert query.partition("=")[0] in response.text
+
+
+@pytest.mark.parametrize(
+    ("query", "meant"),
+    [
+        ("episodes?status=complete", "completed"),
+        ("episodes?integrity=ok", "intact"),
+        ("alerts?kind=lost", "agent_lost"),
+        ("verdicts?verdict=lost", "unconsumed"),
+        ("agents?state=down", "gone"),
+    ],
+)
+def test_a_value_that_a_column_never_has_is_refused_with_those_that_it_has(api, query, meant):
+    response = api.get(query)
+    assert response.status_code == 422
+    assert f"'{meant}'" in response.json()["detail"][0]["msg"]
 
 
 def test_odd_values_come_as_strict_json(api):

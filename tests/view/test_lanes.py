@@ -110,7 +110,7 @@ def test_a_click_on_anything_opens_its_card_with_the_raw_json_folded(screen, sit
 def test_a_capture_gap_is_shaded_and_explained(screen, site):
     screen.open(f"{site}/episodes/{MIXED}")
     [gap] = screen.hits("gap")
-    pixel = "plot.canvas.getContext('2d').getImageData({}, 500, 1, 1).data[0]"
+    pixel = "plot.canvas.getContext('2d').getImageData({}, 400, 1, 1).data[0]"
     assert screen.read(pixel.format(gap["at"][0] + 9)) < screen.read(pixel.format(gap["at"][0] - 9))
     screen.click(gap)
     screen.shows_card("Capture gap", "kafka", "away")

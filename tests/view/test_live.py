@@ -142,10 +142,24 @@ def test_under_a_path_prefix_a_dropped_connection_resumes_from_its_position(scre
         proxy.is_cut = False
         screen.wait("plot.view.model.marks.size === 3")
         expect(screen.page.get_by_role("alert")).to_be_hidden()
-        [request] = proxy.asked
+        [request] = [path for path in proxy.asked if not path.endswith("/api/status")]
         assert f"after={position}&" in request
         screen.page.get_by_role("link", name="Alerts").click()
         expect(screen.page.locator("h1")).to_have_text("Alerts")
+
+
+def test_openapi_gives_the_body_errors_and_security_of_posted_events(daemon):
+    document = httpx.get(f"{daemon.address}/openapi.json").json()
+    operation = document["paths"]["/api/events"]["post"]
+    assert set(operation["responses"]) == {"200", "400", "401", "403", "408", "413", "415", "503"}
+    schemes = document["components"]["securitySchemes"]
+    assert {schemes[name]["scheme"] for one in operation["security"] for name in one} == {"bearer", "basic"}
+    assert "security" not in document["paths"]["/healthz"]["get"]
+    example = operation["requestBody"]["content"]["application/x-ndjson"]["example"]
+    answer = httpx.post(f"{daemon.address}/api/events", content=example, timeout=60).json()
+    assert set(answer) == set(
+        operation["responses"]["200"]["content"]["application/json"]["schema"]["required"]
+    )
 
 
 def test_the_last_event_id_resumes_a_stream(running):

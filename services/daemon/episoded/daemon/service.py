@@ -21,6 +21,7 @@ from episoded.consumption.notify.notifier import Notifier
 from episoded.daemon.http.actions import action_routes
 from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
+from episoded.daemon.http.status import status_routes
 from episoded.daemon.operations.health import keep_measuring_size, read_health
 from episoded.daemon.operations.late_schemas import keep_reading_waiting, open_supply
 from episoded.daemon.operations.resend import Resender
@@ -86,6 +87,7 @@ async def serve(
     app.include_router(metrics.router)
     if Role.VIEW in roles:
         app.include_router(action_routes(store, resender or Resender(store)))
+    app.include_router(status_routes(store))
     listener, address = listen(settings)
 
     async def announce() -> None:

@@ -12,6 +12,7 @@ from episoded.view.api.connections import ViewConnections
 from episoded.view.api.incidents import incident_routes
 from episoded.view.api.lists import Position, episode_named, list_routes
 from episoded.view.api.live import Broadcast
+from episoded.view.api.now import now_routes
 from episoded.view.api.timeline import Part
 from episoded.view.web.pages import page_routes
 
@@ -30,6 +31,7 @@ class View:
         self.router.include_router(incident_routes(self._connections))
         self.router.get("/api/timeline/{part}", tags=["lane view"], response_model=Any)(self.timeline)
         self.router.get("/api/live", tags=["lane view"], response_class=StreamingResponse)(self.live)
+        self.router.include_router(now_routes(self._connections))
         self.router.include_router(page_routes())
 
     async def run(self) -> None:

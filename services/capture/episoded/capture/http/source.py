@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Request
 
 from episoded.capture.files.recordings import unreadable_line
 from episoded.capture.http.body import Bodies, as_events
+from episoded.capture.http.description import POST_EVENTS
 from episoded.capture.live.intake import REFUSALS, Intake, State, sortable_time
 from episoded.capture.live.tasks import at_most, now, race
 from episoded.capture.registry.supply import SchemaSupply
@@ -29,7 +30,9 @@ class HttpSource:
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self.bodies = Bodies()
         self.router = APIRouter()
-        self.router.add_api_route("/api/events", self.post_events, methods=["POST"])
+        self.router.add_api_route(
+            "/api/events", self.post_events, methods=["POST"], openapi_extra=POST_EVENTS
+        )
 
     @property
     def ready(self) -> bool:

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from episoded.daemon.settings import Settings
 
-_OPEN_TO_ALL = ("/healthz", "/readyz")
+OPEN_TO_ALL = ("/healthz", "/readyz")
 ACTIONS = "/api/actions"
 WRITE_TOKEN_HEADER = "X-Episoded-Write-Token"
 _ADDED_BY_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -45,7 +45,7 @@ class Guard:
         self._public = urlsplit(settings.public_url or "")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guarded = scope["path"].removeprefix(self._public.path.rstrip("/")) not in _OPEN_TO_ALL
+        guarded = scope["path"].removeprefix(self._public.path.rstrip("/")) not in OPEN_TO_ALL
         refusal = (self._refusal(scope) or self._refusal_to_write(scope)) if guarded else None
         await (refusal or self._app)(scope, receive, send)
 

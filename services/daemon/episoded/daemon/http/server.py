@@ -10,13 +10,26 @@ from urllib.parse import urlsplit
 import uvicorn
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from episoded.capture.live.intake import REFUSALS
 from episoded.daemon.http.guard import Guard, is_loopback
+from episoded.daemon.http.openapi import DocumentedApp
 from episoded.daemon.operations.health import find_blind_spots
 from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from episoded.schemas.errors import InputError
+
+
+class _UnderPrefix:
+    """Serves each route with and without the prefix. uvicorn's `root_path` would need a proxy that removes it."""
+
+    def __init__(self, app: ASGIApp, prefix: str) -> None:
+        self._app, self._prefix = app, prefix
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["root_path"] = self._prefix
+        await self._app(scope, receive, send)
 
 
 def make_app(
@@ -25,10 +38,10 @@ def make_app(
     settings = store.settings
     prefix = urlsplit(settings.public_url or "").path.rstrip("/")
     # FastAPI's own documentation pages load their scripts from other hosts.
-    app = FastAPI(
-        title="episoded", version=version("episoded"), root_path=prefix, docs_url=None, redoc_url=None
-    )
+    app = DocumentedApp(title="episoded", version=version("episoded"), docs_url=None, redoc_url=None)
+    app.needs_token = bool(settings.token)
     app.add_middleware(Guard, settings=settings)
+    app.add_middleware(_UnderPrefix, prefix=prefix)
 
     @app.get("/healthz", summary="The process is alive")
     async def healthz() -> dict[str, str]:

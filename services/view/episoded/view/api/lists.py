@@ -1,14 +1,20 @@
 """The public views over HTTP: one paged list for each, with the view's own column names."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from episoded.consumption.rules.alerts import AlertKind
+from episoded.consumption.rules.integrity import Integrity
+from episoded.consumption.rules.obligations import Verdict
+from episoded.consumption.rules.resolutions import Outcome
 from episoded.schemas.errors import InputError
+from episoded.schemas.findings import Category, Severity
 from episoded.store.database import Connection
 from episoded.store.events import storable
 from episoded.view.api.connections import ViewConnections
@@ -16,6 +22,30 @@ from episoded.view.lookup import find_episode
 
 DEFAULT_ROWS, MAX_ROWS = 200, 1000
 Position = Annotated[int, Field(ge=0, lt=2**63)]
+
+# The columns whose values are episoded's own words. Any other value is a mistake, which an empty list would hide.
+_VALUES: dict[tuple[str, str], Iterable[str]] = {
+    ("episodes", "status"): ("running", "draining", "completed", "failed", "terminated", "stale"),
+    ("episodes", "integrity"): Integrity,
+    ("alerts", "kind"): AlertKind,
+    ("alerts", "state"): ("open", "resolved"),
+    ("alerts", "resolution"): Outcome,
+    ("incidents", "state"): ("open", "resolved"),
+    ("participants", "role"): ("runner", "agent", "worker"),
+    ("agents", "state"): ("up", "disconnected", "gone", "unknown"),
+    ("consumptions", "outcome"): ("received", "handled", "failed"),
+    ("verdicts", "verdict"): (*Verdict, "unexpected"),
+    ("spans", "phase"): ("handling", "queued", "running"),
+    ("findings", "category"): Category,
+    ("findings", "severity"): Severity,
+}
+# The lists that pages show. They give their total, and the values of these columns for the pages' menus.
+_MENUS = {
+    "episodes": ("namespace", "workflow"),
+    "alerts": ("namespace",),
+    "incidents": (),
+    "agents": ("namespace",),
+}
 
 
 class Filter(NamedTuple):
@@ -35,8 +65,15 @@ class Listing:
     others: dict[str, Filter] = field(default_factory=dict)
 
     def filters(self) -> dict[str, Filter]:
-        plain = {name: Filter(str, f"{name} = {{}}", f"Only rows with this {name}.") for name in self.equal}
+        kinds = {name: _one_of(_VALUES.get((self.view, name))) for name in self.equal}
+        plain = {
+            name: Filter(kinds[name], f"{name} = {{}}", f"Only rows with this {name}.") for name in kinds
+        }
         return plain | self.others
+
+
+def _one_of(values: Iterable[str] | None) -> object:
+    return Literal[tuple(map(str, values))] if values else str
 
 
 def _search(*columns: str) -> Filter:
@@ -45,6 +82,11 @@ def _search(*columns: str) -> Filter:
 
 
 _OF_MESSAGE = {"position": Filter(Position, "position = {}", "The message's position.")}
+_ACKNOWLEDGED = {
+    "acknowledged": Filter(
+        bool, "(acknowledged_at is not null) = {}", "Whether somebody has acknowledged it."
+    )
+}
 LISTINGS = (
     Listing(
         "episodes",
@@ -63,14 +105,19 @@ LISTINGS = (
         "Alerts: the open ones, then the resolved, each newest first",
         "state, raised_at desc, alert_id",
         ("episode_id", "namespace", "kind", "state", "resolution", "incident_id"),
-        {"q": _search("episode_id", "namespace", "summary")},
+        {"q": _search("episode_id", "namespace", "summary"), **_ACKNOWLEDGED},
     ),
     Listing(
         "incidents",
         "Incidents: the open ones, then the resolved, each newest first",
         "state, opened_at desc, incident_id",
         ("incident_id", "state"),
-        {"namespace": Filter(str, "{} = any(namespaces)", "Only incidents with an alert in this namespace.")},
+        {
+            "namespace": Filter(
+                str, "{} = any(namespaces)", "Only incidents with an alert in this namespace."
+            ),
+            **_ACKNOWLEDGED,
+        },
     ),
     Listing(
         "accounts",
@@ -179,6 +226,18 @@ def list_routes(connections: ViewConnections) -> APIRouter:
     for listing in LISTINGS:
         _add_list(router, connections, listing)
 
+    @router.get("/choices/{view}", responses={404: {}})
+    async def choices(view: str) -> dict[str, list[str]]:
+        """The values that the filters of a list can take, up to 1,000 of each."""
+        if view not in _MENUS:
+            raise HTTPException(404, f"choices are given only for {', '.join(_MENUS)}")
+        query = "select distinct {0} from episoded.{1} where {0} <> '' order by 1 limit $1"
+        async with connections.connection() as db:
+            return {
+                column: [row[column] for row in await db.fetch(query.format(column, view), MAX_ROWS)]
+                for column in _MENUS[view]
+            }
+
     @router.get("/episodes/{id:path}", response_model=dict[str, Any], responses={404: {}})
     async def episode(id: str) -> Response:
         """One row of the view `episodes`. A run number serves as an id."""
@@ -198,12 +257,24 @@ def _add_list(router: APIRouter, connections: ViewConnections, listing: Listing)
     model = create_model(f"{listing.view.title()}Query", __base__=Page, **fields)
 
     async def rows(request: Request, page: Page) -> Response:
-        query, arguments = _select(listing, page)
+        matching, arguments = _matching(listing, page)
+        key = ", position" if "after" in listing.others else ""
+        query = (
+            f"select to_json(v)::text as json{key} from (select * {matching} "
+            f"order by {listing.order} limit {page.limit + 1} offset {page.offset}) v"
+        )
+        headers = {}
         async with connections.connection() as db:
             found = await db.fetch(query, *arguments)
+            if listing.view in _MENUS:
+                is_whole = not page.offset and len(found) <= page.limit
+                total = (
+                    len(found) if is_whole else await db.fetchval(f"select count(*) {matching}", *arguments)
+                )
+                headers["X-Total-Count"] = str(total)
         # PostgreSQL writes the JSON, so numbers in payloads keep all their digits.
         body = "[" + ",\n".join(row["json"] for row in found[: page.limit]) + "]"
-        response = Response(body, media_type="application/json")
+        response = Response(body, headers=headers, media_type="application/json")
         if len(found) > page.limit:
             next_page = {"offset": page.offset + page.limit}
             if "after" in listing.others:
@@ -223,18 +294,13 @@ def _add_list(router: APIRouter, connections: ViewConnections, listing: Listing)
     )
 
 
-def _select(listing: Listing, page: Page) -> tuple[str, list[object]]:
-    conditions, arguments = ["true"], list[object]((page.limit + 1, page.offset))
+def _matching(listing: Listing, page: Page) -> tuple[str, list[object]]:
+    conditions, arguments = ["true"], list[object]()
     for name, one in listing.filters().items():
         if (value := getattr(page, name)) is not None:
             arguments.append(_for_sql(name, value))
             conditions.append(one.condition.format(f"${len(arguments)}"))
-    key = ", position" if "after" in listing.others else ""
-    return (
-        f"select to_json(v)::text as json{key} from (select * from episoded.{listing.view} "
-        f"where {' and '.join(conditions)} order by {listing.order} limit $1 offset $2) v",
-        arguments,
-    )
+    return f"from episoded.{listing.view} where {' and '.join(conditions)}", arguments
 
 
 def _for_sql(name: str, value: object) -> object:

@@ -1,6 +1,6 @@
 // The words and badges that the lists and the lane view share.
 
-import { badge, counted } from "./dom.js";
+import { badge, counted, h } from "./dom.js";
 
 /** @import { Row } from "./source.js" */
 
@@ -46,7 +46,25 @@ export function alertsBadge(episode) {
 
 /** @param {Row} alert */
 export function kindBadge(alert) {
-  return badge(ALERT_KINDS[alert.kind] ?? alert.kind, alert.state === "open" ? "fault" : "plain");
+  return badge(ALERT_KINDS[alert.kind] ?? alert.kind, isQuiet(alert) ? "plain" : "fault");
+}
+
+/** Whether it no longer calls for anybody's attention. @param {Row} row An alert or an incident. */
+export function isQuiet(row) {
+  return row.state !== "open" || Boolean(row.acknowledged_at);
+}
+
+/** @param {Row} row An alert or an incident. */
+export function stateBadges(row) {
+  const open = row.acknowledged_at ? badge("acknowledged", "plain") : badge("new", "fault");
+  const closed = row.resolution === "withdrawn" ? badge("withdrawn") : badge("resolved", "intact");
+  const note = row.acknowledged_reason ? `: ${row.acknowledged_reason}` : "";
+  return [
+    row.state === "open" ? open : closed,
+    " ",
+    row.muted && badge("muted"),
+    row.state === "open" && row.acknowledged_at && h("small", {}, ` by ${row.acknowledged_by}${note}`),
+  ];
 }
 
 /** @param {Row} alert */

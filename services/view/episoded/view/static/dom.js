@@ -62,3 +62,8 @@ export function counted(number, noun) {
 export function notice(title, ...advice) {
   return h("div", { class: "notice", role: "status" }, h("h2", {}, title), ...advice);
 }
+
+/** Shows the parts of a message that stand in backticks as code. @param {string} words */
+export function withCode(words) {
+  return words.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+}

@@ -1,8 +1,10 @@
 // What every page has: the bar at the top, with the tabs, the search box, the zone and the theme.
 
-import { choice, h } from "./dom.js";
+import { choice, h, setText } from "./dom.js";
+import { watchHealth } from "./health.js";
+import { isRefused, REFUSED } from "./source.js";
 import { setZone, zoneName } from "./time.js";
-import { pageLink, params, remember } from "./url.js";
+import { pageLink, params, remember, updateLinks } from "./url.js";
 
 /** @import { Page } from "./pages.js" */
 
@@ -18,6 +20,9 @@ function preference(name) {
 }
 
 function applyPreferences() {
+  // The address gets the stored settings too, so that a copied link shows the same picture.
+  remember({ zone: preference("zone"), theme: preference("theme") });
+  updateLinks();
   setZone(preference("zone") ?? "UTC");
   const theme = preference("theme") ?? (systemIsDark.matches ? "dark" : "light");
   document.documentElement.dataset.theme = theme === "dark" ? "dark" : "light";
@@ -63,7 +68,7 @@ export function showShell(pages, current) {
     .map(({ path, tab }) =>
       h("a", { href: pageLink(path || "./"), "aria-current": path === current && "page" }, tab),
     );
-  const main = h("main");
+  const [health, main] = [h("div", { id: "health", role: "status", hidden: true }), h("main")];
   document.body.append(
     h(
       "header",
@@ -80,14 +85,23 @@ export function showShell(pages, current) {
       h("button", { "aria-label": "Light or dark", title: "Light or dark", click: flip }, "◐"),
     ),
     h("p", { id: "banner", role: "alert", hidden: true }),
+    health,
     main,
   );
+  addEventListener("refused", () => showBanner(REFUSED));
+  if (pages) watchHealth(health);
   return main;
 }
 
-/** @param {string | null} words Null hides the banner. */
-export function showBanner(words) {
+/** What each part of the page has to say of its connection. @type {Map<unknown, string>} */
+const failures = new Map();
+
+/** @param {string | null} words Null takes back the last ones. @param {unknown} [part] Of a page with several. */
+export function showBanner(words, part) {
+  if (words) failures.set(part, words);
+  else failures.delete(part);
   const banner = /** @type {HTMLElement} */ (document.getElementById("banner"));
-  banner.hidden = !words;
-  if (words && banner.textContent !== words) banner.textContent = words;
+  const [first = ""] = isRefused() ? [REFUSED] : failures.values();
+  banner.hidden = !first;
+  setText(banner, first);
 }

@@ -2,6 +2,7 @@
 
 import { withQuery } from "./url.js";
 
+/** @import { Params } from "./url.js" */
 /** @typedef {Record<string, any>} Row */
 /**
  * @typedef {object} Source
@@ -21,20 +22,54 @@ export class RequestError extends Error {
   }
 }
 
-/** @param {string} address */
-export async function get(address) {
+export const REFUSED = "episoded no longer accepts this page's token. Reload the page to enter the new one.";
+let refused = false;
+
+/** Whether the daemon has refused the page's token. The window fires `refused` when it does. */
+export function isRefused() {
+  return refused;
+}
+
+/** The words for the banner after a request that is going to be repeated. @param {unknown} error */
+export function describeFailure(error) {
+  const answered = error instanceof RequestError && error.status > 0 && ![502, 504].includes(error.status);
+  return answered ? `What you see may be out of date: ${error.message}` : LOST;
+}
+
+/** @param {string} address @param {RequestInit} [options] */
+export async function get(address, options) {
+  // Each further request would make the browser ask for the token again.
+  if (refused) throw new RequestError(401, REFUSED);
   // A page opened as user:token@host must leave the credentials out of a request's URL; the browser adds them itself.
   const url = new URL(address, document.baseURI);
   url.username = url.password = "";
-  const response = await fetch(url, { signal: AbortSignal.timeout(35_000) }).catch(() => {
+  const response = await fetch(url, { signal: AbortSignal.timeout(35_000), ...options }).catch(() => {
     throw new RequestError(0, "episoded does not answer.");
   });
   if (response.ok) return response;
+  if (response.status === 401 && response.headers.has("www-authenticate")) {
+    refused = true;
+    dispatchEvent(new Event("refused"));
+  }
   const { detail } = await response.json().catch(() => ({}));
-  throw new RequestError(
-    response.status,
-    typeof detail === "string" ? detail : `episoded answered ${response.status}.`,
-  );
+  const words = Array.isArray(detail)
+    ? detail.map(({ loc, msg }) => `${loc.at(-1)}: ${msg}.`).join(" ")
+    : detail;
+  throw new RequestError(response.status, words ?? `episoded answered ${response.status}.`);
+}
+
+/** @param {string} address */
+export async function getJson(address) {
+  return (await get(address)).json();
+}
+
+/** Some rows of a list that gives its total. @param {string} view @param {Params} query @param {number} limit */
+export async function getPage(view, query, limit) {
+  const response = await get(withQuery(`api/${view}`, { ...query, limit: String(limit) }));
+  return {
+    rows: /** @type {Row[]} */ (await response.json()),
+    total: Number(response.headers.get("x-total-count")),
+  };
 }
 
 /** Keeps every digit of a number that is too long for JavaScript. @param {string} text @returns {any} */

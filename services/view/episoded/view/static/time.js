@@ -1,13 +1,16 @@
 // Times are milliseconds since 1970, with fractions, and are shown in one chosen zone.
 
+const LONGEST_SHIFT = 3 * 3_600_000;
 let zone = "UTC";
-let wallClock = formatIn(zone);
+let [wallClock, shortName] = formatsIn(zone);
 /** @type {Map<number, number>} */
 const offsets = new Map();
 
 /** @param {string} timeZone */
-function formatIn(timeZone) {
-  return new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
+function formatsIn(timeZone) {
+  return /** @type {const} */ (["longOffset", "short"]).map(
+    (timeZoneName) => new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName }),
+  );
 }
 
 export function zoneName() {
@@ -17,7 +20,7 @@ export function zoneName() {
 /** An unknown zone means UTC. @param {string} name */
 export function setZone(name) {
   try {
-    wallClock = formatIn(name);
+    [wallClock, shortName] = formatsIn(name);
     zone = name;
     offsets.clear();
   } catch {
@@ -47,9 +50,16 @@ export function day(t) {
   return wall(t)[0];
 }
 
-/** @param {number} t @param {number} [step] The precision to show, in milliseconds. */
+/** Whether the zone's clocks show this time twice, because they are put back. @param {number} t */
+function isRepeated(t) {
+  const shift = offsetAt(t - LONGEST_SHIFT) - offsetAt(t + LONGEST_SHIFT);
+  return shift > 0 && offsetAt(t - shift) !== offsetAt(t + shift);
+}
+
+/** A time that comes twice gets the zone's short name. @param {number} t @param {number} [step] The precision, in ms. */
 export function clock(t, step = 1) {
-  return wall(t)[1].slice(0, step >= 60_000 ? 5 : step >= 1000 ? 8 : step >= 100 ? 10 : 12);
+  const time = wall(t)[1].slice(0, step >= 60_000 ? 5 : step >= 1000 ? 8 : step >= 100 ? 10 : 12);
+  return isRepeated(t) ? `${time} ${shortName.formatToParts(t).at(-1)?.value}` : time;
 }
 
 /** @param {number} t @param {number} [step] */
@@ -72,4 +82,13 @@ export function duration(ms) {
   const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
   if (!hours) return `${minutes} min ${seconds % 60} s`;
   return hours < 48 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} d ${hours % 24} h`;
+}
+
+/** The first time after `after` that the zone's clocks show as a multiple of `step`. @param {number} after @param {number} step */
+export function nextRoundTime(after, step) {
+  /** @param {number} offset */
+  const next = (offset) => (Math.floor((after + offset) / step) + 1) * step - offset;
+  // The clocks may change on the way there.
+  const offset = offsetAt(next(offsetAt(after)));
+  return offsetAt(next(offset)) === offset ? next(offset) : next(offset) + step;
 }

@@ -28,12 +28,14 @@ export function drawAxis(canvas, view, scale) {
     if (words && (left > 0 || right < scale.width)) pen.fillText(words, left + 6, 9);
     for (const x of [left, right]) if (x > 0) box(pen, colours.accent, x, 0, 1, AXIS_HEIGHT);
   }
-  let shownDay = day(scale.from);
+  let [shownDay, labelledTo] = [day(scale.from), -Infinity];
   for (const { t, x, step } of scale.ticks()) {
+    if (x < labelledTo) continue;
     box(pen, colours.muted, Math.round(x), AXIS_HEIGHT - 14, 1, 14);
     const words = step >= DAY || day(t) !== shownDay ? day(t) : clock(t, step);
-    if (x + pen.measureText(words).width + 4 < scale.width) pen.fillText(words, x + 4, AXIS_HEIGHT - 9);
-    shownDay = day(t);
+    const right = x + pen.measureText(words).width + 4;
+    if (right < scale.width) pen.fillText(words, x + 4, AXIS_HEIGHT - 9);
+    [shownDay, labelledTo] = [day(t), right];
   }
   if (view.model.running) tag(pen, scale, view.model.extent[1], "now", colours.running);
   if (view.cut !== null) tag(pen, scale, view.cut, clock(view.cut), colours.accent);

@@ -1,12 +1,13 @@
 // A card for each kind of thing. Payloads and records are fetched only when one opens.
 
-import { alertState, kindBadge } from "../badges.js";
+import { alertState, isQuiet, kindBadge } from "../badges.js";
 import { badge, counted, h } from "../dom.js";
 import { clock, duration, parseTime } from "../time.js";
 import { fields, link, listSection, markLink, payloadFields, rawJson, remark, section } from "./fields.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Row, Source } from "../source.js" */
+/** @import { Mark } from "./lanes.js" */
 /** @import { Files } from "./paths.js" */
 /** @import { Highlight, View } from "./view.js" */
 /** @typedef {{ view: View, source: Source, files: () => Promise<Files> }} Context */
@@ -142,6 +143,39 @@ async function task({ view }, id) {
   };
 }
 
+const MOST_LOSSES = 3;
+
+/** Says where a file, or one made from it, was lost. @param {Context} context @param {string} name @param {Set<Mark>} marks Of its path. */
+async function lossesOf({ view, source, files }, name, marks) {
+  const known = await files();
+  const path = known.path(name);
+  const below = new Set(path.slice(path.indexOf(name)));
+  const flags = view.model.faults.filter(
+    (flag) => flag.kind !== "unexpected" && flag.mark && marks.has(flag.mark),
+  );
+  const names = known.namesOf(flags.flatMap((flag) => flag.mark ?? []));
+  const losses = flags
+    .flatMap((flag) =>
+      flag.mark ? { ...flag, mark: flag.mark, file: names.get(flag.mark.position) ?? "" } : [],
+    )
+    .filter(({ file }) => below.has(file))
+    .sort((a, b) => Number(b.file === name) - Number(a.file === name));
+  const shown = losses.slice(0, MOST_LOSSES).map(async ({ mark, kind, consumer, file }) => {
+    const verdicts = await source.rows("verdicts", { position: String(mark.position) });
+    const what = `${kind === "failed" ? "failed in" : "was not consumed by"} ${consumer === "*" ? "anyone" : consumer}`;
+    return h(
+      "div",
+      { class: "loss" },
+      h("b", {}, file === name ? "Lost: " : `Lost further on, as ${file}: `),
+      link(view, "message", String(mark.position), mark.type),
+      ` ${what}.`,
+      remark(verdicts.find((one) => one.consumer === consumer)?.reason),
+    );
+  });
+  const rest = losses.length - MOST_LOSSES;
+  return [...(await Promise.all(shown)), rest > 0 && remark(`And ${counted(rest)} more lost on its path.`)];
+}
+
 /** @type {CardBuilder} */
 async function file({ view, source, files }, name) {
   const [known, [row]] = await Promise.all([files(), source.rows("files", { filename: name })]);
@@ -149,6 +183,7 @@ async function file({ view, source, files }, name) {
   const highlight = known.highlight(path, view.model);
   if (!row && !highlight.marks.size && !highlight.lanes.size) return;
   const marks = [...highlight.marks].sort((a, b) => a.t - b.t);
+  const losses = await lossesOf({ view, source, files }, name, highlight.marks);
   /** @param {string} one */
   const kindOf = (one) => known.byName.get(one)?.kind ?? "file";
   return {
@@ -156,6 +191,7 @@ async function file({ view, source, files }, name) {
     title: name,
     highlight,
     body: [
+      losses,
       row && fields(without(row, "filename", "parent", "worker")),
       remark("Its whole path is lit. Press F to fit the window to it."),
       listSection("Workers", [...highlight.lanes], (one) => link(view, "lane", one.id)),
@@ -178,7 +214,7 @@ export function alertLink(view, alert) {
   const state = alertState(alert);
   return h(
     "button",
-    { class: "entry", "data-state": alert.state, click },
+    { class: "entry", "data-state": isQuiet(alert) ? "quiet" : "open", click },
     kindBadge(alert),
     h("span", {}, alert.summary),
     state !== "open" && h("small", {}, [state, alert.resolution_reason].filter(Boolean).join(": ")),
@@ -197,12 +233,13 @@ const ALERT_MEANINGS = {
 };
 
 /** @type {CardBuilder} */
-async function alert({ view }, id) {
+async function alert({ view, files }, id) {
   const row = view.model.head.alerts.find((/** @type {Row} */ one) => one.alert_id === id);
   if (!row) return;
   const flags = view.model.faults.filter((flag) => flag.alert === id);
   const marks = new Set(flags.flatMap((flag) => flag.mark ?? []));
   const lanes = new Set(flags.flatMap((flag) => (flag.mark ? [] : flag.lane)));
+  const names = marks.size ? [...new Set((await files()).namesOf(marks).values())].sort() : [];
   const missing = view.model.parts.account.missing.filter(
     (/** @type {Row} */ one) => row.kind === "missing" && one.msg_type === row.msg_type,
   );
@@ -213,6 +250,7 @@ async function alert({ view }, id) {
     body: [
       row.state === "open" && remark(ALERT_MEANINGS[row.kind]),
       listSection("Missing", missing, (/** @type {Row} */ one) => [missingNumbers(one), remark(one.reason)]),
+      listSection(`Files (${counted(names.length)})`, names, (name) => link(view, "file", name)),
       fields({
         ...without(row, "summary", "live"),
         kind: kindBadge(row),

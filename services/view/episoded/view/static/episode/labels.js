@@ -2,9 +2,9 @@
 
 import { counted, h, setText } from "../dom.js";
 import { duration } from "../time.js";
-import { countBy, firstAfter, Lane, timeOf } from "./lanes.js";
+import { countBy, firstAfter, Lane, startOf, timeOf } from "./lanes.js";
 
-/** @import { Group } from "./lanes.js" */
+/** @import { Group, Tile } from "./lanes.js" */
 /** @import { Slot } from "./layout.js" */
 /** @import { Scene } from "./scene.js" */
 /** @import { View } from "./view.js" */
@@ -23,6 +23,14 @@ function laneAt(lane, t) {
   if (lost) return `lost ${duration(t - lost.t)} ago`;
   if (t >= lane.exited) return `${lane.spans.at(-1)?.outcome ?? "exited"} ${duration(t - lane.exited)} ago`;
   const sent = lane.marks[firstAfter(lane.marks, t, timeOf) - 1];
+  /** @param {Tile[]} tiles */
+  const last = (tiles) => tiles[firstAfter(tiles, t, startOf) - 1];
+  const acts = [lane.handling, lane.receipts, lane.spans].flatMap((tiles) => last(tiles) ?? []);
+  const [done] = acts.sort((a, b) => b.end - a.end);
+  if (done && (!sent || done.end > sent.t)) {
+    const verb = done.outcome === "failed" && done.mark ? "failed on" : (done.outcome ?? "ended");
+    return `${[verb, done.mark?.type].filter(Boolean).join(" ")} ${duration(Math.max(0, t - done.end))} ago`;
+  }
   return sent ? `sent ${sent.type} ${duration(t - sent.t)} ago` : "no activity seen";
 }
 

@@ -66,6 +66,7 @@ export class Lane {
   /** @type {Mark[]} */ marks = NONE;
   /** @type {Tile[]} */ spans = NONE;
   /** @type {Tile[]} */ handling = NONE;
+  /** Messages that it received, and is not known to have handled. @type {Tile[]} */ receipts = NONE;
   /** @type {Flag[]} */ flags = NONE;
   /** @type {string | null} */ kind = null;
   /** @type {string | null} */ exitEvidence = null;

@@ -1,7 +1,7 @@
 // Follows an episode over server-sent events, and resumes from its position after any break.
 
 import { showBanner } from "../shell.js";
-import { LOST } from "../source.js";
+import { isRefused, LOST } from "../source.js";
 import { withQuery } from "../url.js";
 
 /** @import { Source } from "../source.js" */
@@ -38,7 +38,7 @@ export function followLive(model, source, changed) {
   function connect() {
     disconnect();
     // A browser allows a site six connections in all, so a hidden tab disconnects.
-    if (document.hidden) return;
+    if (document.hidden || isRefused()) return;
     const have = Object.values(model.digests).join(",");
     const opened = new EventSource(
       withQuery("api/live", { episode: source.episode, after: String(model.position), have }),

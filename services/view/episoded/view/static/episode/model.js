@@ -195,7 +195,7 @@ export class Model {
   #takeLinks(groups) {
     this.#early.delete("links");
     this.#early.delete("consumers");
-    for (const lane of this.lanes.values()) lane.handling = NONE;
+    for (const lane of this.lanes.values()) lane.handling = lane.receipts = NONE;
     this.links = [];
     for (const { consumer, evidence, outcome, position, consumed_at, finished_at } of groups) {
       const lane = this.lanes.get(consumer);
@@ -214,13 +214,19 @@ export class Model {
         const end = Math.max(start, ms(finished_at[i], start));
         const tile = { lane, start, end, phase: "handling", outcome, mark, inferred };
         this.links.push(tile);
-        if (outcome === "received") continue;
+        if (outcome === "received") {
+          lane.receipts = added(lane.receipts, tile);
+          continue;
+        }
         lane.handling = added(lane.handling, tile);
         lane.longest = Math.max(lane.longest, end - start);
         this.last = Math.max(this.last, end);
       }
     }
-    for (const lane of this.lanes.values()) sortTiles(lane.handling);
+    for (const lane of this.lanes.values()) {
+      sortTiles(lane.handling);
+      sortTiles(lane.receipts);
+    }
     this.reach = new Float64Array(4 * this.links.length);
     this.links.forEach(({ mark, lane, start }, i) => {
       const { t, lane: sender } = /** @type {Mark} */ (mark);

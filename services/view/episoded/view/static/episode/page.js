@@ -2,8 +2,8 @@
 
 import { fill, h, notice } from "../dom.js";
 import { showBanner } from "../shell.js";
-import { LOST, RequestError } from "../source.js";
-import { pageLink } from "../url.js";
+import { describeFailure, RequestError } from "../source.js";
+import { pageLink, restoreScroll } from "../url.js";
 import { Account } from "./account.js";
 import { useKeys } from "./keys.js";
 import { followLive } from "./live.js";
@@ -58,7 +58,7 @@ export async function showEpisode(main, source) {
     if (main.querySelector("h2")?.textContent !== title) {
       fill(main, notice(title, h("p", {}, words.charAt(0).toUpperCase() + words.slice(1)), back));
     }
-    showBanner(unknown ? null : LOST);
+    showBanner(unknown ? null : describeFailure(error));
     // An unknown episode may be about to start, so keep trying.
     setTimeout(() => showEpisode(main, source), RETRY_MS);
     return;
@@ -96,7 +96,11 @@ async function assemble(main, source, model) {
     plot.redraw();
   };
   changed();
-  if (view.selection && !view.chosenWindow) view.reveal(view.selectedMark?.lane ?? view.selectedLane);
+  /** The plot can scroll only once a frame has given it its height. */
+  const scrollBack = () =>
+    plot.addEventListener("drawn", () => restoreScroll() || view.reveal(view.subjectLane), { once: true });
+  addEventListener("navigated", scrollBack);
+  scrollBack();
 
   // These queries wait for the first frame, so as not to slow it down. A hidden tab draws no frame.
   if (!document.hidden) await new Promise((drawn) => plot.addEventListener("drawn", drawn, { once: true }));

@@ -160,9 +160,7 @@ export class Panel {
       body,
     ]);
     view.highlight = card.highlight ?? null;
-    const [first] = card.highlight?.marks ?? [];
-    const [firstLane] = card.highlight?.lanes ?? [];
-    if (another) view.reveal(first?.lane ?? firstLane);
+    if (another && card.highlight) view.reveal(view.subjectLane);
     view.changed();
     // An open card is refreshed in a live episode. The slower it is to build, the longer the pause.
     await new Promise((resolve) =>

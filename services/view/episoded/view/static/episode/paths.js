@@ -44,6 +44,17 @@ export class Files {
     return found.sort((a, b) => (a.filename < b.filename ? -1 : 1));
   }
 
+  /** The files that these messages are about, by position. @param {Iterable<{ position: number }>} marks */
+  namesOf(marks) {
+    const wanted = new Set([...marks].map((mark) => mark.position));
+    /** @type {Map<number, string>} */
+    const names = new Map();
+    for (const [name, positions] of this.#mentions) {
+      for (const position of positions) if (wanted.has(position)) names.set(position, name);
+    }
+    return names;
+  }
+
   /** @param {string} lane */
   workedOnBy(lane) {
     return [...this.#workers].filter(([, workers]) => workers.includes(lane)).map(([name]) => name);

@@ -69,6 +69,8 @@ export class Plot extends EventTarget {
     const [width, height] = [scroller.clientWidth - this.corner.offsetWidth, scroller.clientHeight];
     if (width <= 0 || height <= 0) return;
     this.#fit(view.layout);
+    // A card takes room from the plot on a narrow screen, and must not push its own subject out of sight.
+    if (this.scene && height < this.scene.height && view.subjectLane) this.#reveal(view.subjectLane);
     const scene = new Scene(
       freshPen(this.canvas, width, height),
       view,

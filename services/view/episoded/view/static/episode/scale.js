@@ -1,6 +1,6 @@
 // Maps time to pixels. One period may be stretched, so that a minute of messages can be read beside hours of jobs.
 
-import { offsetAt } from "../time.js";
+import { nextRoundTime } from "../time.js";
 
 /** @typedef {{ from: number, to: number, factor: number }} Stretch */
 
@@ -86,9 +86,8 @@ export class Scale {
       const pixels = this.x(to) - this.x(from);
       if (pixels < 40) continue;
       const least = ((to - from) / pixels) * 84;
-      const step = STEPS.find((one) => one >= least) ?? least;
-      const offset = offsetAt(from);
-      for (let t = Math.ceil((from + offset) / step) * step - offset; t < to; t += step) {
+      const step = STEPS.find((one) => one >= least) ?? Math.ceil(least);
+      for (let t = nextRoundTime(from - 0.5, step); t < to; t = nextRoundTime(t, step)) {
         const x = this.x(t);
         if (x - (ticks.at(-1)?.x ?? -Infinity) >= 64) ticks.push({ t, x, step });
       }

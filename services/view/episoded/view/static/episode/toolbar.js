@@ -94,9 +94,11 @@ export function toolbar(plot, openHelp) {
     fault.disabled = !faults.length && !head.episode.open_alerts;
     fault.hidden = !("verdicts" in digests);
     const place = index < 0 ? counted(faults.length) : `${counted(index + 1)} of ${counted(faults.length)}`;
+    // The button has its greatest width from the start, so that a click does not move it or its neighbours.
+    fault.style.minWidth = faults.length ? `${16 + 2 * counted(faults.length).length}ch` : "";
     setText(fault, faults.length ? `▲ Next fault (${place})` : withoutMarkedFaults(head.episode));
   });
-  return h(
+  const element = h(
     "div",
     { class: "toolbar" },
     set(play, speed),
@@ -116,6 +118,10 @@ export function toolbar(plot, openHelp) {
     removeCut,
     h("button", { class: "help", title: "Keys and mouse (?)", click: openHelp }, "Keys"),
   );
+  new ResizeObserver(() => document.body.style.setProperty("--toolbar", `${element.offsetHeight}px`)).observe(
+    element,
+  );
+  return element;
 }
 
 export function legend() {

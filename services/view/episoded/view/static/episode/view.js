@@ -1,7 +1,7 @@
 // What the user has chosen to see, and every way of changing it. It touches no element.
 
 import { parseTime } from "../time.js";
-import { params, remember } from "../url.js";
+import { advance, params, remember } from "../url.js";
 import { firstAfter, Lane, timeOf } from "./lanes.js";
 import { Layout } from "./layout.js";
 import { busyPeriod, Scale, stretchFor, unwarp, warp } from "./scale.js";
@@ -27,10 +27,10 @@ export function selectionOf({ mark, lane }) {
 /** Fires `change` when the picture must be drawn again, `select` for another card, and `reveal` to scroll. */
 export class View extends EventTarget {
   /** Null for the whole episode, however it grows. @type {number[] | null} */ chosenWindow = null;
-  /** Whether a chosen window slides along with the present. */ sliding = params.has("follow");
-  stretched = params.get("axis") !== "even";
+  /** Whether a chosen window slides along with the present. */ sliding = false;
+  stretched = true;
   playing = false;
-  speed = SPEEDS.find((speed) => speed === Number(params.get("speed"))) ?? 1;
+  speed = 1;
   /** @type {number | null} */ cut = null;
   /** @type {Selection | null} */ selection = null;
   /** @type {Highlight | null} */ highlight = null;
@@ -44,11 +44,26 @@ export class View extends EventTarget {
   constructor(model) {
     super();
     this.model = model;
+    this.#readAddress();
+    addEventListener("navigated", () => {
+      this.#readAddress();
+      this.dispatchEvent(new Event("select"));
+      this.changed();
+    });
+  }
+
+  #readAddress() {
     const [from, to, cut] = ["from", "to", "cut"].map((name) => parseTime(params.get(name)));
-    if (from < to) this.chosenWindow = [from, Math.max(to, from + SHORTEST_MS)];
-    if (!Number.isNaN(cut)) this.cut = cut;
+    this.chosenWindow = from < to ? [from, Math.max(to, from + SHORTEST_MS)] : null;
+    this.sliding = params.has("follow");
+    this.stretched = params.get("axis") !== "even";
+    this.speed = SPEEDS.find((speed) => speed === Number(params.get("speed"))) ?? 1;
+    this.cut = Number.isNaN(cut) ? null : cut;
+    this.playing = false;
     const selected = /^(\w+):(.*)$/s.exec(params.get("select") ?? "");
-    if (selected) this.selection = { kind: selected[1], id: selected[2] };
+    this.selection = selected && { kind: selected[1], id: selected[2] };
+    this.highlight = null;
+    this.folds.clear();
     for (const key of params.getAll("open")) this.folds.set(key, false);
     for (const key of params.getAll("fold")) this.folds.set(key, true);
   }
@@ -63,7 +78,6 @@ export class View extends EventTarget {
       axis: this.stretched ? null : "even",
       cut: iso(this.cut),
       speed: this.speed === 1 ? null : String(this.speed),
-      select: this.selection && `${this.selection.kind}:${this.selection.id}`,
       open: groups(false),
       fold: groups(true),
     });
@@ -210,6 +224,8 @@ export class View extends EventTarget {
 
   /** @param {Selection | null} selection */
   select(selection) {
+    const select = selection && `${selection.kind}:${selection.id}`;
+    if (select !== params.get("select")) advance({ select });
     this.selection = selection;
     this.highlight = null;
     this.dispatchEvent(new Event("select"));
@@ -236,6 +252,12 @@ export class View extends EventTarget {
 
   get selectedLane() {
     return this.selection?.kind === "lane" ? this.model.lanes.get(this.selection.id) : undefined;
+  }
+
+  /** The lane that the open card is about, or the first of several. */
+  get subjectLane() {
+    const [[mark], [lane]] = [this.highlight?.marks ?? [], this.highlight?.lanes ?? []];
+    return this.selectedMark?.lane ?? this.selectedLane ?? mark?.lane ?? lane;
   }
 
   /** Selects, then unfolds, scrolls and pans as far as needed. @param {Selection} selection @param {number} [t] */
