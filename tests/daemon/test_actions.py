@@ -77,6 +77,7 @@ async def test_an_incident_is_read_muted_and_unmuted(story, database_url, incide
         (listed,) = (await client.get("/incidents?state=open")).json()
         whole = (await client.get(f"/incidents/{incident}")).json()
         assert [alert["episode_id"] for alert in whole.pop("alerts")] == ["o1", "o2"]
+        assert whole.pop("resends") == []
         assert whole == listed
 
         for length, muted in (("2h", True), (0, False)):

@@ -1,14 +1,11 @@
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.daemon import Daemon
 from tests.support.database import create_database, drop_database, run
-from tests.support.tools import missing
-from tests.view.support import Screen, fill_store
+from tests.view.support import PATIENCE_MS, Screen, chromium_program, fill_store
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="session")
@@ -30,9 +27,7 @@ def site(filled_url):
 # Playwright keeps an event loop running in this thread, so it must not outlive a module of plain tests.
 @pytest.fixture(scope="module")
 def browser():
-    program = (
-        shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium is not installed")
-    )
+    program = chromium_program()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

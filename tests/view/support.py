@@ -1,6 +1,7 @@
 """A story with one of everything in it, and helpers that look at the lane view as a user does."""
 
 import json
+import shutil
 from datetime import UTC, datetime
 
 from playwright.sync_api import expect
@@ -21,6 +22,7 @@ from tests.support.story import (
     record,
     watermark,
 )
+from tests.support.tools import missing
 from tests.view.crowds import backfill, campaign
 
 B, D, G = (f"stf_datataking-operator-{number:04d}" for number in (8, 9, 10))
@@ -30,6 +32,7 @@ HOSTILE = f"a/b?c#d {MARKUP}"
 HOLED, WHOLE, DOUBTFUL = "holed-1", "whole-1", "doubtful-1"
 DAYS, CLOCKS_BACK = "days-me-1", datetime(2026, 11, 1, 6, tzinfo=UTC)
 MANY = 105
+PATIENCE_MS = 30_000
 _EXPECTATIONS = """
 [[expect]]
 message = "order"
@@ -132,12 +135,18 @@ _INK_ALONG = """([x0, y0, x1, y1]) => {
 }"""
 
 
+def chromium_program():
+    return (
+        shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium is not installed")
+    )
+
+
 class Screen:
     """One tab."""
 
     def __init__(self, page):
         self.page = page
-        self.card = page.locator(".card")
+        self.card, self.dialog = page.locator(".card"), page.locator("dialog.action")
 
     def open(self, address):
         self.page.goto(address)
@@ -172,6 +181,9 @@ class Screen:
 
     def button(self, name):
         return self.page.get_by_role("button", name=name).first
+
+    def confirm(self, name):
+        self.dialog.get_by_role("button", name=name, exact=True).click()
 
     def row(self, name):
         return self.page.locator(".row").filter(has_text=name).first

@@ -15,7 +15,7 @@ def length(window):
 
 def test_the_list_is_searched_and_filtered_and_shows_alert_badges(screen, site):
     page = screen.page
-    page.goto(site)
+    page.goto(f"{site}/episodes")
     page.locator("main").get_by_role("searchbox").fill("operator")
     expect(page.locator("td a")).to_have_text([G, D, B])
     page.get_by_label("Alerts or none").select_option("true")
@@ -114,7 +114,7 @@ def test_invalid_values_in_the_address_are_ignored(screen, site):
 def test_markup_stays_text_and_nothing_is_loaded_from_elsewhere(screen, site):
     page, asked = screen.page, []
     page.on("request", lambda request: asked.append(request.url))
-    policy = page.goto(site).headers["content-security-policy"]
+    policy = page.goto(f"{site}/episodes").headers["content-security-policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
     page.get_by_role("link", name=HOSTILE).click()
@@ -138,7 +138,7 @@ def test_an_unknown_episode_gets_a_plain_message(screen, site):
 def test_a_narrow_window_needs_no_sideways_scrolling_and_shows_a_card_at_once(screen, site):
     screen.page.set_viewport_size({"width": 380, "height": 740})
     overflow = "[document.body, document.querySelector('main')].some((one) => one.scrollWidth > 380)"
-    screen.page.goto(site)
+    screen.page.goto(f"{site}/episodes")
     expect(screen.page.get_by_role("link", name=D)).to_be_visible()
     assert not screen.read(overflow)
     screen.open(f"{site}/episodes/{D}").press("n")

@@ -45,7 +45,7 @@ def test_the_demo_fans_out_loses_an_agent_and_touches_nothing_of_the_users(scree
             "XDG_DATA_HOME": str(tmp_path / "usual"),
         }
         daemon = serve(None, "--speed", 8, "--manual", command="demo", env=variables)
-        screen.page.goto(daemon.address)
+        screen.page.goto(f"{daemon.address}/episodes")
         expect(screen.page.get_by_role("link", name=D)).to_be_visible()
         screen.page.get_by_role("link", name=FIRST).click()
         expect(screen.page.locator(".title .badge").filter(has_text="simulated")).to_be_visible()

@@ -130,6 +130,7 @@ def test_a_message_that_joins_late_behind_the_position_is_drawn(screen, running)
 def test_under_a_path_prefix_a_dropped_connection_resumes_from_its_position(screen, running):
     with proxied(running.daemon.address) as proxy:
         screen.page.goto(f"{proxy.address}/")
+        screen.page.get_by_role("link", name="All episodes").click()
         screen.page.get_by_role("link", name=running.name).click()
         screen.loaded()
         running.say("before")
@@ -148,15 +149,16 @@ def test_under_a_path_prefix_a_dropped_connection_resumes_from_its_position(scre
         expect(screen.page.locator("h1")).to_have_text("Alerts")
 
 
-def test_openapi_gives_the_body_errors_and_security_of_posted_events(daemon):
-    document = httpx.get(f"{daemon.address}/openapi.json").json()
+def test_openapi_gives_the_body_errors_and_security_of_posted_events(screen, daemon):
+    document = screen.page.goto(f"{daemon.address}/openapi.json").json()
     operation = document["paths"]["/api/events"]["post"]
     assert set(operation["responses"]) == {"200", "400", "401", "403", "408", "413", "415", "503"}
     schemes = document["components"]["securitySchemes"]
     assert {schemes[name]["scheme"] for one in operation["security"] for name in one} == {"bearer", "basic"}
     assert "security" not in document["paths"]["/healthz"]["get"]
     example = operation["requestBody"]["content"]["application/x-ndjson"]["example"]
-    answer = httpx.post(f"{daemon.address}/api/events", content=example, timeout=60).json()
+    post = "async (body) => (await fetch('api/events', { method: 'POST', body })).json()"
+    answer = screen.page.evaluate(post, example)
     assert set(answer) == set(
         operation["responses"]["200"]["content"]["application/json"]["schema"]["required"]
     )

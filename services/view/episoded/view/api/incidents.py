@@ -13,8 +13,17 @@ _INCIDENT = f"""
 select to_json(v)::text from (
     select *, (select coalesce(json_agg(a), '[]') from (
         select * from episoded.alerts where incident_id = $1 order by state, raised_at, alert_id limit {MAX_ROWS}
-    ) a) as alerts
-    from episoded.incidents where incident_id = $1
+    ) a) as alerts, (select coalesce(json_agg(r), '[]') from (
+        select resend_id, min(resent_at) as resent_at, resent_by, reason,
+               array_agg(distinct destination) as destinations,
+               count(*) filter (where outcome = 'sent') as sent, count(*) filter (where outcome = 'refused') as refused,
+               count(*) filter (where outcome = 'unknown') as unknown, min(error) as error
+        from episoded.resends
+        where episode_id in (select episode_id from episoded.alerts where incident_id = $1)
+          and resent_at between i.opened_at and coalesce(i.resolved_at, 'infinity')
+        group by resend_id, resent_by, reason order by 2 desc limit {MAX_ROWS}
+    ) r) as resends
+    from episoded.incidents i where incident_id = $1
 ) v
 """
 
@@ -26,7 +35,8 @@ def incident_routes(connections: ViewConnections) -> APIRouter:
     async def incident(id: str) -> Response:
         """One row of the view `incidents`, with its first 1,000 `alerts`, the open ones first.
 
-        `/api/alerts?incident_id=` has them all. An alert's id, or an id that the incident once had, serves too.
+        `/api/alerts?incident_id=` has them all. `resends` are those in its episodes while it was open.
+        An alert's id, or an id that the incident once had, serves too.
         """
         async with connections.connection() as db:
             try:

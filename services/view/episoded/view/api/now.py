@@ -1,4 +1,4 @@
-"""The parts of the Now page that no list gives: the running episodes with their accounts, and a day's traffic."""
+"""What the Now page needs beyond the lists: running episodes with their accounts, busy agents, and a day's traffic."""
 
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from episoded.view.api.connections import ViewConnections
 from episoded.view.api.paced import PacedReading
 
-MOST_RUNNING = 8
+MOST_RUNNING, MOST_AGENTS = 8, 12
 _URGENCY = "open_alerts = 0, started_at desc, episode_id"
 
 _RUNNING = f"""
@@ -27,9 +27,22 @@ with running as (
     from (select * from running order by {_URGENCY} limit {MOST_RUNNING}) e
 )
 select json_build_object(
-    'total', (select count(*) from running),
+    'total', (select count(*) from running), 'any', exists (select from episoded.episodes),
     'episodes', (select coalesce(json_agg(shown order by {_URGENCY}), '[]') from shown)
 )::text
+"""
+
+# An imported agent says nothing of the present, nor does one that left long ago with no work waiting.
+_AGENTS = f"""
+with present as (
+    select *, row_number() over (
+        order by backlog desc, state <> 'disconnected', state = 'gone', namespace, agent) as place
+    from episoded.agents where live and (state <> 'gone' or backlog > 0 or since > now() - interval '1 day')
+)
+select json_build_object(
+    'total', count(*),
+    'agents', coalesce(json_agg(to_jsonb(present) - 'place' order by place) filter (where place <= {MOST_AGENTS}), '[]')
+)::text from present
 """
 
 # Messages have no index by time alone. They are reached through the episodes that were active in the day, so that the
@@ -79,12 +92,18 @@ def now_routes(connections: ViewConnections) -> APIRouter:
         return text
 
     running_now = PacedReading(partial(read, _RUNNING), least_seconds=1, factor=10)
+    agents_now = PacedReading(partial(read, _AGENTS), least_seconds=1, factor=10)
     traffic_today = PacedReading(partial(read, _TRAFFIC), least_seconds=3, factor=50)
 
     @router.get("/running", response_model=dict[str, Any])
     async def running() -> Response:
         """The `total` of running and draining episodes, and a few with their accounts: alerting first, then newest."""
         return Response(await running_now.get(), media_type="application/json")
+
+    @router.get("/agents", response_model=dict[str, Any])
+    async def agents() -> Response:
+        """The `total` of live agents that are there or left within a day, and a few: longest backlog first."""
+        return Response(await agents_now.get(), media_type="application/json")
 
     @router.get("/traffic", response_model=list[dict[str, Any]])
     async def traffic() -> Response:

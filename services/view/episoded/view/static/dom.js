@@ -67,3 +67,8 @@ export function notice(title, ...advice) {
 export function withCode(words) {
   return words.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 }
+
+/** One of the daemon's messages as a sentence. @param {string} words */
+export function sentence(words) {
+  return withCode((words.charAt(0).toUpperCase() + words.slice(1)).replace(/([^.?…])$/, "$1."));
+}

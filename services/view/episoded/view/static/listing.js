@@ -21,11 +21,17 @@ import { advance, pageLink, params, remember, restoreScroll } from "./url.js";
  * @property {(row: Row) => string | false} [styleOf]
  * @property {Record<string, Record<string, string>>} [tallies] Counts beside the title, each with its filters.
  * @property {() => HTMLElement} empty
+ * @property {string[]} [turns] The words for the page before and the page after, if the order is not by time.
  * @property {boolean} [reassures] Whether an empty list would be taken as good news.
  */
 
 const PAGE = 50;
 export const MAY_BE_MISSING = "That does not show that all is well: see the warning at the top.";
+
+/** @param {string[]} values */
+export function asOptions(values) {
+  return Object.fromEntries(values.map((one) => [one, one]));
+}
 
 /** @param {HTMLElement} main @param {Listing} listing */
 export function showListing(main, listing) {
@@ -72,6 +78,7 @@ export function showListing(main, listing) {
         );
       }
       menus[i].value = value;
+      menus[i].hidden = Boolean(options) && offered.size < 2;
     }
   }
 
@@ -136,6 +143,7 @@ function content(listing, { rows, total, counts, offset, filtered, mistake }, tu
     if (listing.reassures && isBlind()) nothing.append(h("p", { class: "caution" }, MAY_BE_MISSING));
     return [filtered && h("p", { class: "totals" }, tallies), nothing];
   }
+  const [before, after] = listing.turns ?? ["Newer", "Older"];
   const paged = total > rows.length;
   const range = `${counted(offset + 1)} to ${counted(offset + rows.length)} of ${counted(total)}`;
   const size = paged ? range : counted(total, listing.view.replace(/s$/, ""));
@@ -148,8 +156,8 @@ function content(listing, { rows, total, counts, offset, filtered, mistake }, tu
       h(
         "div",
         { class: "filters" },
-        turn("‹ Newer", offset - PAGE, offset > 0),
-        turn("Older ›", offset + PAGE, offset + rows.length < total),
+        turn(`‹ ${before}`, offset - PAGE, offset > 0),
+        turn(`${after} ›`, offset + PAGE, offset + rows.length < total),
       ),
   ];
 }

@@ -1,5 +1,6 @@
 // The list of episodes and the list of alerts.
 
+import { actionButtons } from "./actions/buttons.js";
 import {
   ALERT_KINDS,
   alertsBadge,
@@ -11,9 +12,9 @@ import {
   stateBadges,
 } from "./badges.js";
 import { badge, counted, h, notice } from "./dom.js";
-import { showListing } from "./listing.js";
+import { asOptions, showListing } from "./listing.js";
 import { duration, parseTime, stamp } from "./time.js";
-import { episodeLink } from "./url.js";
+import { episodeLink, incidentLink } from "./url.js";
 
 /** @import { Listing } from "./listing.js" */
 /** @import { Row } from "./source.js" */
@@ -21,15 +22,28 @@ import { episodeLink } from "./url.js";
 
 const STATUSES = ["running", "draining", "completed", "failed", "terminated", "stale"];
 
-/** @param {string[]} values */
-function asOptions(values) {
-  return Object.fromEntries(values.map((one) => [one, one]));
+export function noEpisodesYet() {
+  /** @param {string} words @param {string} command */
+  const way = (words, command) => h("li", {}, words, h("code", {}, command));
+  return notice(
+    "No episodes yet",
+    h(
+      "p",
+      {},
+      "An episode is one execution of a workflow. It appears here as soon as its first message does.",
+    ),
+    h(
+      "ul",
+      {},
+      way("Watch a simulated run: ", "episoded demo"),
+      way("Load a recording: ", "episoded import bus.jsonl"),
+      way("Write settings for your broker: ", "episoded init"),
+    ),
+  );
 }
 
 /** @param {HTMLElement} main */
 export function showEpisodes(main) {
-  /** @param {string} words @param {string} command */
-  const way = (words, command) => h("li", {}, words, h("code", {}, command));
   showListing(main, {
     title: "Episodes",
     view: "episodes",
@@ -63,23 +77,13 @@ export function showEpisodes(main) {
       },
       { title: "Messages", cell: (row) => counted(row.message_count), style: "labelled number" },
     ],
-    empty: () =>
-      notice(
-        "No episodes yet",
-        h(
-          "p",
-          {},
-          "An episode is one execution of a workflow. It appears here as soon as its first message does.",
-        ),
-        h(
-          "ul",
-          {},
-          way("Watch a simulated run: ", "episoded demo"),
-          way("Load a recording: ", "episoded import bus.jsonl"),
-          way("Write settings for your broker: ", "episoded init"),
-        ),
-      ),
+    empty: noEpisodesYet,
   });
+}
+
+/** @param {Row} alert */
+function incidentOf({ incident_id }) {
+  return incident_id ? [" in ", h("a", { href: incidentLink(incident_id) }, incident_id)] : [];
 }
 
 /** @type {Column[]} */
@@ -87,10 +91,12 @@ export const ALERT_COLUMNS = [
   { title: "Kind", cell: kindBadge },
   {
     title: "What happened",
-    cell: (row) =>
+    cell: (row) => [
       row.episode_id
         ? h("a", { href: episodeLink(row.episode_id, { select: `alert:${row.alert_id}` }) }, row.summary)
         : row.summary,
+      h("div", {}, h("small", {}, h("code", {}, row.alert_id), incidentOf(row))),
+    ],
     style: "subject",
   },
   {
@@ -110,7 +116,7 @@ export const ALERT_COLUMNS = [
     ],
   },
   { title: "Raised", cell: (row) => stamp(parseTime(row.raised_at, 0)), style: "time" },
-  { title: "Id", cell: (row) => h("code", {}, row.alert_id) },
+  { title: "Actions", cell: (row) => actionButtons(row.alert_id, row), style: "number" },
 ];
 
 /** What the lists of alerts and of incidents share. */
@@ -142,6 +148,7 @@ export function showAlerts(main) {
       ...BY_STATE.filters,
       { name: "kind", any: "Any kind", options: ALERT_KINDS },
       { name: "namespace", any: "Any namespace" },
+      { name: "incident_id", any: "Any incident", options: {} },
     ],
     columns: ALERT_COLUMNS,
     empty: () =>

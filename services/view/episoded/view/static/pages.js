@@ -1,7 +1,11 @@
 // Every page, in the order of the tabs. A new page needs an entry here, and its address in `web/pages.py`.
 
 import { showEpisode } from "./episode/page.js";
+import { showIncidents } from "./incidents/list.js";
+import { showIncident } from "./incidents/page.js";
 import { showAlerts, showEpisodes } from "./listings.js";
+import { showAgents } from "./now/agents.js";
+import { showNow } from "./now/page.js";
 import { servedSource } from "./source.js";
 
 /**
@@ -14,8 +18,11 @@ import { servedSource } from "./source.js";
 
 /** @type {Page[]} */
 export const PAGES = [
-  { path: "", under: "episodes", show: showEpisodes },
+  { path: "", tab: "Now", show: showNow },
+  { path: "agents", under: "", show: showAgents },
   { path: "episodes", tab: "Episodes", show: showEpisodes },
   { path: "episodes/", under: "episodes", show: (main, id) => showEpisode(main, servedSource(id)) },
+  { path: "incidents", tab: "Incidents", show: showIncidents },
+  { path: "incidents/", under: "incidents", show: showIncident },
   { path: "alerts", tab: "Alerts", show: showAlerts },
 ];

@@ -13,9 +13,10 @@ const PAUSE_MS = 2000;
 const PAUSE_FACTOR = 5;
 
 /** Replaces the content, and keeps the keyboard focus on the same control. @param {Element} element @param {Child[]} content */
-function refill(element, content) {
+export function refill(element, content) {
   /** @param {Element | null} control */
-  const nameOf = (control) => control?.getAttribute("href") ?? control?.textContent;
+  const nameOf = (control) =>
+    control?.getAttribute("data-key") ?? control?.getAttribute("href") ?? control?.textContent;
   const focused = element.contains(document.activeElement) && nameOf(document.activeElement);
   fill(element, content);
   const controls = /** @type {HTMLElement[]} */ ([...element.querySelectorAll("a, button")]);

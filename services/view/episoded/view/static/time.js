@@ -92,3 +92,10 @@ export function nextRoundTime(after, step) {
   const offset = offsetAt(next(offsetAt(after)));
   return offsetAt(next(offset)) === offset ? next(offset) : next(offset) + step;
 }
+
+/** A time of today without its date, and any other with it. @param {string | null} text ISO 8601. */
+export function moment(text) {
+  const t = parseTime(text);
+  if (Number.isNaN(t)) return "";
+  return day(t) === day(Date.now()) ? clock(t, 1000) : stamp(t);
+}

@@ -14,7 +14,10 @@ from episoded.view.web import assets
 _PAGES = (
     "/",
     "/episodes",
+    "/agents",
     "/alerts",
+    "/incidents",
+    "/incidents/{id:path}",
 )
 _FILES: dict[str, tuple[str, Callable[[], str]]] = {
     "main.js": ("text/javascript", assets.script),

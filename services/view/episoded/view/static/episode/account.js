@@ -70,7 +70,7 @@ function headline({ integrity, integrity_reason }, stages) {
 }
 
 /** @param {Row[]} stages */
-function stageTable(stages) {
+export function stageTable(stages) {
   const names = Object.keys(COLUMNS).filter(
     (name) => name !== "pending" || stages.some((row) => row.pending),
   );

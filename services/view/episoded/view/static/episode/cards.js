@@ -1,8 +1,10 @@
 // A card for each kind of thing. Payloads and records are fetched only when one opens.
 
+import { actionButtons } from "../actions/buttons.js";
 import { alertState, isQuiet, kindBadge } from "../badges.js";
 import { badge, counted, h } from "../dom.js";
 import { clock, duration, parseTime } from "../time.js";
+import { incidentLink } from "../url.js";
 import { fields, link, listSection, markLink, payloadFields, rawJson, remark, section } from "./fields.js";
 
 /** @import { Child } from "../dom.js" */
@@ -233,7 +235,7 @@ const ALERT_MEANINGS = {
 };
 
 /** @type {CardBuilder} */
-async function alert({ view, files }, id) {
+async function alert({ view, source, files }, id) {
   const row = view.model.head.alerts.find((/** @type {Row} */ one) => one.alert_id === id);
   if (!row) return;
   const flags = view.model.faults.filter((flag) => flag.alert === id);
@@ -249,10 +251,15 @@ async function alert({ view, files }, id) {
     highlight: marks.size ? { marks, lanes } : undefined,
     body: [
       row.state === "open" && remark(ALERT_MEANINGS[row.kind]),
+      source.served && h("p", {}, actionButtons(id, row)),
       listSection("Missing", missing, (/** @type {Row} */ one) => [missingNumbers(one), remark(one.reason)]),
       listSection(`Files (${counted(names.length)})`, names, (name) => link(view, "file", name)),
       fields({
         ...without(row, "summary", "live"),
+        incident_id:
+          source.served && row.incident_id
+            ? h("a", { href: incidentLink(row.incident_id) }, row.incident_id)
+            : row.incident_id,
         kind: kindBadge(row),
         message_count: row.message_count || null,
       }),
@@ -261,7 +268,7 @@ async function alert({ view, files }, id) {
       ),
       row.state === "open" &&
         !row.acknowledged_at &&
-        section("To acknowledge it", h("code", {}, `episoded ack ${id}`)),
+        section("To acknowledge it in a terminal", h("code", {}, `episoded ack ${id}`)),
       rawJson(row),
     ],
   };

@@ -74,7 +74,7 @@ export function useKeys(plot, served, findFile) {
 
   addEventListener("keydown", (event) => {
     const target = /** @type {HTMLElement} */ (event.target);
-    if (event.ctrlKey || event.metaKey || event.altKey || help.open) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     if (target.matches("input, select")) return event.key === "Escape" ? target.blur() : undefined;
     // Space presses a button that was focused with the keyboard, but not one that was only clicked.
     if (event.key === " " && target.matches("button, summary") && target !== clicked) return;
