@@ -59,6 +59,8 @@ class Episodes(Strict):
     """The workflow's name where `workflow_pattern` gives none."""
     workflow_pattern: Pattern | None = None
     """Cuts an execution id down to the workflow's name."""
+    variants: dict[Name, Name] = {}
+    """Message types (left) that mark an episode as a variant (right) of its workflow."""
     starts: Names = ()
     """Messages sent once, at the start. One with another body begins a new episode, `id~2`."""
     links: Annotated[Groups, Field(max_length=100)] = ()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import structlog
+from starlette.routing import Route
 
 from episoded.capture.http.source import HttpSource
 from episoded.capture.live.clock_steps import watch_clock
@@ -38,6 +39,7 @@ from episoded.store.projector.checkpoints import Checkpoints
 from episoded.store.projector.follower import wait_for
 from episoded.store.projector.thread import FollowerThread
 from episoded.store.watchdog import watch_connections
+from episoded.view.mcp.endpoint import McpEndpoint
 from episoded.view.routes import View
 
 logger = structlog.get_logger()
@@ -85,8 +87,10 @@ async def serve(
     routers = {Role.CAPTURE: http.router, Role.VIEW: view.router}
     app = make_app(store, problems, [router for role, router in routers.items() if role in roles])
     app.include_router(metrics.router)
+    mcp = McpEndpoint(store.url, store.url_for_users)
     if Role.VIEW in roles:
         app.include_router(action_routes(store, resender or Resender(store)))
+        app.router.routes.append(Route("/mcp", mcp))
     app.include_router(status_routes(store))
     listener, address = listen(settings)
 
@@ -105,7 +109,7 @@ async def serve(
         if sources
         else []
     )
-    background.append(watch_connections(pool, store.url))
+    background += [watch_connections(pool, store.url), mcp.run()]
     if Role.PROJECTOR in roles:
         background += [follower.run(), stalls.run(), metrics.sample_latency(), keep_measuring_size(pool)]
     if notifiers and any(route.health for route in settings.notify):

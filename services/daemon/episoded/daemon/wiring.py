@@ -21,6 +21,7 @@ from episoded.schemas.errors import InputError
 from episoded.schemas.patterns import PatternTooSlow
 from episoded.store.database import UNAVAILABLE, Pool, open_pool
 from episoded.store.embedded.launcher import default_data_dir, embedded_postgres
+from episoded.store.embedded.reader import reader_url
 from episoded.store.migration import migrate
 from episoded.store.projector.follower import is_followed
 from episoded.store.projector.projection import Projections
@@ -37,6 +38,10 @@ class Store:
     projector: Projector
     data_dir: Path | None
     """Of the embedded PostgreSQL, if that is in use."""
+
+    async def url_for_users(self) -> str:
+        """Where a user's own SQL runs. On the embedded server, that is under a role that can only read."""
+        return await reader_url(self.pool, self.url) if self.data_dir else self.url
 
 
 def projections() -> Projections:

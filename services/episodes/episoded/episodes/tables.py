@@ -20,9 +20,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
+from episoded.episodes.word_indexes import declare_words_of, word_index
 from episoded.store.sql.declaring import Timestamp, index, key, often_updated, optional, required
 
 TABLES = MetaData()
+declare_words_of(TABLES)
 OUTPUT = frozenset({
     "awaited_schemas",
     "broker_notifications", "group_coverage", "group_members", "group_offsets",
@@ -189,6 +191,7 @@ messages = Table(
     index("messages_naming_no_episode", "run_id", where="episode_id is null or link_rank is not null"),
     index("messages_unsigned", "episode_id", where="sender is null"),
     index("messages_of_workers", "episode_id", where="file_worker is not null"),
+    word_index("messages_by_file_words", "file_name", "file_parent", where="file_name is not null"),
     comment="One row for each message, however many times and ways it was delivered to us.",
 )
 
@@ -311,6 +314,7 @@ episodes = often_updated(
         required("execution_id", Text),
         required("profile", BigInteger, "The position of the profile by which it is judged."),
         optional("workflow", Text),
+        optional("variant", Text, "Of its workflow, as its types of message show."),
         optional("namespace", Text),
         optional("run_id", Text),
         required("message_count", BigInteger, default="0"),
@@ -328,6 +332,7 @@ episodes = often_updated(
         index("episodes_by_execution", "execution_id"),
         index("episodes_by_start", "first_at"),
         index("episodes_by_last_activity", "last_at"),
+        word_index("episodes_by_words", "episode_id", "run_id", "namespace", "workflow", "variant"),
         index("episodes_due", "live", "due_at", where="due_at is not null"),
         comment="One execution of a workflow, with its running totals and status.",
     )
@@ -344,7 +349,7 @@ episode_agents = often_updated(
         required("records", Boolean, "It has sent receipts for the episode's messages."),
         required("first_at", Timestamp),
         required("last_at", Timestamp),
-        index("episode_agents_by_agent", "agent"),
+        index("episode_agents_by_agent", "agent", "first_at"),
         comment="The agents that sent an episode's messages, or receipts for them.",
     )
 )
@@ -574,6 +579,7 @@ file_rows = Table(
     optional("started_at", Timestamp),
     optional("ended_at", Timestamp),
     index("file_rows_by_execution", "execution_key"),
+    word_index("file_rows_by_words", "name", "parent"),
     index("file_rows_of_workers", "execution_key", where="worker is not null"),
     comment="The monitor's rows of files and slices.",
 )

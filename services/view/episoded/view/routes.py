@@ -13,6 +13,7 @@ from episoded.view.api.incidents import incident_routes
 from episoded.view.api.lists import Position, episode_named, list_routes
 from episoded.view.api.live import Broadcast
 from episoded.view.api.now import now_routes
+from episoded.view.api.questions import question_routes
 from episoded.view.api.timeline import Part
 from episoded.view.web.pages import page_routes
 
@@ -29,6 +30,7 @@ class View:
         self.router = APIRouter()
         self.router.include_router(list_routes(self._connections))
         self.router.include_router(incident_routes(self._connections))
+        self.router.include_router(question_routes(self._connections))
         self.router.get("/api/timeline/{part}", tags=["lane view"], response_model=Any)(self.timeline)
         self.router.get("/api/live", tags=["lane view"], response_class=StreamingResponse)(self.live)
         self.router.include_router(now_routes(self._connections))

@@ -12,12 +12,6 @@ from episoded.schemas.errors import InputError
 if TYPE_CHECKING:
     from episoded.daemon.wiring import Store
 
-_SETTINGS = "set local search_path = episoded, public; set local idle_in_transaction_session_timeout = 0"
-# A read-only transaction does not keep a superuser from running programs or reading the server's files.
-_STEP_DOWN = (
-    "select set_config('role', 'pg_read_all_data', true) where current_setting('is_superuser') = 'on'"
-)
-
 
 def command(
     query: Annotated[str | None, typer.Argument(help="One statement. With none, psql opens.")] = None,
@@ -26,10 +20,9 @@ def command(
 ) -> None:
     """Run read-only SQL over the views."""
     from episoded.daemon.wiring import with_views
-    from episoded.store.embedded.reader import reader_url
 
     async def read(store: "Store") -> int:
-        url = await reader_url(store.pool, store.url) if store.data_dir else store.url
+        url = await store.url_for_users()
         return await (_open_psql(store, url) if query is None else _query(url, query, format))
 
     raise typer.Exit(with_views(read))
@@ -41,11 +34,11 @@ async def _query(url: str, query: str, format: Format) -> int:
     from episoded.daemon.terminal.output import print_query
     from episoded.store.database import open_pool
     from episoded.store.events import storable
+    from episoded.view.restricted import restrict
 
     try:
         async with open_pool(url) as pool, pool.acquire() as db, db.transaction(readonly=True):
-            # The `select` also locks the mode: after its first query, a transaction cannot be set to read-write.
-            await db.execute(f"{_SETTINGS}; {_STEP_DOWN}")
+            await restrict(db)
             await print_query(db, format, storable(query))
     except asyncpg.PostgresError as error:
         hint = getattr(error, "hint", None) or "docs/sql.md describes the views, which are read-only"

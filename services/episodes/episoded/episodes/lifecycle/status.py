@@ -54,6 +54,7 @@ class Episode:
     reader: FieldReader = field(compare=False)
     episode_id: str
     summary: ExternalSummary | None = None
+    variant: str | None = None
     message_count: int = 0
     first_at: datetime | None = None
     last_at: datetime | None = None
@@ -76,6 +77,9 @@ class Episode:
         self._extend(group.first_at, group.last_at, group.last_received_at, group.live)
         if outcome := rules.ends.get(group.msg_type or ""):
             self._end(outcome, group.first_at)
+        if variant := rules.variants.get(group.msg_type or ""):
+            # The first in the alphabet, so that the order of arrival does not matter.
+            self.variant = min(variant, self.variant or variant)
         if group.msg_type in rules.pauses:
             self.paused_at = _later(group.last_at, self.paused_at)
         if group.msg_type in rules.resumes:

@@ -1,8 +1,11 @@
 // Every page, in the order of the tabs. A new page needs an entry here, and its address in `web/pages.py`.
 
+import { showCompare } from "./compare/page.js";
 import { showEpisode } from "./episode/page.js";
 import { showIncidents } from "./incidents/list.js";
 import { showIncident } from "./incidents/page.js";
+import { showFind } from "./find/page.js";
+import { showFlows } from "./flows/page.js";
 import { showAlerts, showEpisodes } from "./listings.js";
 import { showAgents } from "./now/agents.js";
 import { showNow } from "./now/page.js";
@@ -25,4 +28,7 @@ export const PAGES = [
   { path: "incidents", tab: "Incidents", show: showIncidents },
   { path: "incidents/", under: "incidents", show: showIncident },
   { path: "alerts", tab: "Alerts", show: showAlerts },
+  { path: "flows", tab: "Flows", show: showFlows },
+  { path: "compare", tab: "Compare", show: showCompare },
+  { path: "find", show: showFind },
 ];

@@ -18,6 +18,9 @@ _PAGES = (
     "/alerts",
     "/incidents",
     "/incidents/{id:path}",
+    "/find",
+    "/flows",
+    "/compare",
 )
 _FILES: dict[str, tuple[str, Callable[[], str]]] = {
     "main.js": ("text/javascript", assets.script),

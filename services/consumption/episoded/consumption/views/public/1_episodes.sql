@@ -7,7 +7,7 @@ select e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.first_at as 
        (select count(*) from alerts a where a.episode_id = e.episode_id and a.resolved_at is null) as open_alerts,
        e.last_at as last_activity_at, e.end_at as end_announced_at, e.live,
        x.status as reported_status, x.ended_at as reported_end_at, x.run_state, x.executed_by,
-       coalesce(i.integrity, 'pending') as integrity, i.reason as integrity_reason
+       coalesce(i.integrity, 'pending') as integrity, i.reason as integrity_reason, e.variant
 from episodes e left join episode_integrity i using (episode_id)
 left join lateral (
     select * from executions x where x.episode_id = e.episode_id order by x.started_at desc limit 1
@@ -31,7 +31,8 @@ call episoded_log.describe('episodes', 'One row for each execution of a workflow
     "run_state": "The run''s phase, state and substate in the monitor.",
     "executed_by": "Who started it, as the monitor has it.",
     "integrity": "intact, lossy, unverified (the record cannot tell, or nothing was checked) or pending.",
-    "integrity_reason": "Why it is unverified."
+    "integrity_reason": "Why it is unverified.",
+    "variant": "Of its workflow, where the profile tells variants apart by their messages."
 }');
 
 create or replace view episoded.messages as

@@ -1,0 +1,1 @@
+"""Finds things by name, and says what became of them."""
