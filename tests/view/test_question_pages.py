@@ -1,5 +1,6 @@
 """The pages Find, Flows and Compare."""
 
+import re
 from itertools import combinations
 from urllib.parse import urlencode
 
@@ -66,6 +67,17 @@ def test_compare_marks_what_differs_and_suggests_near_episodes(screen, site):
     expect(page.locator(".differs", has_text="stf_gen → data lost")).to_contain_text("4 ↑ higher")
     page.goto(f"{site}/compare?episode={D}x")
     expect(page.locator(".notice")).to_contain_text(f"did you mean {D}")
+
+
+def test_an_episode_shows_its_variant_and_leads_to_its_comparison_and_its_map(screen, site):
+    page = screen.page
+    page.goto(f"{site}/episodes?q=fast_processing")
+    expect(page.locator("tbody tr")).to_have_text([re.compile(f"{B}.*fast_processing")])
+    for link, words in (("Compare with others", "no other intact episode"), ("Flow map", f"Flows of {B}")):
+        page.goto(f"{site}/episodes/{B}")
+        expect(page.locator(".title")).to_contain_text("fast_processing")
+        page.get_by_role("link", name=link).click()
+        expect(page.locator("main")).to_contain_text(words)
 
 
 def test_users_text_stays_text(screen, site):

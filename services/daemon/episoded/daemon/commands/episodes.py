@@ -5,8 +5,8 @@ import typer
 from episoded.daemon.terminal.options import ConfigFile, Format, FormatOption
 
 _EPISODES = """
-select episode_id, workflow, namespace, run_id, status, {after_status} started_at, ended_at, message_count,
-       open_alerts {last}
+select episode_id, workflow, {after_workflow} namespace, run_id, status, {after_status} started_at, ended_at,
+       message_count, open_alerts {last}
 from episoded.episodes
 where ($1::text is null or namespace = $1) and ($2::text is null or status = $2)
 order by started_at desc, episode_id limit $3
@@ -25,7 +25,7 @@ def command(
     from episoded.daemon.wiring import with_views
 
     # A script may read CSV by position, so there the released columns keep their places.
-    places = ("integrity,", "") if format == Format.TABLE else ("", ", integrity")
-    query = _EPISODES.format(after_status=places[0], last=places[1])
+    places = ("variant,", "integrity,", "") if format == Format.TABLE else ("", "", ", integrity, variant")
+    query = _EPISODES.format(after_workflow=places[0], after_status=places[1], last=places[2])
     empty = "no episodes; `episoded import FILE` or `episoded serve` adds them"
     with_views(lambda store: print_query(store.pool, format, query, namespace, status, limit, empty=empty))

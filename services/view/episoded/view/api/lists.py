@@ -92,9 +92,9 @@ LISTINGS = (
         "episodes",
         "Episodes, newest first",
         "started_at desc, episode_id",
-        ("workflow", "namespace", "run_id", "status", "integrity"),
+        ("workflow", "variant", "namespace", "run_id", "status", "integrity"),
         {
-            "q": _search("episode_id", "workflow", "namespace", "run_id"),
+            "q": _search("episode_id", "workflow", "variant", "namespace", "run_id"),
             "alerting": Filter(bool, "(open_alerts > 0) = {}", "Whether it has an open alert."),
             "since": Filter(datetime, "started_at >= {}", "Started at or after this time; UTC by default."),
             "until": Filter(datetime, "started_at < {}", "Started before this time."),

@@ -62,6 +62,7 @@ export function showEpisodes(main) {
           h("a", { href: episodeLink(row.episode_id) }, row.episode_id),
           " ",
           simulatedBadge(row),
+          row.variant && h("small", {}, ` ${row.variant}`),
         ],
         style: "subject",
       },

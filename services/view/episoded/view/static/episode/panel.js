@@ -2,6 +2,7 @@
 
 import { counted, fill, h } from "../dom.js";
 import { clock, parseTime, zoneName } from "../time.js";
+import { pageLink } from "../url.js";
 import { alertLink, CARDS, findingLink, gapId } from "./cards.js";
 import { fields, link, listSection, payloadFields, rawJson, remark, section } from "./fields.js";
 import { typeColour } from "./glyphs.js";
@@ -108,10 +109,18 @@ export class Panel {
         return h("div", { class: "tally" }, swatch, link(view, "type", name), counted(type.count));
       }),
     ]);
-    const { workflow, started_at, ended_at, executed_by, parameters } = head.episode;
-    const facts = { workflow, started_at, ended_at, executed_by };
+    const { episode_id: episode, workflow, variant, started_at, ended_at, executed_by, parameters } = head.episode;
+    const facts = { workflow, variant, started_at, ended_at, executed_by };
     this.#refill(this.#facts, [facts, parameters], () => [
       section("Episode", fields(facts)),
+      this.source.served &&
+        h(
+          "p",
+          {},
+          h("a", { href: pageLink("compare", { episode }) }, "Compare with others"),
+          " · ",
+          h("a", { href: pageLink("flows", { episode }) }, "Flow map"),
+        ),
       parameters &&
         h("details", {}, h("summary", {}, "Parameters"), payloadFields(parameters), rawJson(parameters)),
       remark("Click anything for its card, or the axis to see one instant."),

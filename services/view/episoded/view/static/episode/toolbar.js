@@ -16,6 +16,7 @@ import { SPEEDS } from "./view.js";
 export function showTitle(element, { head }, served) {
   const { episode } = head;
   const facts = [
+    episode.variant,
     episode.run_id && `run ${episode.run_id}`,
     episode.namespace && `namespace ${episode.namespace}`,
     counted(episode.message_count, "message"),
