@@ -51,8 +51,9 @@ async def drive_every_tool(client):
     assert {alert["incident_id"] for alert in episode["alerts"]} <= {
         row["incident_id"] for row in incidents["rows"]
     }
-    agents = await ask(client, "agents", state="gone", limit=1)
-    assert ([row["state"] for row in agents["rows"]], agents["truncated"]) == (["gone"], ["rows"])
+    assert [row["agent"] for row in (await ask(client, "agents", state="gone"))["rows"]] == ["waiter-agent-1"]
+    agents = await ask(client, "agents", limit=1)
+    assert (len(agents["rows"]), agents["truncated"]) == (1, ["rows"])
     assert (await ask(client, "compare", episode=D, other=B))["rows"][0]["differs"]
     assert sum(row["lost"] for row in (await ask(client, "flows", workflow="stf_datataking"))["rows"]) >= 7
     views = await ask(client, "views")
