@@ -38,17 +38,21 @@ class _File(NamedTuple):
     topic: str | None
 
 
-async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str] = ()) -> None:
+def with_topics(paths: Sequence[Path], topics: Sequence[str]) -> list[_File]:
     if len(topics) not in (0, 1, len(paths)):
         raise InputError(f"--topic is given {len(topics)} times; give it once, or once for each file")
-    files = [_File(*each) for each in zip(paths, cycle(topics or [None]), strict=False)]
+    return [_File(*each) for each in zip(paths, cycle(topics or [None]), strict=False)]
+
+
+async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str] = ()) -> None:
+    files = with_topics(paths, topics)
     profile = load_profile(store.settings.profile)
     reader = FieldReader(profile)
     # Every file is checked first, so that a mistyped name does not leave the import half done. Pipes are not
     # checked, because they can be read only once.
     for given in files:
         if str(given.path) != "-" and not (given.path.is_fifo() or given.path.is_char_device()):
-            with _opened(given.path) as file:
+            with opened(given.path) as file:
                 next(_batches(file, given, reader, Omissions(), first_only=True), None)
     schemas = await open_supply(store.settings, say)
     before = await log.head(store.pool)
@@ -78,7 +82,7 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
 async def _import_file(importer: Import, given: _File, reader: FieldReader, advance: Advance) -> None:
     unreadable, read_before, step_back = 0, importer.read, timedelta()
     path, omissions = given.path, Omissions()
-    with _opened(path) as file:
+    with opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
         for batch in _batches(file, given, reader, omissions):
             await importer.append(batch)
@@ -167,15 +171,15 @@ def _steps_back(batch: list[Event]) -> timedelta:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def opened(path: Path, purpose: str = "import") -> Iterator[BinaryIO]:
     try:
-        opened = nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
+        stream = nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
     except OSError as error:
         raise InputError(
             f"cannot read {path}: {error.strerror}; name a recording such as bus.jsonl"
         ) from error
     try:
-        with opened as file:
+        with stream as file:
             yield file
     except InputError as error:
-        raise InputError(f"cannot import {path}: {error}") from error
+        raise InputError(f"cannot {purpose} {path}: {error}") from error

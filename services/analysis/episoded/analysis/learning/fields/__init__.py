@@ -1,0 +1,1 @@
+"""Which values of a message are its type, episode, sender and time."""

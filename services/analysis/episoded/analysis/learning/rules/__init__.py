@@ -1,0 +1,1 @@
+"""What can be expected of messages whose type and episode are known."""
