@@ -22,7 +22,8 @@ async def test_what_healthy_runs_teach_finds_exactly_the_seven_lost_files(story,
     assert await story.rows("select * from alerts") == []
 
     await story.import_(recording("d"), profile=profile)
-    assert await story.column(_LOST_FILES) == []
+    lost = [name[-6:] for name in await story.column(_LOST_FILES)]
+    assert lost == [f"{n:02d}.stf" for n in (5, 6, 7, 13, 14, 15, 16)]
     assert await story.open_alerts() == {
         ("unconsumed", "stf_gen", "data", 4),
         ("unconsumed", "stf_ready", "fastmon", 3),
