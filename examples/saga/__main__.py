@@ -35,7 +35,9 @@ pattern = 'shop\\..*'
 group = "episoded-saga"
 """
 # A user's own variables may name a real store or broker, which this must not touch.
-VARIABLES = {name: value for name, value in os.environ.items() if not name.startswith(("EPISODED_", "ACTIVEMQ_"))}
+VARIABLES = {
+    name: value for name, value in os.environ.items() if not name.startswith(("EPISODED_", "ACTIVEMQ_"))
+}
 EPISODED = [sys.executable, "-m", "episoded.daemon"]
 
 
@@ -61,7 +63,9 @@ def main() -> None:
                 time.sleep(0.2)
             return result
 
-        address = wait_for("episoded", lambda: re.search(r"http://[\d.:]+", (FOLDER / "episoded.log").read_text()))
+        address = wait_for(
+            "episoded", lambda: re.search(r"http://[\d.:]+", (FOLDER / "episoded.log").read_text())
+        )
 
         def has(path: str) -> bool:
             answer = httpx.get(f"{address[0]}/api/{path}", timeout=60, trust_env=False)
@@ -98,7 +102,9 @@ def own_kafka() -> Iterator[str]:
     from tests.support.kafka_broker import Kafka
 
     if not (shutil.which("javac") and shutil.which("mvn")):
-        sys.exit("starting Kafka needs a JDK (17 or later) and Maven; or name a broker in SAGA_KAFKA, as host:port")
+        sys.exit(
+            "starting Kafka needs a JDK (17 or later) and Maven; or name a broker in SAGA_KAFKA, as host:port"
+        )
     print("Starting Kafka. The first time, Maven downloads it.", flush=True)
     with TemporaryDirectory() as folder, Kafka(folder) as kafka:
         yield kafka.bootstrap

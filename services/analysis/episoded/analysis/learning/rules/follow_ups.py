@@ -125,6 +125,9 @@ class _Finder(NamedTuple):
             episodes = dict.fromkeys(flow.episode_of[row] for row in rows)
             if support_of([episode not in lossy for episode in episodes], fewest=1).doubt:
                 support = support.doubted("too many episodes have an exception")
+        went_on = any(flow.episodes[flow.episode_of[row]][-1] != row for row in unanswered)
+        if went_on and message not in flow.repeated and flow.repeated.issuperset(types):
+            support = support.doubted("their number varies, and an episode can go on with none")
         own = {flow.senders[row] for row in flow.rows_of[message]}
         if sender and own == {sender} and len(set(flow.senders) - {None}) > 1:
             support = support.doubted("one agent sends both, so the second may be no answer")
