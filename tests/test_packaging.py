@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,27 @@ def test_an_installed_copy_imports_a_recording_and_answers_a_query(source, reque
     run(episoded, "import", RECORDING, **place)
     printed = run(episoded, "sql", "--format", "json", "select count(*) as n from messages", **place)
     assert json.loads(printed) == [{"n": 48}]
+
+
+@pytest.mark.parametrize("source", ["folder", "git_url"])
+def test_the_recorder_installs_alone_and_records(source, request, tmp_path):
+    package = CHECKOUT / "services/recorder"
+    if source == "git_url":
+        url = request.getfixturevalue(source).partition(" @ ")[2]
+        package = f"episoded-recorder @ {url}#subdirectory=services/recorder"
+    uv("venv", "--python", sys.executable, "venv", cwd=tmp_path)
+    uv("pip", "install", "--python", "venv/bin/python", package, cwd=tmp_path)
+    installed = json.loads(uv("pip", "list", "--python", "venv/bin/python", "--format", "json", cwd=tmp_path))
+    assert installed == [{"name": "episoded-recorder", "version": version("episoded")}]
+
+    program = """
+from episoded.recorder import Recorder
+with Recorder("a", namespace=None, transport=lambda batch: print(*map(bytes.decode, batch), sep="\\n")) as recorder:
+    recorder.sent("orders", "an order")
+"""
+    lines = run("venv/bin/python", "-c", program, cwd=tmp_path).splitlines()
+    assert [json.loads(line)["msg_type"] for line in lines] == [
+        "agent_started",
+        "message_sent",
+        "agent_exited",
+    ]

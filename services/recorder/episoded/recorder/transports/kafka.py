@@ -21,8 +21,11 @@ class KafkaTransport:
     def __init__(
         self, bootstrap_servers: str | Sequence[str], *, topic: str = RECORDS, **options: Any
     ) -> None:
-        from aiokafka import AIOKafkaProducer
-        from aiokafka.errors import MessageSizeTooLargeError
+        try:
+            from aiokafka import AIOKafkaProducer
+            from aiokafka.errors import MessageSizeTooLargeError
+        except ModuleNotFoundError as error:
+            raise ImportError("sending records to Kafka needs aiokafka: pip install aiokafka") from error
 
         self._make_producer = AIOKafkaProducer
         self._too_large = MessageSizeTooLargeError
