@@ -11,6 +11,7 @@ import pytest
 
 from tests.recorder.support import RUN, ready, wait_until
 
+KNOWN = "stomp.py, aiokafka or confluent-kafka"
 COUNTS_SIGNALS = """
 import os, signal
 wanted = {signal.SIGINT, signal.SIGHUP, signal.SIGUSR2}
@@ -30,8 +31,24 @@ def test_input_output_arguments_and_exit_code_pass_through():
     assert (done.returncode, done.stdout) == (7, "in\n")
     assert done.stderr.splitlines() == [
         "--name two words",
-        "episoded run: nothing was recorded: the command made no connection with stomp.py",
+        f"episoded run: nothing was recorded: the command made no connection with {KNOWN}",
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "warning"),
+    [
+        (["cat"], f"no message is recorded so far: the command has not imported {KNOWN}"),
+        (
+            [sys.executable, "-c", "import nats; input()"],
+            f"what goes through nats-py is not recorded; that needs {KNOWN}",
+        ),
+    ],
+)
+def test_a_command_with_no_known_client_is_told_so_while_it_runs(processes, command, warning):
+    wrapper = processes.wrapped(*command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert f"episoded run: {warning}\n" in iter(wrapper.stderr.readline, "")
+    assert wrapper.poll() is None
 
 
 def test_a_signal_reaches_the_agent_once_whether_sent_to_the_wrapper_or_to_its_group(processes):

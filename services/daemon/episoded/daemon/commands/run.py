@@ -1,4 +1,4 @@
-"""`episoded run`: record an unmodified stomp.py agent."""
+"""`episoded run`: record an unmodified Python agent."""
 
 import re
 import shutil
@@ -15,7 +15,7 @@ CONTEXT = {"allow_interspersed_args": False}
 
 def command(
     agent: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="How the agent is started.")],
-    name: Annotated[str | None, typer.Option(help="The agent's name. Default: its client-id.")] = None,
+    name: Annotated[str | None, typer.Option(help="The agent's name. Default: its client id.")] = None,
     namespace: Annotated[
         str | None, typer.Option(help="Its namespace. Default: its listener's `namespace` attribute.")
     ] = None,
@@ -32,7 +32,7 @@ def command(
     ] = None,
     heartbeat: Annotated[float, typer.Option(metavar="SECONDS", help="The time between heartbeats.")] = 10.0,
 ) -> None:
-    """Run an unmodified stomp.py agent, and record its sends, receipts and exit."""
+    """Run an unmodified stomp.py, aiokafka or confluent-kafka agent, and record its sends, receipts and exit."""
     from episoded.recorder import transport_for
     from episoded.recorder.wrapper.front import run
     from episoded.recorder.wrapper.translator import Options

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
 import queue
 import threading
@@ -14,13 +15,20 @@ from typing import Any
 
 from .channel import Channel
 
+_numbers = itertools.count(1)
+
 
 class Delivery:
-    def __init__(self, number: int, channel: Channel) -> None:
-        self.number = number
+    def __init__(self, channel: Channel) -> None:
+        self.number = next(_numbers)
         self.in_handler = True
         self._channel = channel
         self._failed = False
+
+    def finish(self) -> None:
+        if self.in_handler:
+            self.in_handler = False
+            self._channel.emit("finished", self.number, time.time())
 
     def fail(self, text: str) -> None:
         if not self._failed:
@@ -33,10 +41,23 @@ class Delivery:
                 self.fail(describe(error))
 
 
-cause: ContextVar[Delivery | None] = ContextVar("episoded_cause", default=None)
+class Awaited:
+    """The cause in a task that waits for another task or thread, which may fetch a message for it."""
+
+    def __init__(self, delivery: Delivery | None = None) -> None:
+        self.delivery = delivery
+
+
+cause: ContextVar[Delivery | Awaited | None] = ContextVar("episoded_cause", default=None)
 _this_thread = threading.local()
 
 
+def current() -> Delivery | None:
+    found = cause.get()
+    return found.delivery if isinstance(found, Awaited) else found
+
+
+@functools.lru_cache(None)  # once, however many client libraries the agent has
 def follow() -> None:
     _follow_threads()
     _follow_pools()
@@ -53,7 +74,7 @@ def _follow_threads() -> None:
 
     @functools.wraps(start)
     def start_with_cause(thread: Any) -> None:
-        delivery = cause.get()
+        delivery = current()
         # A handler that reconnects starts stomp.py's own threads, which outlive its message.
         owner = getattr(getattr(thread, "_target", None), "__module__", None) or ""
         if delivery is not None and not owner.startswith("stomp."):
@@ -66,7 +87,7 @@ def _follow_threads() -> None:
                 try:
                     run()
                 except BaseException as error:
-                    if cause.get() is delivery:
+                    if current() is delivery:
                         delivery.raised(error)
                     raise
 
@@ -81,7 +102,7 @@ def _follow_pools() -> None:
 
     @functools.wraps(submit)
     def submit_with_cause(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        delivery = cause.get()
+        delivery = current()
         if delivery is None:
             return submit(pool, function, *args, **kwargs)
 
@@ -91,7 +112,7 @@ def _follow_pools() -> None:
                 return function(*args, **kwargs)
             except BaseException as error:
                 # A handler that is still running may be waiting for this result, and catch the error.
-                if not delivery.in_handler:
+                if not delivery.in_handler and current() is delivery:
                     delivery.raised(error)
                 raise
             finally:
@@ -128,8 +149,13 @@ def _notice_logged_errors() -> None:
 
     @functools.wraps(call_handlers)
     def call_handlers_and_notice(logger: logging.Logger, record: logging.LogRecord) -> None:
-        delivery = cause.get()
-        if delivery is not None and record.levelno >= logging.ERROR:
+        delivery = current()
+        # aiokafka's own tasks inherit the cause of a handler that starts a client.
+        if (
+            delivery is not None
+            and record.levelno >= logging.ERROR
+            and not record.name.startswith("aiokafka")
+        ):
             with suppress(Exception):
                 text = record.getMessage()
                 error = record.exc_info[1] if record.exc_info else None

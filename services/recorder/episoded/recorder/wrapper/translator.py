@@ -1,17 +1,16 @@
-"""Translates the hook's observations of stomp.py into records."""
+"""Translates the hook's observations into records."""
 
 import re
-import ssl
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from episoded.recorder.hook import KAFKA
 from episoded.recorder.receipt import Receipt, origin_of
 from episoded.recorder.recorder import Recorder, is_queue
 from episoded.recorder.transports import RECORDS, Transport
-from episoded.recorder.transports.stomp import StompTransport
+from episoded.recorder.wrapper.agent_broker import AgentBrokerTransport
 
 _END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
 _ESCAPED = {"\\c": ":", "\\n": "\n", "\\r": "\r", "\\\\": "\\"}
@@ -20,6 +19,8 @@ _REMEMBERED_BYTES = 32 << 20
 _RECEIPT_BYTES = 1000
 _REMEMBERED_SENDS = 20_000
 _SUBSCRIBING_SECONDS = 0.2
+# A Kafka agent often starts its producer well before its consumer, which is what has the group.
+_KAFKA_SUBSCRIBING_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -37,27 +38,6 @@ class _Connection:
     transactions: dict[str, list[tuple[Any, ...]]] = field(default_factory=dict)
 
 
-class _AgentBrokerTransport:
-    """A transport to whichever broker the agent last connected to, with the agent's own login."""
-
-    def __init__(self) -> None:
-        self.broker: dict[str, Any] = {}
-        self._in_use: tuple[dict[str, Any], StompTransport] | None = None
-
-    def __call__(self, records: Sequence[bytes]) -> None:
-        broker = self.broker
-        if self._in_use is None or self._in_use[0] != broker:
-            self.close()
-            settings: dict[str, Any] = broker | {"tls": _tls_context(broker["tls"])}
-            self._in_use = broker, StompTransport(**settings)
-        self._in_use[1](records)
-
-    def close(self) -> None:
-        in_use, self._in_use = self._in_use, None
-        if in_use is not None:
-            in_use[1].close()
-
-
 class Translator:
     """Each kind of observation is handled by a method named `on_<kind>`."""
 
@@ -67,7 +47,13 @@ class Translator:
         self._default_name = default_name
         self._pid = pid
         self._started_at = time.time()
-        self._broker = _AgentBrokerTransport()
+        self._start_due: float | None = None
+        self._name: str | None = None
+        self._namespace: str | None = None
+        self._group: str | None = None
+        self._subscriptions: list[str] = []
+        self._uses_stomp = False
+        self._broker = AgentBrokerTransport()
         self._connections: dict[int, _Connection] = {}
         self._deliveries: OrderedDict[int | None, tuple[Receipt, int]] = OrderedDict()
         self._delivery_bytes = 0
@@ -75,32 +61,50 @@ class Translator:
         self._listens = False
         self._disconnected = False
 
+    @property
+    def has_connected(self) -> bool:
+        return self._start_due is not None
+
     def handle(self, kind: str, *details: Any) -> None:
         getattr(self, f"on_{kind}")(*details)
 
     def tick(self) -> None:
         """Sends the start record after a short wait for subscriptions, since an agent may never subscribe."""
-        if self.recorder is not None and time.time() > self._started_at + _SUBSCRIBING_SECONDS:
+        if self._start_due is not None and time.time() > self._start_due:
             self._started_recorder()
 
     def exited(self, exit_code: int | None, signal: str | None) -> bool:
         """Returns False if there was nowhere to report to."""
-        if self.recorder is None and self._options.transport is None:
+        if not self.has_connected and self._options.transport is None:
             return False
         self._started_recorder().exit(exit_code, signal=signal)
         return True
 
     def on_connected(self, connection: int, at: float, details: dict[str, Any]) -> None:
         self._connections[connection] = _Connection()
-        self._broker.broker = details["broker"]
-        if self.recorder is None:
-            self._pid, self._started_at = details["pid"], at
-            self.recorder = self._new_recorder(details["name"], details["namespace"])
+        self._broker.use("stomp", details["broker"])
+        if not self._uses_stomp:
+            self._uses_stomp = True
+            self._pid, self._started_at, self._start_due = details["pid"], at, at + _SUBSCRIBING_SECONDS
+            self._name, self._namespace = details["name"], details["namespace"]
         if not self._listens:
             self._set_disconnected(False)
 
+    def on_kafka_client(self, at: float, details: dict[str, Any]) -> None:
+        """An agent's Kafka clients count as one connection. Where it also has STOMP, that names it."""
+        self._connections.setdefault(KAFKA, _Connection())
+        if not self.has_connected:
+            self._broker.use("kafka", details["broker"])
+            self._pid, self._started_at, self._start_due = details["pid"], at, at + _KAFKA_SUBSCRIBING_SECONDS
+        if not self._uses_stomp:
+            self._name, self._group = self._name or details["name"], self._group or details["group"]
+
+    def on_topics(self, topics: list[str]) -> None:
+        self._subscribed(*topics)
+        self._start_due = min(self._start_due or 0, time.time() + _SUBSCRIBING_SECONDS)
+
     def on_subscribe(self, connection: int, headers: dict[str, str]) -> None:
-        if connection in self._connections and self.recorder is not None:
+        if connection in self._connections:
             destination = _unescaped(headers["destination"])
             queue = is_queue(destination) or headers.get("subscription-type") == "ANYCAST"
             self._connections[connection].subscriptions[_unescaped(headers.get("id", ""))] = (
@@ -108,7 +112,7 @@ class Translator:
                 queue,
             )
             self._listens = True
-            self.recorder.subscribed(destination)
+            self._subscribed(destination)
             self._set_disconnected(False)
 
     def on_disconnecting(self, connection: int) -> None:
@@ -129,17 +133,17 @@ class Translator:
         subscriptions = self._connections.get(connection, _Connection()).subscriptions
         subscribed, queue = subscriptions.get(subscription, (destination, is_queue(destination)))
         body = _END_OF_HEADERS.split(frame, maxsplit=1)[-1]
-        receipt = self._started_recorder().consume(
-            body, destination=subscribed, queue=queue, outcome="received"
-        )
+        receipt = self._new_receipt(number, body, subscribed, queue)
         # A message from a queue is always reported, whoever it was meant for, because no other agent can get it.
         if queue or self._is_for_agent(destination or subscribed, body):
             receipt.begin(at=at)
-        size = _RECEIPT_BYTES + queue * len(body)
-        self._deliveries[number] = receipt, size
-        self._delivery_bytes += size
-        while self._delivery_bytes > _REMEMBERED_BYTES and len(self._deliveries) > 1:
-            self._delivery_bytes -= self._deliveries.popitem(last=False)[1][1]
+
+    def on_polled(self, number: int, at: float, topic: str, body: bytes) -> None:
+        """Unlike on a STOMP topic, an agent's own messages count: one process often has several steps."""
+        receipt = self._new_receipt(number, body, topic, False)
+        namespace = self._started_recorder().namespace
+        if topic != RECORDS and (not namespace or origin_of(body)[0] in (None, namespace)):
+            receipt.begin(at=at)
 
     def on_failed(self, number: int, at: float, error: str) -> None:
         if receipt := self._receipt(number):
@@ -181,20 +185,38 @@ class Translator:
         return self._connections.get(connection, _Connection()).transactions.pop(headers["transaction"], [])
 
     def on_dropped(self, count: int) -> None:
-        if self.recorder is not None:
+        if self.has_connected:
             self._started_recorder().count_dropped(count)
 
-    def _new_recorder(self, name: str | None, namespace: str | None) -> Recorder:
+    def _subscribed(self, *destinations: str) -> None:
+        if self.recorder is None:
+            self._subscriptions += [name for name in destinations if name not in self._subscriptions]
+        else:
+            self.recorder.subscribed(*destinations)
+
+    def _new_receipt(self, number: int, body: bytes, destination: str, queue: bool) -> Receipt:
+        recorder = self._started_recorder()
+        receipt = recorder.consume(body, destination=destination, queue=queue, outcome="received")
+        size = _RECEIPT_BYTES + queue * len(body)
+        self._deliveries[number] = receipt, size
+        self._delivery_bytes += size
+        while self._delivery_bytes > _REMEMBERED_BYTES and len(self._deliveries) > 1:
+            self._delivery_bytes -= self._deliveries.popitem(last=False)[1][1]
+        return receipt
+
+    def _new_recorder(self) -> Recorder:
+        name = self._options.name or self._name
         return Recorder(
-            self._options.name or name or self._default_name,
-            namespace=self._options.namespace or namespace,
+            name or self._default_name,
+            namespace=self._options.namespace or self._namespace,
             transport=self._options.transport or self._broker,
-            kind=self._options.kind,
+            kind=self._options.kind or (None if name else self._group),
+            subscriptions=self._subscriptions,
             heartbeat_seconds=self._options.heartbeat_seconds,
         )
 
     def _started_recorder(self) -> Recorder:
-        self.recorder = self.recorder or self._new_recorder(None, None)
+        self.recorder = self.recorder or self._new_recorder()
         return self.recorder.start(pid=self._pid, at=self._started_at)
 
     def _receipt(self, number: int | None) -> Receipt | None:
@@ -223,20 +245,3 @@ def _without_topic_prefix(destination: str) -> str:
 
 def _unescaped(value: str) -> str:
     return re.sub(r"\\[cnr\\]", lambda escape: _ESCAPED[escape[0]], value)
-
-
-def _tls_context(settings: dict[str, Any] | None) -> ssl.SSLContext | None:
-    """Verifies the broker with the same TLS settings as the agent."""
-    if settings is None:
-        return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = settings["verify"] and settings["protocol"] == ssl.PROTOCOL_TLS_CLIENT
-    if not settings["verify"]:
-        context.verify_mode = ssl.CERT_NONE
-    elif settings["ca_certs"]:
-        context.load_verify_locations(settings["ca_certs"])
-    else:
-        context.load_default_certs()
-    if settings["cert_file"]:
-        context.load_cert_chain(settings["cert_file"], settings["key_file"], settings["password"] or "")
-    return context

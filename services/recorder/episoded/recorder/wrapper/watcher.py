@@ -23,6 +23,7 @@ from episoded.recorder.wrapper.translator import Options, Translator
 _PIPE_BYTES = 1 << 20
 _TICK_SECONDS = 0.25
 _GATHER_SECONDS = 0.005
+_IMPORTING_SECONDS, _CONNECTING_SECONDS = 2.0, 10.0
 
 
 def watch(command: Sequence[str], options: Options, front: socket.socket, mask: Iterable[int]) -> None:
@@ -39,14 +40,40 @@ def watch(command: Sequence[str], options: Options, front: socket.socket, mask: 
         _send_number(front, pid)
 
         translator = Translator(options, _default_name(command, pid), pid)
-        code = _Watch(pid, pipe, front, translator).until_exit()
+        code = _Watch(pid, pipe, front, translator, _ClientWatch(path)).until_exit()
         _send_number(front, code)
     if not translator.exited(*((code, None) if code >= 0 else (None, _signal_name(-code)))):
-        log.warning("nothing was recorded: the command made no connection with stomp.py")
+        log.warning("nothing was recorded: the command made no connection with %s", hook.KNOWN_CLIENTS)
+
+
+class _ClientWatch:
+    """Tells the user early that nothing is being recorded, and says so if that changes."""
+
+    def __init__(self, pipe: Path) -> None:
+        self._imported = Path(f"{pipe}{hook.IMPORTED_SUFFIX}")
+        self._began = time.monotonic()
+        self._has_warned = self._is_over = False
+
+    def look(self, has_connected: bool) -> None:
+        if self._is_over:
+            return
+        if has_connected:
+            self._is_over = True
+            if self._has_warned:
+                log.warning("the agent has now connected, and is recorded")
+        elif not self._has_warned:
+            imported = self._imported.exists()
+            if time.monotonic() - self._began > (_CONNECTING_SECONDS if imported else _IMPORTING_SECONDS):
+                self._has_warned = True
+                lacks = "made no connection with" if imported else "not imported"
+                log.warning("no message is recorded so far: the command has %s %s", lacks, hook.KNOWN_CLIENTS)
 
 
 class _Watch:
-    def __init__(self, pid: int, pipe: int, front: socket.socket, translator: Translator) -> None:
+    def __init__(
+        self, pid: int, pipe: int, front: socket.socket, translator: Translator, clients: _ClientWatch
+    ) -> None:
+        self._clients = clients
         self._pid = pid
         self._pipe = pipe
         self._front = front
@@ -69,6 +96,7 @@ class _Watch:
             time.sleep(_GATHER_SECONDS)
             self._read()
             self._translator.tick()
+            self._clients.look(self._translator.has_connected)
         self._read()
         if self._unread:
             # A partial observation means that the agent died with a backlog, of unknown size.

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import causes
-from .causes import Delivery, cause, describe
+from .causes import Delivery, cause, current, describe
 from .channel import Channel
 
 _REPORTED_COMMANDS = ("SUBSCRIBE", "ABORT")
 
 
-def observe(transport_class: Any, channel: Channel) -> None:
+def observe(module: Any, channel: Channel) -> None:
+    transport_class = module.BaseTransport
     observer = _Observer(channel)
     transmit, process_frame, notify = (
         getattr(transport_class, name) for name in ("transmit", "process_frame", "notify")
@@ -53,8 +52,7 @@ def observe(transport_class: Any, channel: Channel) -> None:
             raise
         finally:
             cause.reset(token)
-            delivery.in_handler = False
-            channel.emit("finished", delivery.number, time.time())
+            delivery.finish()
 
     @functools.wraps(notify)
     def observed_notify(transport: Any, frame_type: str, *args: Any, **kwargs: Any) -> Any:
@@ -65,13 +63,11 @@ def observe(transport_class: Any, channel: Channel) -> None:
     transport_class.transmit = observed_transmit
     transport_class.process_frame = observed_process_frame
     transport_class.notify = observed_notify
-    causes.follow()
 
 
 class _Observer:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._numbers = itertools.count(1)
         self._connect_headers: dict[int, dict[str, str]] = {}
 
     def sending(self, transport: Any, frame: Any) -> None:
@@ -88,13 +84,13 @@ class _Observer:
         elif frame.cmd == "SEND":
             body = frame.body or b""
             body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
-            delivery = cause.get()
+            delivery = current()
             number = delivery and delivery.number
             self._channel.emit("sent", id(transport), _headers(frame), body, began, number, error)
 
     def received(self, transport: Any, frame: Any, raw: bytes) -> Delivery | None:
         if frame.cmd == "MESSAGE":
-            delivery = Delivery(next(self._numbers), self._channel)
+            delivery = Delivery(self._channel)
             # The raw frame is sent, because decoding has already replaced any bytes that are not UTF-8.
             where = frame.headers.get("subscription"), frame.headers.get("destination")
             self._channel.emit("delivered", id(transport), delivery.number, time.time(), *where, raw)
