@@ -1,4 +1,4 @@
-"""Records a FastStream agent on Kafka."""
+"""Records a FastStream agent on Kafka, RabbitMQ or NATS."""
 
 import json
 import re
@@ -11,20 +11,22 @@ from typing import Any
 
 from faststream import BaseMiddleware
 from faststream.exceptions import IgnoredException, NackMessage, RejectMessage, SubscriberNotFound
-from faststream.kafka import KafkaBroker
+from faststream.message import SourceType
 
+from episoded.recorder.faststream_brokers import Dialect, dialect_of
 from episoded.recorder.receipt import Receipt, origin_of
 from episoded.recorder.recorder import Recorder
 
 
-def record(broker: KafkaBroker, recorder: Recorder) -> Callable[..., Any]:
+def record(broker: Any, recorder: Recorder) -> Callable[..., Any]:
     """Add the middleware to the broker. Returns the application's lifespan, which reports start and exit."""
+    dialect = dialect_of(broker)
     # It is the innermost middleware, so it sees bodies as they are sent, and errors before another swallows them.
-    broker.add_middleware(partial(RecorderMiddleware, broker=broker, recorder=recorder))
+    broker.add_middleware(partial(RecorderMiddleware, broker=broker, recorder=recorder, dialect=dialect))
 
     @asynccontextmanager
     async def lifespan() -> AsyncIterator[None]:
-        recorder.subscribed(*_subscriptions(broker))
+        recorder.subscribed(*(name for each in broker.subscribers for name in dialect.subscriptions(each)))
         async with recorder:
             yield
 
@@ -34,15 +36,21 @@ def record(broker: KafkaBroker, recorder: Recorder) -> Callable[..., Any]:
 class RecorderMiddleware(BaseMiddleware[Any, Any]):
     """A handler that publishes has acted, one that raises has failed, and any other has only received."""
 
-    __slots__ = ("_broker", "_receipts", "_recorder")
+    __slots__ = ("_broker", "_dialect", "_receipts", "_recorder")
 
-    def __init__(self, msg: Any, /, *, context: Any, broker: KafkaBroker, recorder: Recorder) -> None:
+    def __init__(
+        self, msg: Any, /, *, context: Any, broker: Any, recorder: Recorder, dialect: Dialect | None = None
+    ) -> None:
         super().__init__(msg, context=context)
         self._broker = broker
+        self._dialect = dialect or dialect_of(broker)
         self._recorder = recorder
         self._receipts: list[Receipt] = []
 
     async def consume_scope(self, call_next: Callable[[Any], Awaitable[Any]], msg: Any) -> Any:
+        if msg.source_type is SourceType.RESPONSE:
+            # The answer to a request comes by a private channel, and belongs to the handler that asked.
+            return await call_next(msg)
         # In a batch of several messages, it is not known which one caused a send.
         if len(self._begin()) == 1:
             self._receipts[0].become_current()
@@ -76,18 +84,16 @@ class RecorderMiddleware(BaseMiddleware[Any, Any]):
 
     async def _record_sends(self, cmd: Any, began: float, error: Exception | None) -> None:
         try:
-            # A middleware sees objects and not bytes, so they are encoded once more to be hashed.
-            producer: Any = self._broker.config.producer
-            for message in cmd.batch_bodies:
-                body, _ = await producer.codec.encode(message, producer.serializer)
-                self._recorder.sent(cmd.destination, body, queue=False, at=began, error=error)
+            destination = self._dialect.destination(cmd)
+            for body in await self._dialect.encode(cmd, self._broker.config.producer):
+                self._recorder.sent(destination, body, queue=False, at=began, error=error)
         except Exception:
             self._recorder.count_dropped(1)
 
     def _begin(self) -> list[Receipt]:
         # A batch is a plain tuple of records.
         for message in self.msg if type(self.msg) in (tuple, list) else [self.msg]:
-            body = message.value or b""
+            body = self._dialect.body(message) or b""
             receipt = self._recorder.consume(body, queue=False, outcome="received")
             # Namespaces share topics. Another namespace's message is not reported, since its receipt never begins.
             if not _is_for_other_namespace(body, self._recorder.namespace):
@@ -112,13 +118,3 @@ def _is_failure(error: BaseException) -> bool:
     return isinstance(error, NackMessage | RejectMessage) or not isinstance(
         error, IgnoredException | SubscriberNotFound
     )
-
-
-def _subscriptions(broker: Any) -> list[str]:
-    names: list[str] = []
-    for subscriber in broker.subscribers:
-        names += subscriber.topic_names_for_subscribe
-        names += [partition.topic for partition in subscriber.partitions]
-        if subscriber.pattern:
-            names.append(subscriber.pattern.template)
-    return names
