@@ -1,6 +1,6 @@
 """Follows an agent that asks for its messages, and so has no handler to wrap.
 
-The handling of a message lasts until the agent goes on to the next of its batch, asks that consumer again, or closes it.
+A message is in hand until the agent goes on to the next of its batch, asks that consumer again, or closes it.
 """
 
 from __future__ import annotations
