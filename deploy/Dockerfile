@@ -4,7 +4,7 @@ WORKDIR /source
 COPY . .
 ENV UV_PROJECT_ENVIRONMENT=/opt/episoded
 RUN python scripts/get_uv.py .tools/uv \
-    && .tools/uv sync --frozen --no-dev --no-editable --no-cache --no-python-downloads
+    && .tools/uv sync --frozen --no-dev --extra nats --extra rabbitmq --no-editable --no-cache --no-python-downloads
 
 FROM python:3.12-slim-bookworm
 COPY --from=build /opt/episoded /opt/episoded

@@ -12,6 +12,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
+from episoded.capture.faststream.source import FastStreamSource
 from episoded.capture.files.recordings import read_events
 from episoded.capture.http.source import HttpSource
 from episoded.capture.kafka.source import KafkaSource
@@ -26,7 +27,9 @@ from tests.support.sources import (
     kafka_settings,
     logged,
     messages,
+    nats_settings,
     numbered,
+    rabbitmq_settings,
     running,
     settled,
     status,
@@ -67,6 +70,23 @@ class OverStomp:
     async def send(self, sent, headers=None):
         escaped = {name: value.replace(":", "\\c") for name, value in (headers or {}).items()}
         await self.broker.publish(self.destination, sent, escaped)
+
+
+class OverFastStream:
+    """The exchange and the routing key, or the stream and its subject, have one name."""
+
+    def __init__(self, name, broker, pool):
+        self.name, self.broker, self.pool, self.destination = name, broker, pool, unique("orders")
+        self.settings = (nats_settings if name == "nats" else rabbitmq_settings)(broker, self.destination)
+
+    @asynccontextmanager
+    async def capture(self):
+        await self.broker.create(self.destination)
+        async with running(FastStreamSource(self.settings, self.pool)) as self.source:
+            yield
+
+    async def send(self, sent, headers=None):
+        await self.broker.publish(self.destination, sent, headers=headers)
 
 
 class AsFile:
@@ -111,7 +131,7 @@ class OverHttp(AsFile):
             (await client.post("/api/events", content=lines)).raise_for_status()
 
 
-LIVE = ["kafka", "artemis", "classic", "http"]
+LIVE = ["kafka", "artemis", "classic", "rabbitmq", "nats", "http"]
 live_only = pytest.mark.parametrize("way", LIVE, indirect=True)
 
 
@@ -119,6 +139,8 @@ live_only = pytest.mark.parametrize("way", LIVE, indirect=True)
 def way(request, pool):
     if request.param in ("http", "import"):
         return (OverHttp if request.param == "http" else AsFile)(pool)
+    if request.param in ("rabbitmq", "nats"):
+        return OverFastStream(request.param, request.getfixturevalue(request.param), pool)
     return (OverKafka if request.param == "kafka" else OverStomp)(
         request.getfixturevalue(request.param), pool
     )

@@ -103,7 +103,8 @@ async def test_each_course_of_the_offsets_gives_its_verdict_and_an_export_keeps_
 
 
 @pytest.mark.parametrize(
-    ("name", "resolution"), [("back after the deadline", "done"), ("skipped", "withdrawn"), ("a newcomer", "withdrawn")]
+    ("name", "resolution"),
+    [("back after the deadline", "done"), ("skipped", "withdrawn"), ("a newcomer", "withdrawn")],
 )
 async def test_an_alert_that_a_reading_resolves_is_the_same_after_a_rebuild(story, name, resolution):
     await story.begin(shop_profile(WITH_GROUPS))

@@ -144,7 +144,9 @@ def synthetic_group_traffic(rng):
         for _ in range(rng.randrange(7) if topic.startswith(("mail", "placed")) else 0):
             after = rng.choice([min(end, (offset or 0) + rng.randint(1, 2))] * 6 + [0, None])
             if after != offset:
-                events.append(group_change(time, GROUP, (offset, after), topic, partition, attended=rng.random() < 0.9))
+                events.append(
+                    group_change(time, GROUP, (offset, after), topic, partition, attended=rng.random() < 0.9)
+                )
             offset, time = after, time + rng.uniform(1, 25)
     times = sorted(rng.uniform(-10, 150) for _ in range(4))
     for joined, left in (times[:2], times[2:]):

@@ -45,7 +45,9 @@ async def test_a_consumer_that_is_stopped_one_that_is_behind_and_one_that_commit
     for topic in topics.values():
         await kafka.create_topic(topic)
     profile = tmp_path / "shop.toml"
-    profile.write_text(PROFILE + "".join(EXPECT.format(name=name, prefix=prefix) for name in topics) + FOLLOWED)
+    profile.write_text(
+        PROFILE + "".join(EXPECT.format(name=name, prefix=prefix) for name in topics) + FOLLOWED
+    )
     settings = {"BOOTSTRAP_SERVERS": kafka.bootstrap, "PATTERN": rf"{prefix}\..*", "GROUP": prefix}
     variables = {f"EPISODED_KAFKA__{key}": value for key, value in settings.items()}
     daemon = serve(database_url, env=variables | {"EPISODED_PROFILE": str(profile)})
@@ -55,7 +57,9 @@ async def test_a_consumer_that_is_stopped_one_that_is_behind_and_one_that_commit
         return AIOKafkaConsumer(topics[name], bootstrap_servers=kafka.bootstrap, **options)
 
     async def publish(name, count):
-        await kafka.publish(topics[name], [json.dumps({"type": name, "order": f"{name}-{n}"}) for n in range(count)])
+        await kafka.publish(
+            topics[name], [json.dumps({"type": name, "order": f"{name}-{n}"}) for n in range(count)]
+        )
 
     def agent(name, state):
         return story.rows("select backlog from agents where agent = $1 and state = $2", f"{name}-1", state)

@@ -9,6 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError
 
 from tests.support.jvm import HOST, KEYSTORE, KEYSTORE_PASSWORD, JvmBroker, free_ports
+from tests.support.oauth import SigningKey
 from tests.support.waiting import until
 
 _PROPERTIES = """
@@ -21,6 +22,14 @@ listeners=PLAINTEXT://{plain},SASL_PLAINTEXT://{sasl},SSL://{tls},SASL_SSL://{sa
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,\
 CONTROLLER:PLAINTEXT
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
+listener.name.sasl_plaintext.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER
+listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config=\
+org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="admin";
+listener.name.sasl_plaintext.oauthbearer.connections.max.reauth.ms=3600000
+listener.name.sasl_plaintext.oauthbearer.sasl.server.callback.handler.class=\
+org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler
+sasl.oauthbearer.jwks.endpoint.url={keys_url}
+sasl.oauthbearer.expected.audience=kafka
 ssl.keystore.type=PKCS12
 ssl.keystore.location={keystore}
 ssl.keystore.password={keystore_password}
@@ -59,7 +68,7 @@ _JAAS = """KafkaServer {
 
 class Kafka(JvmBroker):
     """One node. `bootstrap` is plain; `sasl_bootstrap` and `sasl_tls_bootstrap` take PLAIN or SCRAM-SHA-512;
-    `tls_bootstrap` wants `client_cert_file`."""
+    `sasl_bootstrap` also takes a token that `signing_key` has signed; `tls_bootstrap` wants `client_cert_file`."""
 
     main = "KafkaMain"
     artifacts = ("org.apache.kafka:kafka_2.13:4.1.0",)
@@ -71,6 +80,8 @@ class Kafka(JvmBroker):
         plain, sasl, tls, sasl_tls, controller = (f"{HOST}:{port}" for port in free_ports(5))
         self.bootstrap, self.sasl_bootstrap = plain, sasl
         self.tls_bootstrap, self.sasl_tls_bootstrap = tls, sasl_tls
+        self.signing_key, self._keys_file = SigningKey(), self.folder / "keys.json"
+        self._keys_file.write_text(self.signing_key.public_key_set())
         (self.folder / "jaas.conf").write_text(_JAAS)
         (self.folder / "server.properties").write_text(
             _PROPERTIES.format(
@@ -79,6 +90,7 @@ class Kafka(JvmBroker):
                 tls=tls,
                 sasl_tls=sasl_tls,
                 controller=controller,
+                keys_url=self._keys_file.as_uri(),
                 keystore=KEYSTORE,
                 keystore_password=KEYSTORE_PASSWORD,
             )
@@ -87,6 +99,7 @@ class Kafka(JvmBroker):
     def arguments(self):
         return [
             "-Djava.security.auth.login.config=jaas.conf",
+            f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self._keys_file.as_uri()}",
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
             self.main,

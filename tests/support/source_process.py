@@ -7,6 +7,7 @@ import sys
 import structlog
 
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings
+from episoded.capture.faststream.settings import NatsSettings, RabbitMQSettings
 from episoded.store.database import open_pool
 from tests.support.waiting import until
 
@@ -17,6 +18,12 @@ async def main(fields, url):
             from episoded.capture.kafka.source import KafkaSource
 
             source = KafkaSource(KafkaSettings(**fields), pool)
+        elif "exchanges" in fields or "streams" in fields:
+            from episoded.capture.faststream.source import FastStreamSource
+
+            source = FastStreamSource(
+                (NatsSettings if "streams" in fields else RabbitMQSettings)(**fields), pool
+            )
         else:
             from episoded.capture.stomp.source import StompSource
 

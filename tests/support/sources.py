@@ -9,6 +9,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings
+from episoded.capture.faststream.settings import NatsSettings, RabbitMQSettings
 from tests.support.brokers import unique
 from tests.support.waiting import until
 
@@ -21,6 +22,16 @@ def kafka_settings(kafka, *topics, **settings):
 def stomp_settings(broker, *destinations, **settings):
     defaults = {"host": broker.host, "port": broker.port, "user": broker.user, "password": broker.password}
     return StompSettings(destinations=list(destinations), **defaults | {"client_id": unique("id")} | settings)
+
+
+def rabbitmq_settings(broker, *exchanges, **settings):
+    defaults = {"host": broker.host, "port": broker.port, "user": broker.user, "password": broker.password}
+    return RabbitMQSettings(exchanges=list(exchanges), **defaults | {"queue": unique("episoded")} | settings)
+
+
+def nats_settings(broker, *streams, **settings):
+    defaults = {"servers": f"{broker.host}:{broker.port}", "user": broker.user, "password": broker.password}
+    return NatsSettings(streams=list(streams), **defaults | settings)
 
 
 def numbered(count, start=0):

@@ -94,6 +94,24 @@ async def test_a_pattern_takes_whole_names_and_topics_and_partitions_that_appear
     assert offsets[TopicPartition(f"{stem}.a", 1)].offset == 1
 
 
+async def test_starting_from_now_passes_over_history_once_and_a_restart_skips_nothing(kafka, topic, pool):
+    later, added = unique("later"), unique("added")
+    settings = kafka_settings(kafka, topic, later, start_from="now")
+    await kafka.publish(topic, [b"history"])
+    async with running(KafkaSource(settings, pool)) as source:
+        await settled(source)
+    for name in (later, added):
+        await kafka.create_topic(name)
+    for name in (topic, later, added):
+        await kafka.publish(name, [name])
+    settings.topics.append(added)
+    async with running(KafkaSource(settings, pool)) as source:
+        await kafka.publish(added, [b"new"])
+        await settled(source)
+    assert sorted(await bodies(pool)) == [later.encode(), b"new", topic.encode()]
+    assert await gaps(pool) == []
+
+
 def secured(kafka, how):
     login = {"user": kafka.user, "password": kafka.password}
     tls = {"tls": True, "ca_file": kafka.ca_file}

@@ -11,6 +11,7 @@ from episoded.capture.brokers.settings import (
     StompSettings,
     stomp_from_environment,
 )
+from episoded.capture.faststream.settings import TRACE, NatsSettings, RabbitMQSettings
 from episoded.schemas.errors import InputError
 
 
@@ -37,11 +38,34 @@ def test_kafka_records_the_testbeds_topics_unless_told_which():
         ({"password": "hunter2"}, "without user"),
         ({"ca_file": "ca.pem"}, "tls is off"),
         ({"topic": "x"}, "Extra inputs"),
+        ({"sasl_mechanism": "OAUTHBEARER", "user": "me", "password": "hunter2"}, "needs token_url"),
+        ({"token_url": "https://login.test/token"}, 'is not "OAUTHBEARER"'),
+        ({"token_url": "https://me:hunter2@login.test/token"}, "token_url"),
+        ({"start_from": "latest"}, "'oldest' or 'now'"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_is_repeated(mistake, cause):
     with pytest.raises(ValidationError, match=cause) as raised:
         KafkaSettings(**{"bootstrap_servers": "broker:9092", **mistake})
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "mistake", "cause"),
+    [
+        (RabbitMQSettings, {"exchanges": "orders", "queue": "billing"}, "would take its messages"),
+        (RabbitMQSettings, {"exchanges": "amq.default"}, "turn tracing on"),
+        (RabbitMQSettings, {"exchanges": f"orders,{TRACE}"}, "list it alone"),
+        (RabbitMQSettings, {"exchanges": TRACE, "routing_keys": "deliver.#"}, "publish.EXCHANGE"),
+        (RabbitMQSettings, {"exchanges": "orders", "host": "amqp://me:hunter2@rabbit"}, "host"),
+        (NatsSettings, {"streams": "orders.>"}, "not its subjects"),
+        (NatsSettings, {"streams": "orders", "servers": "nats://me:hunter2@nats"}, "no scheme or login"),
+        (NatsSettings, {"streams": "orders", "token": "hunter2", "user": "me"}, "either token or user"),
+    ],
+)
+def test_a_mistake_about_rabbitmq_or_nats_is_named(model, mistake, cause):
+    with pytest.raises(ValidationError, match=cause) as raised:
+        model(**mistake)
     assert "hunter2" not in str(raised.value)
 
 

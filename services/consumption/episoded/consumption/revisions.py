@@ -76,7 +76,9 @@ def _shared_evidence(
                 yield position
 
 
-def _unusual_readings(timeline: Timeline, news: GroupRows, matched: Iterable[MatchedObligation]) -> Iterator[int]:
+def _unusual_readings(
+    timeline: Timeline, news: GroupRows, matched: Iterable[MatchedObligation]
+) -> Iterator[int]:
     """All news of consumer groups, but for members' commits that came in order and passed nothing overdue."""
     yield from (each.position for each in news.coverage)
     yield from (each.position for each in news.members)

@@ -84,7 +84,9 @@ obligations = Table(
     ),
     optional("copy_of_at", Timestamp, "Only in `copies`: when the original was received."),
     optional(
-        "committed_at", Timestamp, "When the group was read to be past it. Not kept up beside stronger evidence."
+        "committed_at",
+        Timestamp,
+        "When the group was read to be past it. Not kept up beside stronger evidence.",
     ),
     optional("commit_doubt", Text, "Why the group may have skipped it."),
     required("verdict", Text),

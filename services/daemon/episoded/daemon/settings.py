@@ -15,6 +15,7 @@ from pydantic_settings import (
 )
 
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings, stomp_from_environment
+from episoded.capture.faststream.settings import NatsSettings, RabbitMQSettings
 from episoded.capture.registry.settings import RegistrySettings, SchemaFile
 from episoded.consumption.notify.routes import Route
 from episoded.consumption.resend.settings import ResendSettings
@@ -89,6 +90,12 @@ class Settings(BaseSettings):
     schemas: list[SchemaFile] = Field([], description="A schema in a file. Repeat this table for each file.")
     resend: ResendSettings = Field(
         ResendSettings(), description="Publishing lost messages again. Off by default."
+    )
+    rabbitmq: RabbitMQSettings | None = Field(
+        None, description="Record from RabbitMQ. It needs the extra rabbitmq."
+    )
+    nats: NatsSettings | None = Field(
+        None, description="Record from NATS JetStream. It needs the extra nats."
     )
     notify: list[Route] = Field([], description="Where alerts are sent. Repeat this table for each route.")
 

@@ -17,6 +17,11 @@ def broker_sources(store: Store, schemas: SchemaSupply | None = None) -> list[So
         from episoded.capture.stomp.source import StompSource
 
         sources.append(StompSource(store.settings.stomp, store.pool))
+    for settings in (store.settings.rabbitmq, store.settings.nats):
+        if settings:
+            from episoded.capture.faststream.source import FastStreamSource
+
+            sources.append(FastStreamSource(settings, store.pool))
     return sources
 
 

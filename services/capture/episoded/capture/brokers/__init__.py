@@ -1,1 +1,1 @@
-"""What the Kafka and STOMP sources share."""
+"""What the brokers' sources share."""

@@ -1,4 +1,4 @@
-"""TLS, and the messages for a failed connection, for both kinds of broker."""
+"""TLS, and the messages for a failed connection, for every kind of broker."""
 
 import os
 import ssl
@@ -13,15 +13,8 @@ from episoded.schemas.text import decode_text
 def tls_context(settings: BrokerSettings | RegistrySettings, source: str) -> ssl.SSLContext | None:
     if not settings.tls:
         return None
-    ca_file, cert_file, key_file = (
-        path and path.expanduser() for path in (settings.ca_file, settings.cert_file, settings.key_file)
-    )
-    try:
-        context = ssl.create_default_context(cadata=_certificates(ca_file) if ca_file else None)
-    except OSError as error:
-        raise InputError(
-            f"cannot read the CA file {ca_file}: {cause_of(error)}; point {source}.ca_file at a PEM file"
-        ) from None
+    cert_file, key_file = (path and path.expanduser() for path in (settings.cert_file, settings.key_file))
+    context = trusting(settings.ca_file, f"{source}.ca_file")
     context.check_hostname = settings.check_hostname
     if cert_file:
         # With no password at all, OpenSSL would ask for one on the terminal.
@@ -34,6 +27,17 @@ def tls_context(settings: BrokerSettings | RegistrySettings, source: str) -> ssl
                 f"check {source}.cert_file, key_file and key_password"
             ) from None
     return context
+
+
+def trusting(ca_file: Path | None, setting: str) -> ssl.SSLContext:
+    """With no file, it trusts the system's authorities."""
+    ca_file = ca_file and ca_file.expanduser()
+    try:
+        return ssl.create_default_context(cadata=_certificates(ca_file) if ca_file else None)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the CA file {ca_file}: {cause_of(error)}; point {setting} at a PEM file"
+        ) from None
 
 
 def _certificates(path: Path) -> str:

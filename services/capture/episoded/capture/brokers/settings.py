@@ -1,4 +1,4 @@
-"""The settings of the Kafka and STOMP sources."""
+"""The settings that all brokers share, and those of the Kafka and STOMP sources."""
 
 import json
 import re
@@ -42,7 +42,7 @@ Names = Annotated[list[str], NoDecode, BeforeValidator(_names)]
 
 
 class BrokerSettings(BaseModel):
-    """The settings that both kinds of broker have."""
+    """The settings that every kind of broker has."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, coerce_numbers_to_str=True)
 
@@ -77,8 +77,22 @@ class KafkaSettings(BrokerSettings):
     group: str = Field(
         "episoded", min_length=1, description="The consumer group. Use one group for each database."
     )
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        "PLAIN", description="How to log in, when a user is given."
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
+        "PLAIN",
+        description="How to log in, when a user is given. "
+        "With OAUTHBEARER, user and password are the client's id and secret.",
+    )
+    token_url: str | None = Field(
+        None, pattern=r"^https?://[^\s@]+$", description="For OAUTHBEARER: the endpoint that gives tokens."
+    )
+    token_ca_file: Path | None = Field(
+        None, description="Authorities to trust for it; by default the system's."
+    )
+    scope: str | None = Field(None, description="The scope to ask it for.")
+    sasl_extensions: Names = Field([], description="Sent with the token, each as name=value.")
+    start_from: Literal["oldest", "now"] = Field(
+        "oldest",
+        description="With now, what a topic holds when it is first configured is passed over. A restart skips nothing.",
     )
     session_seconds: float = Field(
         6, ge=1, description="How long a silent process keeps its partitions; brokers allow 6 or more."
@@ -112,6 +126,19 @@ class KafkaSettings(BrokerSettings):
         return topics
 
     @model_validator(mode="after")
+    def _oauth_is_whole(self) -> Self:
+        if self.sasl_mechanism != "OAUTHBEARER":
+            if self.token_url or self.token_ca_file or self.scope or self.sasl_extensions:
+                raise ValueError('OAuth settings are given, but sasl_mechanism is not "OAUTHBEARER"')
+        elif not (self.token_url and self.user):
+            raise ValueError(
+                "OAUTHBEARER needs token_url, and the client's id and secret as user and password"
+            )
+        if not all(re.fullmatch(r"[A-Za-z]+=[ -~]+", each) for each in self.sasl_extensions):
+            raise ValueError("write each of sasl_extensions as name=value")
+        return self
+
+    @model_validator(mode="after")
     def _can_work(self) -> Self:
         if self.user and not self.password:
             raise ValueError("user is given without password")
@@ -123,7 +150,7 @@ class KafkaSettings(BrokerSettings):
         return self
 
 
-def _host_and_port(address: str, default_port: int) -> tuple[str, int]:
+def host_and_port(address: str, default_port: int) -> tuple[str, int]:
     found = _ADDRESS.fullmatch(address)
     if not found or not 0 < (port := int(found[2] or default_port)) <= 65535:
         raise ValueError("write each as host or host:port, with no scheme or login")
@@ -160,14 +187,14 @@ class StompSettings(BrokerSettings):
         return f"{self.host}:{self.port}"
 
     def for_each_host(self) -> list[Self]:
-        addresses = [_host_and_port(each, self.port) for each in self.hosts] or [(self.host, self.port)]
+        addresses = [host_and_port(each, self.port) for each in self.hosts] or [(self.host, self.port)]
         return [self.model_copy(update={"host": host, "port": port, "hosts": []}) for host, port in addresses]
 
     @field_validator("hosts")
     @classmethod
     def _are_addresses(cls, hosts: list[str]) -> list[str]:
         for each in hosts:
-            _host_and_port(each, 1)
+            host_and_port(each, 1)
         return hosts
 
     @field_validator("destinations")

@@ -12,7 +12,7 @@ from episoded.capture.databases.remote import Remote, Table, Unreachable
 from episoded.capture.databases.watch_list import WatchList
 from episoded.capture.databases.writer import RowWriter
 from episoded.capture.live.intake import Intake, State, sortable_time
-from episoded.capture.live.lease import Lease
+from episoded.capture.live.lease import while_leased
 from episoded.capture.live.tasks import now, race
 from episoded.store.database import Pool
 
@@ -93,11 +93,9 @@ class PollingSource(ABC):
         return failures or [(True, f"can read the tables of {self.remote.address}")]
 
     async def run(self, stop: asyncio.Event) -> None:
-        lease = Lease(self.intake)
         try:
-            await race(stop.wait(), self._poll_while_leased(lease), self.intake.keep_status())
+            await race(stop.wait(), while_leased(self.intake, self._keep_polling), self.intake.keep_status())
         finally:
-            lease.release()
             self.remote.close()
 
     async def poll(self, everything: bool = False) -> None:
@@ -156,14 +154,6 @@ class PollingSource(ABC):
         self._inspected_at = time.monotonic()
         if self._polled_at:
             await self.intake.save_state({_POLLED_AT: sortable_time(self._polled_at)}, rewinds=self.rewinds)
-
-    async def _poll_while_leased(self, lease: Lease) -> None:
-        while True:
-            if held := await lease.acquire():
-                await race(lease.keep(), self._keep_polling())
-            elif held is False:
-                self.intake.report(State.STANDBY)
-            await asyncio.sleep(1)
 
     async def _resume(self) -> None:
         """Goes on from what is stored, and not from what this process remembers."""

@@ -5,13 +5,15 @@ import re
 import ssl
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
-from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
+from aiokafka.conn import collect_hosts
 from aiokafka.errors import (
     IllegalSaslStateError,
     IncompatibleBrokerVersion,
+    KafkaConnectionError,
     KafkaError,
     SaslAuthenticationFailed,
     UnsupportedSaslMechanismError,
@@ -23,6 +25,7 @@ from aiokafka.protocol.offset import OffsetRequest
 
 from episoded.capture.brokers.connections import cause_of, one_line, tls_context, untrusted
 from episoded.capture.brokers.settings import KafkaSettings
+from episoded.capture.kafka.oauth import Connection, TokenError, TokenProvider, TokenRefused
 from episoded.capture.kafka.protocol import AllTopicsRequest
 from episoded.schemas.errors import InputError
 
@@ -54,9 +57,10 @@ class Cluster:
         self._wanted = re.compile(settings.subscription)
         self._bootstrap: list[Address] = [host[:2] for host in collect_hosts(settings.bootstrap_servers)]
         self._brokers: dict[int, Address] = {}
-        self._connections: dict[Address, AIOKafkaConnection] = {}
+        self._connections: dict[Address, Connection] = {}
         self._lock = asyncio.Lock()
         context = tls_context(settings, "kafka")
+        self._tokens = TokenProvider(settings) if settings.token_url else None
         self.client_options: dict[str, Any] = {
             "client_id": OWN_NAME,
             "security_protocol": ("SASL_" if settings.user else "") + ("SSL" if context else "PLAINTEXT"),
@@ -64,6 +68,7 @@ class Cluster:
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.user,
             "sasl_plain_password": settings.password and settings.password.get_secret_value(),
+            "sasl_oauth_token_provider": self._tokens,
         }
 
     def wants(self, topic: str) -> bool:
@@ -144,16 +149,28 @@ class Cluster:
         """Sends them all before it waits for the first answer."""
         where = "{}:{}".format(*address)
         try:
-            if address not in self._connections or not self._connections[address].connected():
-                self._connections[address] = await create_conn(
-                    *address, request_timeout_ms=ANSWER_SECONDS * 1000, **self.client_options
-                )
-            return await asyncio.gather(*map(self._connections[address].send, requests))
+            if (connection := self._connections.get(address)) and connection.connected():
+                # Kafka closes a connection when it is next used after its login has expired.
+                with suppress(KafkaConnectionError):
+                    return await asyncio.gather(*map(connection.send, requests))
+                connection.close()
+            connection = self._connections[address] = await self._connect(address)
+            return await asyncio.gather(*map(connection.send, requests))
+        except TokenRefused as error:
+            raise InputError(str(error)) from None
+        except TokenError:
+            raise
         except (NotImplementedError, IncompatibleBrokerVersion):
             raise UnsupportedRequest(
                 f"Kafka at {where} does not take a {type(requests[0]).__name__}"
             ) from None
         except (SaslAuthenticationFailed, UnsupportedSaslMechanismError, IllegalSaslStateError) as error:
+            if self._tokens and isinstance(error, SaslAuthenticationFailed):
+                self._tokens.forget()
+                raise InputError(
+                    f"Kafka at {where} refused the token of {self._settings.user} "
+                    f"({one_line(str(error.args[0]), self._settings)}); check kafka.token_url and scope"
+                ) from None
             raise InputError(
                 f"Kafka at {where} refused the login of {self._settings.user} ({_LOGIN_ERRORS[type(error)]}); "
                 "check kafka.user, password and sasl_mechanism"
@@ -167,6 +184,15 @@ class Cluster:
             if isinstance(error, KafkaError):
                 cause = "it closed the connection; if that lasts, check kafka.tls, cert_file and user"
             raise ConnectionError(f"cannot reach Kafka at {where}: {cause}") from None
+
+    async def _connect(self, address: Address) -> Connection:
+        connection = Connection(*address, request_timeout_ms=ANSWER_SECONDS * 1000, **self.client_options)
+        try:
+            await connection.connect()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
 
 _LOGIN_ERRORS = {

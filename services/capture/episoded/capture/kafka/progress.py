@@ -5,6 +5,7 @@ is restored from a backup must read again what came since.
 """
 
 import asyncio
+import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 
@@ -24,6 +25,7 @@ from episoded.capture.live.intake import Intake
 from episoded.capture.live.tasks import now
 
 SAVE_SECONDS = 0.1
+_STARTED = "started "
 
 
 class Progress:
@@ -52,6 +54,25 @@ class Progress:
             and (bookmark.offset != UNREAD or bookmark.topic_id)
             and self._cluster.wants(partition.topic)
         ]
+
+    async def pass_over_history(self, subscription: str) -> None:
+        """Puts a bookmark at the end of each partition of the topics that no earlier subscription matched.
+
+        A topic that was wanted before has only new records, even if it was created while episoded was down.
+        """
+        source_state = await self._intake.load_state()
+        earlier = [key.removeprefix(_STARTED) for key in source_state if key.startswith(_STARTED)]
+        if subscription in earlier:
+            return
+        saved, fresh, at = read_bookmarks(source_state), {}, now().timestamp()
+        recorded = {partition.topic for partition in saved}
+        for partition, info in (await self._cluster.snapshot()).items():
+            if partition.topic in recorded or any(re.match(each, partition.topic) for each in earlier):
+                continue
+            if info.end is None:
+                raise ConnectionError(f"{partition.topic}[{partition.partition}] has no leader")
+            fresh[partition] = Bookmark(0, info.end, at, info.topic_id)
+        await self._intake.save_state({**as_source_state(fresh), _STARTED + subscription: True})
 
     async def resume(self, assigned: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """Where to read each partition from. Whatever can no longer be read becomes a gap."""

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import closing, suppress
 from datetime import datetime
+from functools import partial
 
 from aiokafka import errors
 
@@ -16,7 +17,8 @@ from episoded.capture.kafka.groups.watch import GroupWatch
 from episoded.capture.kafka.progress import Progress
 from episoded.capture.kafka.session import PartitionReader
 from episoded.capture.live.intake import Intake, State
-from episoded.capture.live.tasks import Backoff, at_most, race
+from episoded.capture.live.reconnecting import Reconnector
+from episoded.capture.live.tasks import at_most, race
 from episoded.capture.registry.supply import SchemaSupply
 from episoded.schemas.errors import InputError
 from episoded.store.database import Pool
@@ -39,7 +41,7 @@ class KafkaSource:
         self._batches = Batches(self._intake)
         self._groups = GroupWatch(settings, self._intake)
         self._catch_up: CatchUpCheck | None = None
-        self._has_worked = False
+        self._reconnector = Reconnector(self._intake)
 
     @property
     def ready(self) -> bool:
@@ -81,30 +83,25 @@ class KafkaSource:
         return results
 
     async def _capture(self) -> None:
-        backoff = Backoff()
         with closing(Cluster(self._settings)) as cluster:
-            progress = Progress(self._intake, cluster)
-            while True:
-                try:
-                    await cluster.snapshot()  # the consumer would not say why it cannot connect
-                    reader = PartitionReader(self._settings, cluster.client_options, progress, self._batches)
-                    self._catch_up = CatchUpCheck(self._intake, cluster, progress, reader)
-                    await race(self._watch(self._catch_up, backoff), reader.run(), progress.keep_saved())
-                except (OSError, errors.KafkaError, InputError) as error:
-                    self._failed(error)
-                finally:
-                    self._catch_up = None
-                await backoff.pause()
+            await self._reconnector.run([partial(self._connect, cluster, Progress(self._intake, cluster))])
 
-    def _failed(self, error: Exception) -> None:
-        if advice := _ADVICE.get(type(error)):
-            error = InputError(advice.format(*error.args, ""))
-        # Only settings that have never worked stop the daemon. Otherwise the other sources must keep running.
-        if isinstance(error, InputError) and not self._has_worked:
-            raise error from None
-        self._intake.report(State.DOWN, one_line(cause_of(error), self._settings))
+    async def _connect(self, cluster: Cluster, progress: Progress) -> None:
+        try:
+            await cluster.snapshot()  # the consumer would not say why it cannot connect
+            if self._settings.start_from == "now":
+                await progress.pass_over_history(self._settings.subscription)
+            reader = PartitionReader(self._settings, cluster.client_options, progress, self._batches)
+            self._catch_up = CatchUpCheck(self._intake, cluster, progress, reader)
+            await race(self._watch(self._catch_up), reader.run(), progress.keep_saved())
+        except (OSError, errors.KafkaError) as error:
+            if advice := _ADVICE.get(type(error)):
+                raise InputError(advice.format(*error.args, "")) from None
+            raise ConnectionError(one_line(cause_of(error), self._settings)) from None
+        finally:
+            self._catch_up = None
 
-    async def _watch(self, catch_up: CatchUpCheck, backoff: Backoff) -> None:
+    async def _watch(self, catch_up: CatchUpCheck) -> None:
         try:
             while True:
                 async with at_most(SNAPSHOT_SECONDS):
@@ -113,12 +110,12 @@ class KafkaSource:
                 if not catch_up.reader.positioned.is_set():
                     continue
                 topics = {partition.topic for partition in goal.snapshot}
-                self._intake.report(State.CONNECTED, f"group {self._settings.group}, topics: {len(topics)}")
-                self._has_worked = True
+                self._reconnector.connected(f"group {self._settings.group}, topics: {len(topics)}")
                 await asyncio.sleep(0.2 if catch_up.has_gaps else SNAPSHOT_SECONDS)
-                backoff.reset()
+                self._reconnector.is_stable()
                 if catch_up.has_gaps:
                     await catch_up.caught_up()
         except ConnectionError as error:
-            self._failed(error)  # reported at once, because leaving the group takes a while
+            # Reported at once, because leaving the group takes a while.
+            self._intake.report(State.DOWN, one_line(cause_of(error), self._settings))
             raise

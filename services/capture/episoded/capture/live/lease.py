@@ -1,8 +1,11 @@
 """Lets one process at a time run a source, by a lock in PostgreSQL."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
-from episoded.capture.live.intake import REFUSALS, Intake, discard_connection
+from episoded.capture.live.intake import REFUSALS, Intake, State, discard_connection
+from episoded.capture.live.tasks import at_most, race
 from episoded.store.database import Connection
 
 # A crash frees the lock at once, and a frozen process loses it after this long.
@@ -45,3 +48,28 @@ class Lease:
         if self._connection:
             discard_connection(self._connection)
             self._connection = None
+
+
+async def while_leased(
+    intake: Intake,
+    capture: Callable[[], Coroutine[Any, Any, None]],
+    stopping: Callable[[], Awaitable[None]] | None = None,
+) -> None:
+    """Until cancelled: captures whenever this process holds the lease. `stopping` runs if it holds it at the end."""
+    lease = Lease(intake)
+    try:
+        while True:
+            while not (held := await lease.acquire()):
+                if held is False:
+                    intake.report(State.STANDBY, "another process is recording")
+                await asyncio.sleep(1)
+            intake.state = None
+            try:
+                await race(capture(), lease.keep())
+            except asyncio.CancelledError:
+                if stopping:
+                    async with at_most(2):
+                        await stopping()
+                raise
+    finally:
+        lease.release()

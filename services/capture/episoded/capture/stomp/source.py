@@ -1,21 +1,22 @@
 """The STOMP source, for ActiveMQ Artemis and Classic."""
 
 import asyncio
-import itertools
 import ssl
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from episoded.capture.brokers.batches import Batches
 from episoded.capture.brokers.connections import tls_context
 from episoded.capture.brokers.settings import StompSettings
+from episoded.capture.live.gaps import GapTracker
 from episoded.capture.live.intake import Intake, State
-from episoded.capture.live.lease import Lease
-from episoded.capture.live.tasks import Backoff, at_most, race
+from episoded.capture.live.lease import while_leased
+from episoded.capture.live.reconnecting import Reconnector
+from episoded.capture.live.tasks import at_most, race
 from episoded.capture.stomp.checks import check_brokers, not_a_topic, unreachable
 from episoded.capture.stomp.connection import BrokerError, StompConnection, open_connection
 from episoded.capture.stomp.expiry import ExpiryWatch
-from episoded.capture.stomp.gaps import GapTracker
 from episoded.capture.stomp.notifications import why_unavailable
 from episoded.capture.stomp.session import SubscriptionReader
 from episoded.capture.stomp.subscriptions import Subscription, is_work_queue, wanted
@@ -57,9 +58,8 @@ class StompSource:
         self._context: ssl.SSLContext | None = None
         self._reader: SubscriptionReader | None = None
         self._expiries = ExpiryWatch(self._intake)
-        self._has_worked = False
-        self._backoff = Backoff()
         self._gaps = GapTracker(self._intake)
+        self._reconnector = Reconnector(self._intake, self._gaps.open_gap)
         self._some_refused = False
 
     @property
@@ -68,9 +68,8 @@ class StompSource:
 
     async def run(self, stop: asyncio.Event) -> None:
         self._context = tls_context(self._settings, self.name)
-        await race(
-            self._stopped(stop), self._capture_while_leased(), self._batches.run(), self._intake.keep_status()
-        )
+        capture = while_leased(self._intake, self._capture, self._stopping)
+        await race(self._stopped(stop), capture, self._batches.run(), self._intake.keep_status())
 
     async def caught_up(self) -> datetime | None:
         async with at_most(3):
@@ -85,53 +84,22 @@ class StompSource:
         async with at_most(1.5):
             await self._confirm()  # so that the gap starts now
 
-    async def _capture_while_leased(self) -> None:
-        lease = Lease(self._intake)
-        try:
-            while True:
-                while not (held := await lease.acquire()):
-                    if held is False:
-                        self._intake.report(State.STANDBY, "another process is recording")
-                    await asyncio.sleep(1)
-                self._intake.state = None
-                try:
-                    await race(self._capture(), lease.keep())
-                except asyncio.CancelledError:
-                    async with at_most(2):
-                        await self._batches.flush()
-                        await self._gaps.open_gap("episoded was stopped")
-                    raise
-        finally:
-            lease.release()
+    async def _stopping(self) -> None:
+        await self._batches.flush()
+        await self._gaps.open_gap("episoded was stopped")
 
     async def _capture(self) -> None:
         await self._gaps.take_over()
-        failures: dict[str, str] = {}
-        for host in itertools.cycle(self._hosts):
-            self._settings = host
-            was_connected, reason = await self._use_host()
-            failures = ({} if was_connected else failures) | {self._settings.address: reason}
-            # At the start, it is no outage that the first hosts of a group are backups.
-            if was_connected or len(failures) == len({each.address for each in self._hosts}):
-                reasons = "; ".join(failures.values())
-                self._intake.report(State.DOWN, reasons)
-                await self._gaps.open_gap(reasons)
-                await self._backoff.pause()
+        await self._reconnector.run([partial(self._use_host, host) for host in self._hosts])
 
-    async def _use_host(self) -> tuple[bool, str]:
-        """Records until the connection fails. Returns whether it got as far as recording, and why it failed."""
-        refusals = _Refusals()
+    async def _use_host(self, host: StompSettings) -> None:
+        self._settings, refusals = host, _Refusals()
         while True:
             try:
                 await self._connect(refusals)
-            except (OSError, InputError) as error:
-                if isinstance(error, BrokerError) and refusals.note(error):
-                    continue
-                # Only settings that have never worked stop the daemon. Otherwise the other sources must keep running.
-                if isinstance(error, InputError) and not self._has_worked:
-                    raise
-                reason = unreachable(self._settings, error) if isinstance(error, OSError) else str(error)
-                return self._intake.state == State.CONNECTED, reason
+            except OSError as error:
+                if not (isinstance(error, BrokerError) and refusals.note(error)):
+                    raise ConnectionError(unreachable(host, error)) from None
 
     async def _connect(self, refusals: _Refusals) -> None:
         async with open_connection(self._settings, self._context, self._settings.client_id) as connection:
@@ -170,11 +138,11 @@ class StompSource:
             else:
                 await reader.listen_to_notifications(self._settings.client_id)
         await self._gaps.begin()
-        self._reader, self._has_worked = reader, True
-        self._intake.report(State.CONNECTED, detail, incomplete=self._some_refused)
+        self._reader = reader
+        self._reconnector.connected(detail, incomplete=self._some_refused)
         while True:
             reached = await self._confirm()
-            self._backoff.reset()
+            self._reconnector.is_stable()
             if reached and reached >= subscribed_at:
                 await asyncio.sleep(CONFIRM_SECONDS)
 
@@ -187,7 +155,7 @@ class StompSource:
             each for each in topics if await is_work_queue(self._settings, self._context, each.destination)
         ]
         for each in found:
-            if each.destination in self._settings.destinations and not self._has_worked:
+            if each.destination in self._settings.destinations and not self._reconnector.has_worked:
                 raise InputError(not_a_topic(each.destination))
         return found
 

@@ -96,7 +96,10 @@ def earliest_follow_up(obligation: Obligation, receipts: Iterable[Receipt]) -> d
 
 
 def match_evidence(
-    obligation: Obligation, receipts: Iterable[Receipt], follow_up: FollowUp | None, committed_at: datetime | None = None
+    obligation: Obligation,
+    receipts: Iterable[Receipt],
+    follow_up: FollowUp | None,
+    committed_at: datetime | None = None,
 ) -> Evidence:
     """The earliest success counts. A failure counts only while there is no success.
 

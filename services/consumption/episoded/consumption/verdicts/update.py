@@ -41,7 +41,9 @@ async def update_verdicts(
     passed = await messages_concerned_by(db, changes.groups)
     for start in range(_MESSAGES_AT_ONCE, len(passed), _MESSAGES_AT_ONCE):
         some = passed[start : start + _MESSAGES_AT_ONCE]
-        await _reopen_after(db, await match_obligations(db, contexts, verdicts, with_changed_offsets=some), verdicts)
+        await _reopen_after(
+            db, await match_obligations(db, contexts, verdicts, with_changed_offsets=some), verdicts
+        )
     matched = await match_obligations(
         db,
         contexts,

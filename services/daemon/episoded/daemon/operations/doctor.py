@@ -31,6 +31,7 @@ _TIMEOUT_SECONDS = 60
 _MOST_SKEW = timedelta(seconds=5)
 _MOST_STAMP_ERROR = timedelta(minutes=5)
 _OTHER_VARIABLES = ("CONFIG", "POSTGRES_BIN", "RECORDS_URL", "RUN_PIPE")
+_BROKERS = ("KAFKA", "STOMP", "RABBITMQ", "NATS")
 _LACKING = """
 select format('%s on %s', privilege, c.oid::regclass) as lacking
 from pg_class c join pg_namespace n on n.oid = c.relnamespace,
@@ -107,7 +108,7 @@ def _misspelt_variables() -> Iterator[Result]:
         if is_service_link(variable, os.environ[variable]):
             continue
         table, _, key = name.partition("_")
-        near = [f"{table}__{key}"] if table in ("KAFKA", "STOMP") else get_close_matches(name, known, 1, 0.8)
+        near = [f"{table}__{key}"] if table in _BROKERS else get_close_matches(name, known, 1, 0.8)
         remedy = f"did you mean EPISODED_{near[0]}?" if near else "`episoded init` lists the settings"
         yield Result("settings", "warning", f"{variable} is no setting, and is ignored; {remedy}")
 
@@ -182,7 +183,13 @@ async def _sources(store: Store) -> list[Result]:
     except InputError as error:
         return [Result("sources", "failed", str(error))]
     if not sources:
-        return [Result("sources", "warning", "only POST /api/events is recorded; set [kafka] or [stomp]")]
+        return [
+            Result(
+                "sources",
+                "warning",
+                "only POST /api/events is recorded; set [kafka], [stomp], [rabbitmq] or [nats]",
+            )
+        ]
     return [result for results in await asyncio.gather(*map(_source, sources)) for result in results]
 
 

@@ -57,4 +57,4 @@ def _is_set_by_producer(event: Event) -> bool:
     """Kafka's CreateTime is, and so is a JMS client's `timestamp` header. Kafka's LogAppendTime is not."""
     if event.source.endswith("kafka"):
         return event.origin is not None and '"log_append_time":true' not in event.origin
-    return event.source.endswith("stomp")
+    return event.source.endswith(("stomp", "rabbitmq"))

@@ -1,4 +1,4 @@
-"""The STOMP source's gaps. Each lasts from the last time known to be recorded until the source has caught up."""
+"""A leased source's gaps. Each lasts from the last time known to be recorded until it has caught up."""
 
 import asyncio
 from datetime import datetime

@@ -1,0 +1,1 @@
+"""The source for RabbitMQ and NATS JetStream, built on FastStream. Their client libraries are optional extras."""
