@@ -63,7 +63,7 @@ class Profiles:
     async def refresh(self, db: Connection) -> None:
         rows = await _IN_FORCE.rows(db)
         in_force = {row["live"]: row["position"] for row in rows if row["position"] is not None}
-        mask, key = (rows[0]["mask"], rows[0]["key"]) if rows else (None, None)
+        mask, key = (rows[0]["mask"], rows[0]["key"]) if rows else (None, b"")
         masker = Masker(Mask.model_validate(mask), key) if mask else NO_MASKS
         if masker.mask != self.masker.mask:
             self.masker = masker

@@ -50,13 +50,17 @@ async def connected_rabbitmq(
         settings.user or "guest",
         settings.password.get_secret_value() if settings.password else "guest",
     )
+
+    def closed(*_: object) -> None:
+        on_close()
+
     broker = RabbitBroker(
         f"amqp://localhost/{quote(settings.virtual_host, safe='')}?heartbeat={ANSWER_SECONDS}&name=episoded",
         host=settings.host,
         port=settings.amqp_port,
         security=SASLPlaintext(user, password, tls_context(settings, settings.source), settings.tls),
         timeout=ANSWER_SECONDS,
-        on_close=[lambda *_: on_close() and None],
+        on_close=[closed],
         **_PLAIN_BYTES,
     )
     try:

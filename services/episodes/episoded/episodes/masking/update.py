@@ -35,7 +35,8 @@ async def mask_batch(db: Connection, events: list[Event], decoded: Decoded, prof
     mask_names(decoded, profiles.in_force, masker)
     messages = {each.position: each for each in decoded.messages}
     records = {event.position: record for record, event in decoded.records}
-    shown, values = [], set()
+    shown = []
+    values: set[tuple[str, str]] = set()
     for event in events:
         message, record = messages.get(event.position), records.get(event.position)
         if event.kind == Kind.ROW:
