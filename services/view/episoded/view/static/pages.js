@@ -2,10 +2,10 @@
 
 import { showCompare } from "./compare/page.js";
 import { showEpisode } from "./episode/page.js";
-import { showIncidents } from "./incidents/list.js";
-import { showIncident } from "./incidents/page.js";
 import { showFind } from "./find/page.js";
 import { showFlows } from "./flows/page.js";
+import { showIncidents } from "./incidents/list.js";
+import { showIncident } from "./incidents/page.js";
 import { showAlerts, showEpisodes } from "./listings.js";
 import { showAgents } from "./now/agents.js";
 import { showNow } from "./now/page.js";

@@ -109,7 +109,15 @@ export class Panel {
         return h("div", { class: "tally" }, swatch, link(view, "type", name), counted(type.count));
       }),
     ]);
-    const { episode_id: episode, workflow, variant, started_at, ended_at, executed_by, parameters } = head.episode;
+    const {
+      episode_id: episode,
+      workflow,
+      variant,
+      started_at,
+      ended_at,
+      executed_by,
+      parameters,
+    } = head.episode;
     const facts = { workflow, variant, started_at, ended_at, executed_by };
     this.#refill(this.#facts, [facts, parameters], () => [
       section("Episode", fields(facts)),
