@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from tests.support.marks import first
 from tests.support.tools import missing
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -60,7 +61,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
     assert "episoded/__init__.py" not in packed
 
 
-@pytest.mark.parametrize("source", ["wheel", "git_url"])
+@pytest.mark.parametrize("source", first(1, ["wheel", "git_url"]))
 def test_an_installed_copy_imports_a_recording_and_answers_a_query(source, request, tmp_path):
     # The locked versions are in uv's cache already. As constraints they add no package.
     locked = tmp_path / "locked.txt"

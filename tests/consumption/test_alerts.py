@@ -12,7 +12,18 @@ from episoded.capture.profiles import ALL_HISTORY, LIVE, put_in_force
 from episoded.consumption.alerts.operator_actions import Ack, as_event
 from episoded.store.events import Kind, note
 from tests.support.recordings import ALL_ALERTS, COUNTS, live_events, recording
-from tests.support.story import START, at, gap, message, profile_with, receipt, record, snapshot, watermark
+from tests.support.story import (
+    START,
+    at,
+    gap,
+    message,
+    profile_with,
+    receipt,
+    record,
+    recorded_earlier,
+    snapshot,
+    watermark,
+)
 
 EXPECTED = profile_with('[[expect]]\nmessage = "job"\nconsumer = "worker"\nwithin = "10s"\nrequired = true')
 WORKER = "worker-agent-me-2"
@@ -48,6 +59,7 @@ async def test_the_recordings_played_live_raise_only_their_own_alerts_at_any_mom
 
 async def test_many_lost_messages_are_one_alert_and_one_notice(story):
     await story.begin(EXPECTED)
+    await story.tell(*recorded_earlier(WORKER))
     await story.tell(*(message(number / 1000, "job") for number in range(6000)), watermark(12), watermark(20))
     assert await story.open_alerts() == {("unconsumed", "job", "worker", 6000)}
     assert await story.column(NOTICES) == ["opened"]
@@ -55,6 +67,7 @@ async def test_many_lost_messages_are_one_alert_and_one_notice(story):
 
 async def test_late_evidence_resolves_an_alert_that_stays_acknowledged_through_a_rebuild(story):
     await story.begin(EXPECTED)
+    await story.tell(*recorded_earlier(WORKER))
     job = message(0, "job")
     await story.tell(job, watermark(11))
     (alert_id,) = await story.column("select alert_id from alerts")
@@ -70,6 +83,7 @@ async def test_late_evidence_resolves_an_alert_that_stays_acknowledged_through_a
 
 async def test_an_acknowledgement_covers_only_the_count_at_that_time(story):
     await story.begin(EXPECTED)
+    await story.tell(*recorded_earlier(WORKER))
     await story.tell(message(0, "job"), watermark(11))
     (alert_id,) = await story.column("select alert_id from alerts")
     await story.tell(as_event(Ack(alert_id=alert_id, who="me", why="known", message_count=1), at(12)))
@@ -165,7 +179,7 @@ async def test_agents_still_alive_where_a_file_ends_are_not_lost(story):
 
 async def test_an_episode_keeps_its_profile_until_a_rebuild_applies_another(story):
     await story.begin(profile_with(""))
-    await story.tell(message(0, "job"))
+    await story.tell(*recorded_earlier(WORKER), message(0, "job"))
     await put_in_force(story.pool, EXPECTED, LIVE, at(1))
     await story.tell(
         message(2, "job"), message(3, "job", execution_id="flow-me-2", run_id="8"), watermark(60)
@@ -190,6 +204,7 @@ async def test_a_daemon_that_starts_in_the_middle_of_a_backlog_raises_nothing(st
 
 async def test_the_gap_of_a_source_that_was_removed_ends(story):
     await story.begin(EXPECTED, ["kafka", "stomp"])
+    await story.tell(*recorded_earlier(WORKER))
     await story.tell(gap(-50, None, "stomp"))
     await announce_sources(story.pool, ["kafka"], at(-1))
     await story.tell(message(0, "job"), watermark(60), gap(-50, 70, "stomp"), watermark(71))
@@ -204,6 +219,7 @@ async def test_a_live_gap_casts_no_doubt_on_an_import(story):
 
 async def test_an_acknowledgement_does_not_cover_a_new_opening(story):
     await story.begin(EXPECTED)
+    await story.tell(*recorded_earlier(WORKER))
     job = message(0, "job")
     await story.tell(job, watermark(11))
     (alert_id,) = await story.column("select alert_id from alerts")
@@ -227,6 +243,7 @@ async def test_a_crash_long_into_a_pause_is_a_loss(story):
 
 async def test_an_alert_resolves_at_the_first_watermark_after_its_evidence_wherever_a_batch_ends(story):
     await story.begin(profile_with('[[expect]]\nmessage = "task"\nconsumer = "worker"\nrequired = true'))
+    await story.tell(*recorded_earlier(WORKER))
     task = message(1, "task")
     await story.tell(task, watermark(40))
     await story.tell(receipt(41, task, "worker-agent-me-1"))

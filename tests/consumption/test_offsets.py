@@ -49,7 +49,7 @@ CASES = {
 
 
 def play(order, partition, script):
-    joined_at = sent = None
+    joined_at = sent = part = None
     for seconds, what, *place in map(str.split, script.split(",")):
         time = partition * _APART + float(seconds)
         if what in ("join", "leave"):
@@ -60,8 +60,8 @@ def play(order, partition, script):
         elif what == "fail":
             yield takes(time, sent, outcome="failed")
         elif place[0].isdigit():
-            part = {} if "." in what else {"part": place[0]}
-            yield (sent := on_partition(send(time, what, order, **part), int(place[0]), partition, what))
+            part = part if "." in what else place[0]  # a copy has the body of its original
+            yield (sent := on_partition(send(time, what, order, part=part), int(place[0]), partition, what))
         else:
             offsets = [int(each) if each else None for each in place[0].replace("~", ">").split(">")]
             yield group_change(time, GROUP, offsets, what, partition, attended=">" in place[0])

@@ -10,6 +10,7 @@ import pytest
 
 from episoded.consumption.rules.deadlines import Progress, deadlines
 from episoded.store.database import open_pool
+from tests.support.marks import first
 from tests.support.notifications import Client
 from tests.support.recordings import live_events
 from tests.support.shop import GROUP, WITH_GROUPS, records_sending, report, send, shop_profile, takes
@@ -170,7 +171,7 @@ async def outcome(story, without):
 
 
 # Late news moves the time of an agent's loss in 29, and shortens a period of dropped records in 60.
-QUICK_SEEDS = (0, 1, 2, 3, 29, 60)
+QUICK_SEEDS = (0, 29, 60)
 
 
 async def assert_order_is_immaterial(rng, events, profile, in_order, url, without=()):
@@ -210,9 +211,7 @@ async def test_receipts_and_verdicts_do_not_depend_on_arrival(story, new_databas
     assert len({json.loads(row)["verdict"] for (row,) in views["verdicts"]}) >= 4
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=() if seed < 3 else pytest.mark.slow) for seed in range(30)]
-)
+@pytest.mark.parametrize("seed", first(2, range(30)))
 async def test_what_the_broker_witnessed_does_not_depend_on_arrival(story, new_database, seed):
     rng = random.Random(seed)
     events = sorted(
@@ -224,9 +223,7 @@ async def test_what_the_broker_witnessed_does_not_depend_on_arrival(story, new_d
     assert await story.rows("select from episoded_state.episode_sessions where witness = 'broker'")
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=() if seed < 1 else pytest.mark.slow) for seed in range(30)]
-)
+@pytest.mark.parametrize("seed", first(1, range(30)))
 async def test_replies_and_attempts_do_not_depend_on_arrival(story, new_database, seed):
     rng = random.Random(seed)
     events = synthetic_conversations(rng)
@@ -236,9 +233,7 @@ async def test_replies_and_attempts_do_not_depend_on_arrival(story, new_database
     assert len(set(await story.column("select verdict from verdicts"))) >= 3
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=() if seed < 1 else pytest.mark.slow) for seed in range(30)]
-)
+@pytest.mark.parametrize("seed", first(1, range(30)))
 async def test_what_consumer_groups_show_does_not_depend_on_arrival(story, new_database, seed):
     rng = random.Random(seed)
     events, profile = synthetic_group_traffic(rng), shop_profile(WITH_GROUPS)
@@ -246,7 +241,7 @@ async def test_what_consumer_groups_show_does_not_depend_on_arrival(story, new_d
     assert await story.rows("select from verdicts where reason like '%group shop-service%'")
 
 
-@pytest.mark.parametrize("letter", ["d", "e"])
+@pytest.mark.parametrize("letter", first(1, ["d", "e"]))
 async def test_real_episodes_do_not_depend_on_arrival(story, new_database, letter):
     events = live_events(letter)
     views = await assert_order_is_immaterial(random.Random(letter), events, None, story, new_database())

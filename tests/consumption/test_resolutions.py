@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.support.story import gap, message, profile_with, receipt, record, snapshot, watermark
+from tests.support.marks import first
+from tests.support.story import (
+    gap,
+    message,
+    profile_with,
+    receipt,
+    record,
+    recorded_earlier,
+    snapshot,
+    watermark,
+)
 
 PROFILE = profile_with('[[expect]]\nmessage = "job"\nconsumer = "worker"\nwithin = "10s"\nrequired = true')
 WORKER = "worker-agent-me-2"
@@ -76,9 +86,11 @@ CASES = {
 }
 
 
+@pytest.mark.parametrize("with_rebuild", first(1, [False, True]))
 @pytest.mark.parametrize(("events", "expected"), CASES.values(), ids=CASES)
-async def test_a_resolution_says_what_happened(story, events, expected):
+async def test_a_resolution_says_what_happened(story, events, expected, with_rebuild):
     await story.begin(PROFILE)
+    await story.tell(*recorded_earlier("worker-agent-me-1"))
     for event in [*events, watermark(305)]:
         await story.tell(event)
 
@@ -90,13 +102,15 @@ async def test_a_resolution_says_what_happened(story, events, expected):
     )
     assert found == ["resolved", resolution, reason]
     assert "was lost" not in summary
-    live = await snapshot(story.pool)
-    await story.projector.rebuild()
-    assert await snapshot(story.pool) == live
+    if with_rebuild:
+        live = await snapshot(story.pool)
+        await story.projector.rebuild()
+        assert await snapshot(story.pool) == live
 
 
 async def test_an_alert_that_opens_again_is_judged_by_its_new_messages_alone(story):
     await story.begin(PROFILE)
+    await story.tell(*recorded_earlier("worker-agent-me-1"))
     await story.tell(JOBS[0], watermark(20), gap(1, 2), watermark(21), JOBS[1], watermark(50))
     assert await story.rows("select state, resolution, resolution_reason from alerts") == [
         ("open", None, None)

@@ -105,7 +105,7 @@ def test_a_mistake_gets_one_line_that_names_its_cause(url, arguments, variables,
 
 def test_init_writes_settings_that_load_and_keeps_an_existing_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("EPISODED_CONFIG")
+    monkeypatch.delenv("EPISODED_CONFIG", raising=False)
     defaults = load_settings()
     episoded("init")
     assert load_settings() == defaults

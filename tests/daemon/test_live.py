@@ -93,6 +93,7 @@ async def test_the_recordings_come_through_artemis(artemis, serve, pool, databas
     assert daemon.stop(signal.SIGQUIT) == 0
 
 
+@pytest.mark.slow
 async def test_the_recordings_come_through_http_and_a_retry_adds_nothing(serve, pool, database_url, quick):
     daemon = serve(database_url, env=quick)
     for _ in range(2):

@@ -28,7 +28,8 @@ REPAIRED = {
 UNREADABLE = {
     "tombstone": None,
     "empty": b"",
-    "not JSON": bytes(range(256)),
+    "not JSON": bytes(range(2, 256)),
+    "schema 16909060 is not known": bytes(range(256)),
     "gzipped": gzip.compress(b"{}"),
     "not an object": b"[1]",
     "nested more than": b'{"a":' * 10_000 + b"1" + b"}" * 10_000,

@@ -15,7 +15,17 @@ from episoded.episodes.lifecycle.ranges import (
     run_ranges,
 )
 from episoded.store.events import encode_headers
-from tests.support.story import at, event, message, profile_with, record, snapshot, watermark
+from tests.support.marks import first
+from tests.support.story import (
+    at,
+    event,
+    message,
+    profile_with,
+    record,
+    recorded_earlier,
+    snapshot,
+    watermark,
+)
 
 DAY = 86400
 COUNTS = "select episode_id, message_count from episodes order by 1"
@@ -41,6 +51,7 @@ async def test_a_producer_that_numbers_from_one_at_each_launch_loses_no_message(
 async def test_a_receipt_for_an_id_that_was_used_again_names_the_latest_message(story):
     await story.begin(profile_with('[[expect]]\nmessage = "note"\nconsumer = "data"\nrequired = true'))
     taken = record(33, "message_consumed", "data-agent-1", consumed_id="2", outcome="handled")
+    await story.tell(*recorded_earlier("data-agent-1"))
     await story.tell(*launch(0, "flow-me-1"), *launch(30, "flow-me-2"), taken, watermark(200))
     assert await story.rows("select episode_id, verdict from verdicts order by 1") == [
         ("flow-me-1", "unconsumed"),
@@ -113,7 +124,7 @@ async def test_thousands_of_executions_with_one_run_number_cost_linear_work(stor
     assert read == [4]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", first(2, range(4)))
 async def test_ranges_kept_from_batch_to_batch_equal_those_of_all_mentions(story, seed):
     chance, seconds, events = random.Random(seed), 0, []
     for number in range(70):

@@ -80,6 +80,7 @@ async def test_when_every_connection_goes_half_open_the_daemon_recovers_unaided(
         await site.shows("select count(*) from episoded_log.notices where routed_at is not null", [(1,)])
 
 
+@pytest.mark.slow
 async def test_a_database_that_turns_connections_away_for_a_while_is_waited_for(site, postgres):
     daemon = await site.serve()
     name = await site.pool.fetchval("select current_database()")

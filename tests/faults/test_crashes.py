@@ -51,6 +51,7 @@ async def test_kills_around_commits_leave_the_rows_of_an_undisturbed_run(site, n
     assert await snapshot(site.pool, OF_THE_CAPTURE) == await snapshot(calm.pool, OF_THE_CAPTURE)
 
 
+@pytest.mark.slow
 async def test_a_database_stopped_in_mid_batch_costs_no_message_and_little_memory(site, postgres):
     daemon = await site.serve()
     memory = psutil.Process(daemon.process.pid).memory_info

@@ -17,7 +17,9 @@ from episoded.store.database import open_pool
 from episoded.store.migration import migrate
 from tests.capture.http.test_http import post
 from tests.faults.site import Site
+from tests.support import workload
 from tests.support.brokers import unique
+from tests.support.marks import first
 from tests.support.own_postgres import own_postgres
 from tests.support.source_databases import source_database
 from tests.support.sources import bodies, gaps, logged, numbered, running, settled, stomp_settings
@@ -74,6 +76,7 @@ async def test_receipts_that_a_promoted_standby_lacks_are_read_again_from_kafka(
 async def test_a_profile_and_watermarks_that_a_promoted_standby_lacks_are_appended_again(primary, served):
     await asyncio.to_thread(primary.copy_to_standby)
     await served.serve(within=0.5)
+    await served.publish(served.records, [workload.body("agent_started", "worker-1")])
     await served.send_jobs([0])
     await served.shows("select kind from alerts", [("unconsumed",)])
     await fail_over(primary)
@@ -83,7 +86,7 @@ async def test_a_profile_and_watermarks_that_a_promoted_standby_lacks_are_append
     await served.shows("select distinct kind from alerts where msg_type = 'job'", [("unconsumed",)])
 
 
-@pytest.mark.parametrize("name", ["http", "stomp"])
+@pytest.mark.parametrize("name", first(1, ["http", "stomp"]))
 async def test_what_cannot_be_read_again_after_a_failover_is_a_gap(primary, store, name, request):
     topic = f"/topic/{unique('t')}"
     broker = request.getfixturevalue("artemis") if name == "stomp" else None
@@ -119,6 +122,7 @@ async def test_what_cannot_be_read_again_after_a_failover_is_a_gap(primary, stor
     assert await bodies(store) == [*numbered(3), *numbered(1, 6)]
 
 
+@pytest.mark.slow
 async def test_rows_that_a_promoted_standby_lacks_are_polled_again(primary, store, new_database):
     story = await Story(store).begin()
     async with source_database(new_database(migrated=False)) as theirs:

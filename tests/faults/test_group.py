@@ -53,6 +53,7 @@ async def test_the_others_take_over_the_partitions_of_a_lost_process(site, three
         pytest.param(HOLD_COPY, id="in a COPY"),
     ],
 )
+@pytest.mark.slow
 async def test_the_others_take_over_from_a_process_frozen_in_mid_batch(site, three, hold):
     victim, *others = (daemon.process for daemon in three)
     await site.shows("select lag from episoded_status.projector", [(0,)])

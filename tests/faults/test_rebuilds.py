@@ -106,6 +106,7 @@ async def test_a_stopped_rebuild_goes_on_from_its_last_page(filled):
     assert await snapshot(filled.pool) == right
 
 
+@pytest.mark.slow
 async def test_a_stopped_rebuild_begins_again_once_history_has_changed(filled, tmp_path):
     await Story(filled.pool).import_(recording("d"))
     await stop_a_rebuild(filled, pages=3)

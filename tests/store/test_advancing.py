@@ -145,6 +145,7 @@ async def test_a_batch_that_runs_long_is_retried_smaller(story):
     ]
 
 
+@pytest.mark.slow
 async def test_work_that_outlasts_the_idle_timeout_does_not_lose_its_session(story):
     sessions = []
 

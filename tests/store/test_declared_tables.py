@@ -3,7 +3,7 @@
 import asyncpg
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, NullPool
+from sqlalchemy import Column, MetaData, NullPool
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import episoded.capture.tables
@@ -22,6 +22,13 @@ def declared():
     return tables
 
 
+def is_comparable(item, _name, kind, _reflected, counterpart):
+    """PostgreSQL rewrites the expression of an index, so such an index need only exist on both sides."""
+    return (
+        kind != "index" or counterpart is None or all(isinstance(each, Column) for each in item.expressions)
+    )
+
+
 async def differences(url):
     """In tables, columns, types, nullability and indexes. Migrations do not copy the declarations' comments."""
 
@@ -29,6 +36,7 @@ async def differences(url):
         options = {
             "include_schemas": True,
             "include_name": lambda name, kind, _parents: kind != "schema" or name in (LIVE, LOG_SCHEMA),
+            "include_object": is_comparable,
             "version_table_schema": LOG_SCHEMA,
         }
         found = compare_metadata(MigrationContext.configure(connection, opts=options), declared())
@@ -47,8 +55,9 @@ async def test_the_live_schema_equals_the_declared_one(pool, database_url):
 
     await pool.execute("""
         alter table episoded_log.outbox add column extra text, alter column route drop not null;
-        drop index messages_by_digest; create table stray ()""")
+        drop index messages_by_digest, episodes_by_words; create table stray ()""")
     assert await differences(database_url) == [
+        "add_index",
         "add_index",
         "modify_nullable",
         "remove_column",

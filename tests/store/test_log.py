@@ -117,11 +117,12 @@ async def test_a_page_ends_at_its_byte_limit_but_is_never_empty(pool, monkeypatc
         "UPDATE episoded_log.events set body = null",
         "DELETE from episoded_log.events",
         "TRUNCATE episoded_log.events",
-        "DELETE from episoded.events",
     ],
 )
 async def test_the_log_refuses_change_even_from_its_owner(pool, statement):
     await log.append(pool, events(b"kept"))
     with pytest.raises(asyncpg.RaiseError, match=f"append-only: {statement.split()[0]} is refused"):
         await pool.execute(statement)
+    with pytest.raises(asyncpg.PostgresError, match="cannot delete"):
+        await pool.execute("delete from episoded.events")
     assert await Reader(pool).catch_up() == [b"kept"]

@@ -20,7 +20,8 @@ def forget_settings():
     for name in list(os.environ):
         if name.startswith(("EPISODED_", "ACTIVEMQ_", "SWF_")) and not name.startswith("EPISODED_TEST_"):
             del os.environ[name]
-    os.environ["EPISODED_CONFIG"] = os.devnull
+    if Path("episoded.toml").exists():
+        os.environ["EPISODED_CONFIG"] = os.devnull
 
 
 def episoded(*arguments, url=None, env=None, check=True, **options):

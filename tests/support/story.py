@@ -58,6 +58,14 @@ def receipt(seconds, of, sender, outcome="handled", **fields):
     return record(seconds, "message_consumed", sender, consumed_sha256=digest, outcome=outcome, **fields)
 
 
+def recorded_earlier(agent, **fields):
+    """Shows that its kind sends records. Without that, a missing receipt would prove nothing."""
+    return (
+        record(-900, "agent_started", agent, **fields),
+        record(-800, "agent_exited", agent, exit_code=0, **fields),
+    )
+
+
 def watermark(seconds, source="kafka"):
     return note(source, Kind.WATERMARK, at(seconds))
 

@@ -36,6 +36,7 @@ async def test_raised_acknowledged_resolved_and_rebuilt_it_is_one_alert_and_nobo
     env = {"EPISODED_CONFIG": str(tmp_path / "episoded.toml")}
     daemons = [serve(database_url, env=env), serve(database_url, "--role", "notifier", env=env)]
     hook.statuses = [503]
+    daemons[0].post([said("agent_started", "data-agent-2")])
     daemons[0].post([said("parcel", "runner-agent-1", execution_id="flow-1", message_id="m1")])
     await until(lambda: hook.taken)
     ((alert_id,),) = await rows(pool, "select alert_id from alerts")

@@ -10,7 +10,7 @@ from episoded.consumption.notify.routes import Route
 from episoded.schemas.errors import InputError
 from tests.support.desk import AGENT
 from tests.support.recordings import recording
-from tests.support.story import gap, message, record, watermark
+from tests.support.story import gap, message, record, recorded_earlier, watermark
 from tests.support.waiting import until
 
 
@@ -44,11 +44,12 @@ async def test_a_lost_agent_is_told_with_its_signal(desk, hook):
 
 async def test_a_great_loss_is_one_short_notice(desk, hook):
     desk.start({"url": hook.url()})
+    await desk.story.tell(*recorded_earlier("data-agent-me-1"))
     await desk.story.tell(*(message(1, "stf_gen", filename=f"{n}.stf") for n in range(300)), watermark(20))
     await desk.story.tell(message(21, "stf_gen", filename="more.stf"), watermark(40))
     await desk.idle()
     (notice,) = hook.taken
-    assert "Agent: none of kind data was seen" in notice["message"]
+    assert "data-agent-me-1" in notice["message"]
     assert re.search(r"Files: 0.stf, .*, 9.stf\nand 29[01] more", notice["message"])
 
 
@@ -131,8 +132,9 @@ async def test_a_hung_url_delays_no_other_and_keeps_its_lease(desk, hook, other,
 
 async def test_several_notifiers_send_each_notice_once(desk, hook):
     for _ in range(3):
-        desk.start({"url": hook.url()})
+        desk.start({"url": hook.url(), "every_alert": True})
     names = [f"n{number}" for number in range(30)]
+    await desk.story.tell(*recorded_earlier("data-agent-me-1", namespace=None))
     await desk.story.tell(
         *(message(1, "stf_gen", namespace=name, execution_id=name) for name in names), watermark(20)
     )

@@ -24,6 +24,7 @@ def disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.slow
 def test_archive_is_the_way_out_of_a_full_disk(disk, tmp_path):
     variables = {"EPISODED_DATA_DIR": str(disk / "data")}
     episoded("import", recording("a"), recording("b"), env=variables)
