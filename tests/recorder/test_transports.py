@@ -1,5 +1,6 @@
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -41,6 +42,13 @@ def test_http_posts_lines_under_a_prefix_with_the_token_and_retries_until_they_a
         "message_sent",
         "agent_exited",
     ]
+
+
+def test_threads_share_one_http_transport(server):
+    transport = HttpTransport(f"http://127.0.0.1:{server.server_port}")
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(transport, ([b"%d" % number] for number in range(40))))
+    assert sorted(int(body) for *_, body in server.requests) == list(range(40))
 
 
 def test_stomp_names_a_refused_login(artemis):

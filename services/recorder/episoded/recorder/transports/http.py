@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Sequence
+from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ _NEVER_ACCEPTED = (400, 413, 422)
 
 
 class HttpTransport:
-    """Posts JSON Lines to the daemon at `url`, which answers once it has committed them."""
+    """Posts JSON Lines to the daemon at `url`, which answers once it has committed them. Threads may share it."""
 
     def __init__(
         self, url: str, *, token: str | None = None, tls: ssl.SSLContext | None = None, timeout: float = 10.0
@@ -24,20 +25,27 @@ class HttpTransport:
         self._headers = {"Content-Type": "application/x-ndjson"}
         if token:
             self._headers["Authorization"] = f"Bearer {token.strip()}"
-        self._connection = (
-            HTTPSConnection(parts.hostname, parts.port or 443, timeout=timeout, context=tls)
+        self._connect = (
+            partial(
+                HTTPSConnection,
+                parts.hostname,
+                parts.port or 443,
+                context=tls or ssl.create_default_context(),
+            )
             if parts.scheme == "https"
-            else HTTPConnection(parts.hostname, parts.port or 80, timeout=timeout)
+            else partial(HTTPConnection, parts.hostname, parts.port or 80)
         )
+        self._timeout = timeout
 
     def __call__(self, records: Sequence[bytes]) -> None:
+        connection = self._connect(timeout=self._timeout)
         try:
-            self._connection.request("POST", self._path, b"\n".join(records) + b"\n", self._headers)
-            response = self._connection.getresponse()
+            connection.request("POST", self._path, b"\n".join(records) + b"\n", self._headers)
+            response = connection.getresponse()
             answer = response.read(300).decode(errors="replace")
         finally:
             # The connection is not reused, because the server's keep-alive ends sooner than the next heartbeat.
-            self._connection.close()
+            connection.close()
         if not 200 <= response.status < 300:
             error = Refused if response.status in _NEVER_ACCEPTED else ConnectionError
             raise error(f"the daemon answered {response.status}: {answer}")
