@@ -15,6 +15,7 @@ from episoded.schemas.profile import Profile
 from episoded.store import log
 from episoded.store.database import open_pool
 from episoded.store.embedded.reader import reader_url
+from episoded.view.api.connections import snapshot as read_only
 from episoded.view.exports.html import html_export
 from episoded.view.exports.perfetto import perfetto_export
 from tests.cases.traffic import Case, expect, on, report, shop, takes, typed
@@ -72,7 +73,7 @@ async def all_shown(story):
 
 
 async def export(story):
-    async with story.pool.acquire() as db:
+    async with read_only(story.pool) as db:
         episode = await db.fetchval("select episode_id from episoded.episodes")
         frames = b"".join([write_frame(each) async for each in events_to_export(db, episode)])
         return frames, await html_export(db, episode), await perfetto_export(db, episode)

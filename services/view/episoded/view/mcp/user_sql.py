@@ -3,6 +3,8 @@
 import asyncio
 import json
 import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import asyncpg
@@ -45,8 +47,12 @@ async def run_query(url: str, query: str, limit: int) -> dict[str, Any]:
     query = storable(query).rstrip("; \t\r\n")
     try:
         # The server's limit is for each fetch, and this one for them all.
-        async with asyncio.timeout(TIME_LIMIT_SECONDS), open_pool(url, 1) as pool, pool.acquire() as db:
-            await db.transaction(readonly=True).start()
+        async with (
+            asyncio.timeout(TIME_LIMIT_SECONDS),
+            open_pool(url, 1) as pool,
+            pool.acquire() as db,
+            _rolled_back(db),
+        ):
             await restrict(db)
             await db.execute(f"set local statement_timeout = '{TIME_LIMIT_SECONDS}s'")
             return await _read(db, query, limit)
@@ -59,6 +65,18 @@ async def run_query(url: str, query: str, limit: int) -> dict[str, Any]:
         raise InputError(f"{getattr(error, 'message', error)}; {hint}") from None
     except asyncpg.InterfaceError as error:
         raise InputError(f"{error}; use no $1 parameters") from None
+
+
+@asynccontextmanager
+async def _rolled_back(db: Connection) -> AsyncIterator[None]:
+    """A read-only transaction that never commits, because a commit would deliver the query's `pg_notify`."""
+    transaction = db.transaction(readonly=True)
+    await transaction.start()
+    try:
+        yield
+    finally:
+        if not db.is_closed():
+            await transaction.rollback()
 
 
 async def _read(db: Connection, query: str, limit: int) -> dict[str, Any]:
