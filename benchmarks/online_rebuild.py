@@ -43,6 +43,7 @@ async def measure(bench: Rig, count: int) -> None:
             daemon = Daemon(store.url, env=profile | workload.kafka_variables(kafka, ["jobs"], "bench"))
             try:
                 await asyncio.to_thread(daemon.start)
+                await kafka.publish("jobs", [workload.body("agent_started", "worker-1")])
                 at_rest = [await lose_a_message(kafka, store.pool, f"rest-{number}") for number in range(5)]
                 watch, delays = Stopwatch(), list[float]()
                 variables = os.environ | {"EPISODED_DATABASE_URL": store.url}
