@@ -67,7 +67,8 @@ async def on_rabbitmq(host, port, name):
     ready()
     async for message in queue.iterator(no_ack=True):
         properties = [message.type, message.correlation_id, message.priority, int(message.delivery_mode)]
-        if billed := answer(message.body, [dict(message.headers), *properties]):
+        headers = {name: bytes(v) if isinstance(v, bytearray) else v for name, v in message.headers.items()}
+        if billed := answer(message.body, [headers, *properties]):
             await exchange.publish(aio_pika.Message(billed), "billed")
 
 

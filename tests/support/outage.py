@@ -89,7 +89,51 @@ class OnStomp:
         await self.broker.publish(self.name, bodies, {"trace": "a\\cb", "persistent": "true"})
 
 
-BUSES = {"kafka": OnKafka, "artemis": OnStomp, "classic": OnStomp}
+class _OnFastStream:
+    """The exchange and the routing key, or the stream and its subject, have one name."""
+
+    def __init__(self, broker):
+        self.broker, self.name, self.address = broker, unique("orders"), f"{broker.host}:{broker.port}"
+        settings = {"USER": broker.user, "PASSWORD": broker.password} | self.settings()
+        self.env = {f"EPISODED_{self.kind.upper()}__{key}": str(value) for key, value in settings.items()}
+
+    async def prepare(self):
+        await self.broker.create(self.name)
+
+
+class OnRabbitMQ(_OnFastStream):
+    kind = "rabbitmq"
+    HEADERS = (("none", None), ("path", ["a"]), ("raw", bytearray(b"\xff")), ("trace", "7"), ("tries", 2))
+    as_taken = (dict(HEADERS), "order", "c7", 3, 1)
+
+    def settings(self):
+        own = {"EXCHANGES": self.name, "QUEUE": unique("episoded")}
+        return own | {"HOST": self.broker.host, "PORT": self.broker.port}
+
+    async def refusing_destination(self):
+        return f"/queue/{unique('absent')}"
+
+    async def place(self, *bodies):
+        properties = {"type": "order", "correlation_id": "c7", "priority": 3, "delivery_mode": 1}
+        await self.broker.publish(self.name, bodies, headers=dict(self.HEADERS), **properties)
+
+
+class OnNats(_OnFastStream):
+    kind = "nats"
+    as_taken = ("7",)
+
+    def settings(self):
+        return {"SERVERS": self.address, "STREAMS": self.name}
+
+    async def refusing_destination(self):
+        return unique("absent")
+
+    async def place(self, *bodies):
+        for body in bodies:  # the stream would drop a copy with the same id
+            await self.broker.publish(self.name, [body], {"trace": "7", "Nats-Msg-Id": unique("id")})
+
+
+BUSES = {"kafka": OnKafka, "artemis": OnStomp, "classic": OnStomp, "rabbitmq": OnRabbitMQ, "nats": OnNats}
 
 
 class Outage:

@@ -8,14 +8,13 @@ from functools import partial
 import pytest
 
 from tests.support.daemon import PROGRAM
-from tests.support.outage import ORDERS, placed
+from tests.support.marks import first
+from tests.support.outage import BUSES, ORDERS, placed
 from tests.support.waiting import until
 from tests.support.webhook import Webhook
 
-SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("classic",)]
 
-
-@pytest.mark.parametrize("outage_bus", ["kafka", "artemis", *SLOW], indirect=True)
+@pytest.mark.parametrize("outage_bus", first(1, list(BUSES)), indirect=True)
 async def test_lost_messages_are_sent_as_they_were_and_their_episodes_end_intact(outage):
     incident = await outage.lose_orders()
     if refusing := await outage.bus.refusing_destination():
@@ -42,12 +41,14 @@ async def test_an_interrupted_resend_goes_on_with_the_rest(outage, number):
     done, actions = await outage.resend(incident)
     assert (actions, outage.taken) == (["send"] * 3, []), done.stderr
     env = outage.env | {"EPISODED_DATABASE_URL": outage.url, "EPISODED_RESEND__RATE": "0.01"}
-    with subprocess.Popen([*PROGRAM, "resend", incident, "--yes"], env=env, stdout=subprocess.PIPE) as first:
+    with subprocess.Popen(
+        [*PROGRAM, "resend", incident, "--yes"], env=env, stdout=subprocess.PIPE
+    ) as stopped:
         await until(lambda: outage.rows("select from resends where outcome = 'sent'"))
         done, _ = await outage.resend(incident, "--yes")
         assert (done.returncode, "another resend is under way" in done.stderr) == (2, True)
-        first.send_signal(number)
-        assert first.stdout.read().count(b"not sent") == (2 if number == signal.SIGINT else 0)
+        stopped.send_signal(number)
+        assert stopped.stdout.read().count(b"not sent") == (2 if number == signal.SIGINT else 0)
     done, outcomes = await outage.resend(incident, "--yes")
     assert outcomes == ["sent", "sent", "skipped"], done.stderr
     await until(lambda: outage.rows("select from incidents where resolution = 'done'"))

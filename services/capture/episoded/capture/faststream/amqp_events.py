@@ -21,6 +21,8 @@ _PROPERTIES = {"content_type": "content-type"} | {
     name: name
     for name in ("content_encoding", "correlation_id", "reply_to", "message_id", "type", "user_id", "app_id")
 }
+_NUMBERS = ("delivery_mode", "priority")
+_NOT_JSON = str | bytes | bytearray | datetime | None
 _REST_OF_SECOND = timedelta(milliseconds=999)
 
 
@@ -61,6 +63,14 @@ def as_event(message: AbstractIncomingMessage, keys: DeliveryKeys, received_at: 
     if stamp and not stamp.microsecond:
         # AMQP's timestamp has whole seconds, so the latest time that fits it is taken.
         stamp = max(stamp, min(stamp + _REST_OF_SECOND, received_at))
+    origin: dict[str, Any] = {"exchange": exchange, "routing_key": routing_key}
+    # What a resend needs to publish the message as it was.
+    details = {name: properties.get(name) for name in _NUMBERS} | {
+        "properties": [name for name in named if name not in headers],
+        "json_headers": [
+            storable(name) for name, value in headers.items() if not isinstance(value, _NOT_JSON)
+        ],
+    }
     return Event(
         SOURCE,
         Kind.MESSAGE,
@@ -70,7 +80,7 @@ def as_event(message: AbstractIncomingMessage, keys: DeliveryKeys, received_at: 
         routing_key or exchange,
         encoded,
         stamp,
-        orjson.dumps({"exchange": exchange, "routing_key": routing_key}).decode(),
+        orjson.dumps(origin | {name: value for name, value in details.items() if value}).decode(),
     )
 
 
@@ -78,7 +88,7 @@ def _as_published(message: AbstractIncomingMessage) -> _Published:
     """A copy from tracing has the original's address and properties among its headers."""
     headers: dict[str, Any] = message.headers
     if message.exchange != TRACE:
-        properties = {name: getattr(message, name) for name in _PROPERTIES}
+        properties = {name: getattr(message, name) for name in (*_PROPERTIES, *_NUMBERS)}
         address = message.exchange or "", message.routing_key or ""
         return _Published(*address, properties, headers, message.timestamp)
     properties = headers["properties"]

@@ -42,7 +42,7 @@ async def connected_rabbitmq(
 ) -> AsyncIterator["RabbitBroker"]:
     require_extra(settings)
     from aiormq import exceptions
-    from faststream.rabbit import RabbitBroker
+    from faststream.rabbit import Channel, RabbitBroker
     from faststream.security import SASLPlaintext
 
     _silence("aio_pika", "aiormq")
@@ -61,6 +61,7 @@ async def connected_rabbitmq(
         security=SASLPlaintext(user, password, tls_context(settings, settings.source), settings.tls),
         timeout=ANSWER_SECONDS,
         on_close=[closed],
+        default_channel=Channel(on_return_raises=True),
         **_PLAIN_BYTES,
     )
     try:
@@ -68,7 +69,8 @@ async def connected_rabbitmq(
     except (exceptions.AuthenticationError, exceptions.ProbableAuthenticationError):
         raise _refused(settings, f"of {user}; check rabbitmq.user and password") from None
     except (OSError, exceptions.AMQPError) as error:
-        if "NOT_ALLOWED" in str(error):
+        # aiormq drops the broker's reason, and says only that the virtual host was closed and not opened.
+        if "NOT_ALLOWED" in str(error) or "Connection.OpenOk" in str(error):
             where = f"to the virtual host {settings.virtual_host}"
             raise _refused(settings, f"of {user} {where}; check rabbitmq.virtual_host") from None
         raise _unreachable(settings, error) from None
@@ -98,10 +100,10 @@ async def connected_nats(
 
     context = tls_context(settings, settings.source)
     security = NatsSecurity(ssl_context=context)
-    if settings.token:
-        security = NatsToken(settings.token.get_secret_value(), ssl_context=context)
-    elif settings.user and settings.password:
+    if settings.user and settings.password:  # a resend's own login goes before the source's token
         security = NatsUserPassword(settings.user, settings.password.get_secret_value(), ssl_context=context)
+    elif settings.token:
+        security = NatsToken(settings.token.get_secret_value(), ssl_context=context)
     broker = NatsBroker(
         [f"{'tls' if context else 'nats'}://{each}" for each in settings.servers],
         name="episoded",

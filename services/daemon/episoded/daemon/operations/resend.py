@@ -20,7 +20,7 @@ from episoded.store.events import storable
 from episoded.store.projector.follower import is_followed
 from episoded.view.targets import Target
 
-_BROKERS = ("kafka", "stomp")
+_BROKERS = ("kafka", "stomp", "rabbitmq", "nats")
 _LONGEST_DESTINATION = 255
 _BLIND_SOURCES = "select source from episoded_status.sources where state <> 'connected' and source = any($1)"
 
