@@ -22,7 +22,7 @@ from episoded.capture.faststream.connecting import ANSWER_SECONDS, connected_nat
 from episoded.capture.faststream.settings import NatsSettings
 from episoded.capture.faststream.subscription import AS_RECEIVED, UNACKNOWLEDGED, Look
 from episoded.capture.live.intake import Intake, SourceState
-from episoded.capture.live.tasks import now
+from episoded.capture.live.tasks import now, raise_if_cancelled
 from episoded.schemas.errors import InputError
 from episoded.store.events import Event, Kind, delivery_key, encode_headers, storable
 
@@ -139,6 +139,7 @@ class _StreamReader:
                 message = await self._committed.get()
                 if self._committed.empty():
                     await message.ack()
+                    raise_if_cancelled()
 
     async def _take(self, message: Msg) -> None:
         await self._batches.wait_for_room()
@@ -186,6 +187,7 @@ def _explained(settings: NatsSettings) -> Iterator[None]:
     """Turns the client library's errors into ours."""
     try:
         yield
+        raise_if_cancelled()
     except ServiceUnavailableError:
         raise ConnectionError(f"JetStream is not available at {settings.address}; is it enabled?") from None
     except errors.TimeoutError:

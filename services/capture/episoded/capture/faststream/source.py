@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from datetime import datetime
 
 from episoded.capture.brokers.batches import Batches
@@ -102,8 +101,8 @@ class FastStreamSource:
                 self._through = goal_at
                 self._progressed.notify_all()
             self._reconnector.is_stable()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), CONFIRM_SECONDS)
+            async with at_most(CONFIRM_SECONDS):
+                await self._wanted.wait()
 
     async def _look(self, subscription: Subscription, save: bool = False) -> Look:
         """Bookmarks are taken first and saved last, so that they never pass a loss for which there is no gap."""

@@ -47,6 +47,12 @@ async def _cancel(tasks: list[asyncio.Task[object]]) -> None:
             task.cancel()
 
 
+def raise_if_cancelled() -> None:
+    """For use after a library call that may swallow a cancellation, which would leave a loop running for ever."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
 @asynccontextmanager
 async def at_most(seconds: float) -> AsyncIterator[None]:
     """Cancels the block when time runs out, and raises nothing."""
