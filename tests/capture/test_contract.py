@@ -19,6 +19,7 @@ from episoded.capture.kafka.source import KafkaSource
 from episoded.capture.stomp.source import StompSource
 from episoded.store import log
 from tests.support.brokers import unique
+from tests.support.marks import first
 from tests.support.sources import (
     an_append_is_waiting,
     appends_blocked,
@@ -131,11 +132,12 @@ class OverHttp(AsFile):
             (await client.post("/api/events", content=lines)).raise_for_status()
 
 
-LIVE = ["kafka", "artemis", "classic", "rabbitmq", "nats", "http"]
-live_only = pytest.mark.parametrize("way", LIVE, indirect=True)
+# Classic runs the same code as Artemis. RabbitMQ is slow to start, and has tests of its own.
+QUICK, SLOW = ["kafka", "artemis", "nats", "http"], ["classic", "rabbitmq"]
+live_only = pytest.mark.parametrize("way", first(len(QUICK), QUICK + SLOW), indirect=True)
 
 
-@pytest.fixture(params=[*LIVE, "import"])
+@pytest.fixture(params=first(len(QUICK) + 1, ["import", *QUICK, *SLOW]))
 def way(request, pool):
     if request.param in ("http", "import"):
         return (OverHttp if request.param == "http" else AsFile)(pool)
@@ -177,10 +179,10 @@ async def test_cloudevents_keep_their_headers_in_binary_and_structured_mode(way,
     async with way.capture():
         await way.send([b"{}"], binary)
         await way.send([envelope], structured)
-        first, second = await logged(pool, 2)
-    assert binary.items() <= first["headers"].items()
-    assert structured.items() <= second["headers"].items()
-    assert second["body"] == envelope
+        one, other = await logged(pool, 2)
+    assert binary.items() <= one["headers"].items()
+    assert structured.items() <= other["headers"].items()
+    assert other["body"] == envelope
 
 
 @live_only
@@ -221,11 +223,12 @@ async def test_a_source_is_not_caught_up_with_a_message_that_is_not_committed(wa
 
 @live_only
 async def test_a_source_catches_up_while_traffic_never_pauses(way, pool):
-    sent = 0
+    # The flow is told to end, because NATS's client can swallow a cancellation.
+    sent, enough = 0, asyncio.Event()
 
     async def flow():
         nonlocal sent
-        while True:
+        while not enough.is_set():
             await way.send(numbered(20, start=sent))
             sent += 20
 
@@ -236,5 +239,5 @@ async def test_a_source_catches_up_while_traffic_never_pauses(way, pool):
         await settled(way.source)
         assert (await bodies(pool))[:sent_before] == numbered(sent_before)
         assert not flowing.done()
-        flowing.cancel()
-        await asyncio.gather(flowing, return_exceptions=True)
+        enough.set()
+        await flowing

@@ -30,7 +30,7 @@ def logins(kafka):
                 "security_protocol": "SSL",
                 "client_id": "pack-1",
             },
-            "tls": {"cafile": ca, "certfile": cert},
+            "tls": {"cafile": ca, "certfile": cert, "keyfile": str(kafka.client_key_file)},
         },
         "aiokafka_batches": {"client": {"bootstrap_servers": kafka.bootstrap}},
         "confluent_batches": {
@@ -64,6 +64,8 @@ async def play(kafka, processes):
         way: Run(**topics, printed=each.communicate()[0], records=Sink())
         for way, (topics, each) in started.items()
     }
+    for run in runs.values():
+        assert "ValueError: no box" in run.printed, run.printed
     reading = {"bootstrap_servers": kafka.bootstrap, "auto_offset_reset": "earliest"}
     async with AIOKafkaConsumer("episoded.records", **reading) as reader, asyncio.timeout(60):
         while len(sink.of("agent_exited")) < len(WAYS):

@@ -14,7 +14,7 @@ __all__ = ["HOST", "KEYSTORE", "KEYSTORE_PASSWORD", "JvmBroker", "classpath", "f
 
 _LOGGING = ("org.slf4j:slf4j-api:2.0.17", "org.slf4j:slf4j-simple:2.0.17")
 _COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-_QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms64m")
+_QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xverify:none", "-Xms64m")
 
 
 def classpath(main, artifacts):

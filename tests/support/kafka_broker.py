@@ -30,6 +30,8 @@ listener.name.sasl_plaintext.oauthbearer.sasl.server.callback.handler.class=\
 org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler
 sasl.oauthbearer.jwks.endpoint.url={keys_url}
 sasl.oauthbearer.expected.audience=kafka
+# The default of Kafka 4.1.0 checks neither the signature nor the audience.
+sasl.oauthbearer.jwt.validator.class=org.apache.kafka.common.security.oauthbearer.BrokerJwtValidator
 ssl.keystore.type=PKCS12
 ssl.keystore.location={keystore}
 ssl.keystore.password={keystore_password}

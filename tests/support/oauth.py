@@ -62,7 +62,8 @@ class TokenEndpoint:
         if form["grant_type"] != "client_credentials":
             return 400, {"error": "unsupported_grant_type"}
         self.given += 1
-        claims = {"sub": self.client, "aud": form.get("scope"), "exp": int(time.time()) + 1 + self.lifetime}
+        now = int(time.time())
+        claims = {"sub": self.client, "aud": form.get("scope"), "iat": now, "exp": now + 1 + self.lifetime}
         token = self.key.sign(claims)
         return 200, {"access_token": token, "token_type": "Bearer", "expires_in": self.lifetime}
 

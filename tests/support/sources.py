@@ -10,6 +10,7 @@ from subprocess import PIPE
 
 from episoded.capture.brokers.settings import KafkaSettings, StompSettings
 from episoded.capture.faststream.settings import NatsSettings, RabbitMQSettings
+from episoded.store.events import Event
 from tests.support.brokers import unique
 from tests.support.waiting import until
 
@@ -76,6 +77,12 @@ async def messages(pool):
     return await pool.fetch("select * from episoded.events where kind = 'message' order by position")
 
 
+async def logged_events(pool):
+    """The messages, as the log keeps them."""
+    rows = await pool.fetch("select * from episoded_log.events where kind = 'message' order by position")
+    return [Event(**row) for row in rows]
+
+
 async def bodies(pool):
     return [row["body"] for row in await messages(pool)]
 
@@ -114,6 +121,12 @@ async def gaps(pool):
 
 async def status(pool):
     return await pool.fetchrow("select * from episoded_log.source_status")
+
+
+async def why_down(pool):
+    """Waits until the source reports an outage."""
+    query = "select detail from episoded_log.source_status where state = 'down'"
+    return await until(lambda: pool.fetchval(query))
 
 
 @asynccontextmanager

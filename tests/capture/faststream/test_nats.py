@@ -1,11 +1,24 @@
+import json
+
 import pytest
 from nats.js.api import RetentionPolicy
 
 from episoded.capture.faststream.source import FastStreamSource
+from episoded.consumption.resend.publishers.nats import connect
+from episoded.consumption.resend.publishers.publisher import Outgoing, Refused
 from episoded.schemas.errors import InputError
 from tests.support.brokers import unique
 from tests.support.native_brokers import Nats
-from tests.support.sources import bodies, gaps, nats_settings, numbered, running, settled, status
+from tests.support.sources import (
+    bodies,
+    gaps,
+    logged_events,
+    nats_settings,
+    numbered,
+    running,
+    settled,
+    why_down,
+)
 from tests.support.waiting import until
 
 
@@ -23,6 +36,25 @@ async def test_workers_keep_their_messages(nats, pool, retention):
         await nats.publish(stream, numbered(3))
         assert await read_all(nats_settings(nats, stream), pool) == numbered(3)
         assert [message.data for message in await worker.fetch(3)] == numbered(3)
+
+
+async def test_a_resend_is_not_dropped_as_known_and_one_that_no_stream_takes_is_refused(nats, pool):
+    await nats.create(stream := unique("orders"), max_msgs=2, discard="new")
+    await nats.publish(stream, [b"\xff"], {"trace": "7", "Nats-Msg-Id": "1"})
+    await read_all(settings := nats_settings(nats, stream), pool)
+    (original,) = await logged_events(pool)
+    async with connect(settings) as publish:
+        await publish(Outgoing.of(original, stream))
+        for subject, cause in [
+            (stream, "maximum messages"),
+            ("absent", "no stream"),
+            ("a b", "not a subject"),
+        ]:
+            with pytest.raises(Refused, match=cause):
+                await publish(Outgoing.of(original, subject))
+    await read_all(settings, pool)
+    _, copy = await logged_events(pool)
+    assert (copy.body, json.loads(copy.headers)) == (b"\xff", {"trace": "7"})
 
 
 async def test_starting_from_now_passes_over_history_once_and_a_restart_skips_nothing(nats, pool):
@@ -56,7 +88,7 @@ async def test_only_messages_that_are_dropped_unread_since_the_first_start_are_a
 async def test_a_stream_is_waited_for_and_one_that_is_created_again_is_read_from_its_start(nats, pool):
     stream = unique("orders")
     async with running(FastStreamSource(nats_settings(nats, stream), pool), ready=False) as source:
-        assert f"no stream {stream}" in (await until(lambda: status(pool)))["detail"]
+        assert f"no stream {stream}" in await why_down(pool)
         assert [passed for passed, _ in await source.check()] == [True, False]
         for body in (b"old", b"new"):
             await nats.create(stream)

@@ -5,6 +5,8 @@ from pamqp import encode
 
 from episoded.capture.faststream.settings import TRACE
 from episoded.capture.faststream.source import FastStreamSource
+from episoded.consumption.resend.publishers.publisher import Outgoing, Refused
+from episoded.consumption.resend.publishers.rabbitmq import connect
 from episoded.schemas.errors import InputError
 from tests.support.brokers import unique
 from tests.support.sources import (
@@ -13,12 +15,13 @@ from tests.support.sources import (
     bodies,
     gaps,
     logged,
+    logged_events,
     messages,
     numbered,
     rabbitmq_settings,
     running,
     settled,
-    status,
+    why_down,
 )
 from tests.support.waiting import until
 
@@ -71,6 +74,43 @@ async def test_workers_keep_their_messages_nobody_is_answered_and_properties_bec
             "none": None,
         }.items()
     )
+
+
+@pytest.mark.parametrize("traced", [False, True])
+async def test_a_resend_reaches_a_worker_as_the_original_did_and_one_that_no_queue_takes_is_refused(
+    rabbitmq, exchange, pool, traced
+):
+    settings = rabbitmq_settings(rabbitmq, TRACE if traced else exchange)
+    properties = {
+        "content_type": "a/b",
+        "type": "order",
+        "message_id": "m",
+        "priority": 3,
+        "delivery_mode": 1,
+    }
+    headers = {"tries": 2, "text": "2", "path": ["a"], "raw": bytearray(b"\xff"), "none": None, "app_id": "x"}
+    async with rabbitmq.channel() as channel:
+        work = await channel.declare_queue(unique("work"))
+        await work.bind(exchange, "key")
+        async with running(FastStreamSource(settings, pool)):
+            await rabbitmq.publish(exchange, [b"\xff"], "key", headers=headers, user_id="admin", **properties)
+            await logged(pool, 1)
+        await channel.queue_delete(settings.queue)
+        (original,) = await logged_events(pool)
+        async with connect(settings) as publish:
+            for destination in ("key", f"/queue/{work.name}", f"/exchange/{exchange}/key"):
+                await publish(Outgoing.of(original, destination))
+            for destination, cause in [
+                ("unbound", "no queue takes"),
+                ("/exchange/absent/key", "no exchange"),
+            ]:
+                with pytest.raises(Refused, match=cause):
+                    await publish(Outgoing.of(original, destination))
+        taken = [await work.get(no_ack=True) for _ in range(4)]
+    assert [each.exchange for each in taken] == [exchange, exchange, "", exchange]
+    for each in taken:
+        assert (each.body, each.headers, each.user_id, each.app_id) == (b"\xff", headers, "admin", None)
+        assert {name: getattr(each, name) for name in properties} == properties
 
 
 async def test_a_binary_id_or_name_and_a_time_in_nanoseconds_do_not_stop_the_queue(
@@ -129,7 +169,7 @@ async def test_a_key_that_is_no_longer_configured_is_no_longer_recorded(rabbitmq
 async def test_an_exchange_that_does_not_exist_is_waited_for_and_never_created(rabbitmq, pool):
     source = FastStreamSource(rabbitmq_settings(rabbitmq, exchange := unique("later")), pool)
     async with running(source, ready=False):
-        assert f"no exchange '{exchange}'" in (await until(lambda: status(pool)))["detail"]
+        assert f"no exchange '{exchange}'" in await why_down(pool)
         assert [passed for passed, _ in await source.check()] == [True, False]
         await rabbitmq.create(exchange, "fanout", durable=False)
         await settled(source)

@@ -14,6 +14,7 @@ from episoded.store.embedded.server import Server
 from episoded.store.log import BATCH_EVENTS
 from episoded.store.migration import migrate
 from tests.support.brokers import unique
+from tests.support.marks import first
 from tests.support.sources import (
     an_append_is_waiting,
     appends_blocked,
@@ -48,26 +49,27 @@ async def spread(kafka, topic, sent):
         await kafka.publish(topic, sent[partition::3], partition=partition)
 
 
+@pytest.mark.parametrize("batch_events", first(1, [200, BATCH_EVENTS]), indirect=True)
 async def test_postgres_stopping_in_a_batch_over_three_partitions_loses_nothing(
-    kafka, topic, settings, tmp_path, monkeypatch
+    kafka, topic, settings, tmp_path, monkeypatch, batch_events
 ):
     taken = []
     as_events = kafka_reader.as_events
     monkeypatch.setattr(
         kafka_reader, "as_events", lambda got, at: taken.append(len(got)) or as_events(got, at)
     )
-    sent = numbered(4 * BATCH_EVENTS)
+    sent = numbered(4 * batch_events)
     with embedded_postgres(tmp_path) as url:
         async with open_pool(url) as pool, open_pool(url) as other:
             await migrate(pool, url)
             async with running(KafkaSource(settings, pool)) as source:
                 await other.execute("select pg_advisory_lock(hashtext('episoded'), 1)")
-                await spread(kafka, topic, sent[:300])
+                await spread(kafka, topic, sent[:60])
                 await until(lambda: an_append_is_waiting(pool))
                 await asyncio.to_thread(Server(tmp_path).stop)
-                await spread(kafka, topic, sent[300:])
+                await spread(kafka, topic, sent[60:])
                 assert await source.caught_up() is None
-                assert 300 <= sum(taken) <= 3 * BATCH_EVENTS
+                assert 60 <= sum(taken) <= 3 * batch_events
                 await asyncio.to_thread(ensure_running, tmp_path)
                 await settled(source)
             assert sorted(await bodies(pool)) == sorted(sent)
@@ -87,16 +89,16 @@ async def test_a_second_instance_joining_and_leaving_under_load_doubles_nothing_
                     sent.append(body)
 
     enough = asyncio.Event()
-    async with running(KafkaSource(settings, pool)) as first:
+    async with running(KafkaSource(settings, pool)) as one:
         flowing = asyncio.create_task(flow(enough))
         await logged(pool, 30)
-        async with running(KafkaSource(settings, pool)) as second:
-            await settled(second)
-            await settled(first)
+        async with running(KafkaSource(settings, pool)) as other:
+            await settled(other)
+            await settled(one)
         await logged(pool, len(sent) + 30)
         enough.set()
         await flowing
-        await settled(first)
+        await settled(one)
     assert sorted(await bodies(pool)) == sorted(sent)
     assert await gaps(pool) == []
 

@@ -6,7 +6,7 @@ from episoded.capture.kafka.source import KafkaSource
 from episoded.schemas.errors import InputError
 from tests.support.brokers import unique
 from tests.support.oauth import SigningKey, TokenEndpoint
-from tests.support.sources import bodies, gaps, kafka_settings, running, settled, status
+from tests.support.sources import bodies, gaps, kafka_settings, running, settled, why_down
 from tests.support.waiting import until
 
 
@@ -34,7 +34,7 @@ async def test_recording_waits_for_the_endpoint_and_goes_on_after_its_token_expi
     endpoint.lifetime, endpoint.is_down = 1, True
     settings = logging_in(kafka, endpoint, topic, sasl_extensions="logicalCluster=lkc-1")
     async with running(KafkaSource(settings, pool), ready=False) as source:
-        assert "answers 503" in (await until(lambda: status(pool)))["detail"]
+        assert "answers 503" in await why_down(pool)
         endpoint.is_down = False
         await settled(source)
         given = endpoint.given

@@ -4,7 +4,7 @@ import stomp
 from tests.support.brokers import unique
 
 
-@pytest.fixture(params=["artemis", "classic"])
+@pytest.fixture(params=["artemis", pytest.param("classic", marks=pytest.mark.slow)])
 def broker(request):
     return request.getfixturevalue(request.param)
 

@@ -33,11 +33,15 @@ from tests.support.waiting import until
 GUEST = {"user": "guest", "password": "guest"}
 
 
-@pytest.mark.parametrize(("seconds", "heartbeat"), [(2, 0.5), pytest.param(15, 1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("seconds", "heartbeat", "batch_events"),
+    [(2, 0.5, 200), pytest.param(15, 1, BATCH_EVENTS, marks=pytest.mark.slow)],
+    indirect=["batch_events"],
+)
 async def test_appends_that_block_for_many_heartbeats_cost_no_connection(
-    broker, topic, pool, seconds, heartbeat
+    broker, topic, pool, seconds, heartbeat, batch_events
 ):
-    sent = numbered(2 * BATCH_EVENTS + 1000)  # more than we hold, so the broker keeps a backlog
+    sent = numbered(2 * batch_events + 1000)  # more than we hold, so the broker keeps a backlog
     async with running(
         StompSource(stomp_settings(broker, topic, heartbeat_seconds=heartbeat), pool)
     ) as source:

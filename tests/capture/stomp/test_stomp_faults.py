@@ -10,7 +10,6 @@ from episoded.capture.brokers.settings import StompSettings
 from episoded.capture.stomp import source as source_module
 from episoded.capture.stomp.source import StompSource
 from episoded.schemas.errors import InputError
-from episoded.store.log import BATCH_EVENTS
 from tests.support.brokers import unique
 from tests.support.jvm import HOST, free_ports
 from tests.support.sources import (
@@ -100,11 +99,11 @@ async def test_a_queue_made_just_after_the_trial_keeps_its_jobs(artemis, pool, w
 
 
 @pytest.mark.parametrize("outlasted", [True, False])
-async def test_a_lag_that_may_have_outlasted_an_expiry_is_a_gap(broker, topic, pool, outlasted):
-    sent = numbered(3 * BATCH_EVENTS if outlasted else 10)
+async def test_a_lag_that_may_have_outlasted_an_expiry_is_a_gap(broker, topic, pool, batch_events, outlasted):
+    sent = numbered(10 * batch_events if outlasted else 10)
     async with running(StompSource(stomp_settings(broker, topic), pool)) as source:
         async with appends_blocked(pool):
-            expires = time.time() + (3 if outlasted else 600)
+            expires = time.time() + (1.5 if outlasted else 600)
             sending = asyncio.create_task(broker.publish(topic, sent, {"expires": int(expires * 1000)}))
             await until(lambda: an_append_is_waiting(pool))
             await until(lambda: not outlasted or time.time() > expires + 0.5)
