@@ -22,6 +22,6 @@ def test_three_commands_reach_the_alert(kafka, tmp_path):
     )
     assert ran.returncode == 0, ran.stderr
     lost = re.search(r"(\S+) is in Swiss francs", ran.stdout)[1]
-    assert re.findall(r"order-\w+-\d+", listed.stdout) == [lost], listed.stderr
+    assert re.findall(r"order-\w+-\d+", listed.stdout) == [lost], listed.stdout + listed.stderr
     assert re.search(r"one alert, `(.+?)`", readme)[1] in listed.stdout
     assert "KeyError: 'CHF'" in (tmp_path / "saga-run/shop.log").read_text()

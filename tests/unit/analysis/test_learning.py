@@ -132,6 +132,21 @@ def test_the_time_allowed_follows_the_traffic_but_not_one_late_answer():
     assert learned(recording(slowed, type_is_topic)).expect[0].within == timedelta(minutes=5)
 
 
+@pytest.mark.parametrize("burst", [40, 10])
+def test_a_backlog_does_not_make_an_answer_skip_a_step(burst):
+    """Billing works off each burst at once, and the depot happens to keep the shop's pace."""
+    sent = []
+    for case in range(40):
+        start, turn = 60 * (case // burst), case % burst
+        sent += [
+            Sent(start + 0.02 * turn, "placed", "shop", case),
+            Sent(start + 2 + 0.001 * turn, "billed", "billing", case),
+            Sent(start + 3 + 0.02 * turn, "shipped", "depot", case),
+        ]
+    sent.sort(key=lambda each: each.seconds)
+    assert rules(learned(recording(sent, type_is_topic))) == {"placed > billed", "billed > shipped"}
+
+
 def test_one_outage_is_a_loss_and_as_many_scattered_exceptions_are_a_branch():
     outage, scattered = (dict.fromkeys(cases, "billed") for cases in (range(40, 55), range(0, 100, 7)))
     assert rules(learned(recording(play(chain, 100, outage), signed))) == CHAIN

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import pairwise
+from statistics import median
 
 from episoded.analysis.learning.rules.flow import Flow
 from episoded.analysis.learning.rules.matching import Matcher
@@ -9,6 +11,8 @@ from episoded.analysis.learning.words import stems_of
 
 _MOST_RECENT = 10
 _FEWEST_FOR_SPREAD = 12
+# Independent waits differ from one to the next by about a third of their spread.
+_LONGEST_STEP_IN_A_QUEUE = 0.15
 _Pair = tuple[str, str]
 
 
@@ -26,6 +30,7 @@ class Causes:
         self._spreads = {
             pair: _spread(each) for pair, each in waits.items() if len(each) >= _FEWEST_FOR_SPREAD
         }
+        self._queued = {pair for pair in self._spreads if _drifts(waits[pair])}
         stems = {name: stems_of(name) for name in flow.rows_of}
         uses = Counter(stem for each in stems.values() for stem in each)
         common = {stem for stem, count in uses.items() if count > max(2, len(stems) / 2)}
@@ -78,8 +83,11 @@ class Causes:
             if each not in self._requests:
                 break
         # The wait since a message's cause varies less than the wait since another effect of that cause.
+        # A wait in a queue says nothing: it varies with the queue's length, whatever the cause.
         cause = earlier[0]
         for each in earlier[1:]:
+            if (cause, name) in self._queued:
+                break
             near, far = (self._spreads.get((one, name)) for one in (cause, each))
             if near is not None and far is not None and far < 0.7 * near - 0.002:
                 cause = each
@@ -92,5 +100,10 @@ class Causes:
 
 
 def _spread(waits: list[float]) -> float:
-    waits.sort()
-    return waits[len(waits) * 9 // 10] - waits[len(waits) // 10]
+    ordered = sorted(waits)
+    return ordered[len(waits) * 9 // 10] - ordered[len(waits) // 10]
+
+
+def _drifts(waits: list[float]) -> bool:
+    """Whether each wait is close to the one before, as in a queue that grows or shrinks."""
+    return median(abs(b - a) for a, b in pairwise(waits)) < _LONGEST_STEP_IN_A_QUEUE * _spread(waits)
