@@ -120,7 +120,8 @@ class TrafficReader:
             column = self._columns[path] if path in self._columns else self._new_column(path)
             if column is not None:
                 column.add(row, cut_down(str(value), _TRACE_ID) or value if column.place.pattern else value)
-                column.can_match &= path not in on_envelope
+                if path in on_envelope:
+                    column.can_match = False
         origin = orjson.loads(message.origin or "{}")
         if type(origin.get("partition")) is int and type(origin.get("offset")) is int:
             traffic.offsets[row] = origin["partition"], origin["offset"]

@@ -15,6 +15,7 @@ MOST_TEXTS = 400
 """A column with more values than this keeps only their codes."""
 _FIRST_SAMPLES, _SAMPLE_EVERY = 50, 97
 _LARGEST_NUMBER = 2**62
+_HASH_BITS = _LARGEST_NUMBER - 1
 _SMALL_NUMBER = 10_000
 _EARLIEST_YEAR, _LATEST_YEAR = 2005, 2100
 _WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
@@ -40,12 +41,14 @@ class Column:
         """False for an attribute of a structured CloudEvent, which a follow-up's `match` does not read."""
 
     def add(self, row: int, value: str | float) -> None:
-        if type(value) is int and 0 <= value < _LARGEST_NUMBER:
+        if type(value) is str:
+            is_whole = value.isdigit() and _WHOLE_NUMBER(value)
+            code = int(value) if is_whole else -1 - (hash(value) >> 1 & _HASH_BITS)
+        elif type(value) is int and 0 <= value < _LARGEST_NUMBER:
             code = value
-        elif type(value) is str and _WHOLE_NUMBER(value):
-            code = int(value)
         else:
-            code = -1 - (hash(str(value)) >> 1 & _LARGEST_NUMBER - 1)
+            # Writing a fraction in decimal is slow, and no id is one.
+            code = -1 - (hash(value.hex() if type(value) is float else str(value)) >> 1 & _HASH_BITS)
         count = len(self.rows)
         self.rows.append(row)
         self.codes.append(code)
