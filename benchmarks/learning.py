@@ -23,7 +23,7 @@ def _wide(sent: shapes.Sent) -> dict[str, Any]:
     return frame
 
 
-def _one_long_episode(case: shapes.Case, at: float) -> None:
+def _pairs_under_one_id(case: shapes.Case, at: float) -> None:
     for number in range(1, MESSAGES // 2 + 1):
         page = case.send(at + number, "page", "scanner", page_no=number, image=f"{number}.png")
         case.send(page, "text", "ocr", picture=f"{number}.png")
@@ -47,7 +47,7 @@ def measure(workflow: Callable[..., None], cases: int, encoding: Callable[..., A
 def main() -> None:
     print("sagas:", measure(shapes.compensating, 19_000, shapes.signed))
     print("fan-out in CloudEvents:", measure(shapes.fanning_out, 5_200, shapes.cloud_events))
-    print("one long episode:", measure(_one_long_episode, 1, shapes.type_is_topic))
+    print("pairs under one order id:", measure(_pairs_under_one_id, 1, shapes.type_is_topic))
     print("47 fields:", measure(shapes.chain, 37_000, _wide))
 
 
