@@ -105,6 +105,15 @@ def test_a_message_without_the_episodes_id_joins_by_a_link_and_not_by_a_counter_
     assert rules(profile) == CHAIN
 
 
+@pytest.mark.parametrize("as_floats", [{"shop", "billing", "depot"}, {"billing"}])
+def test_an_id_may_be_written_as_a_float(as_floats):
+    def encoding(sent):
+        number = float if sent.sender in as_floats else int
+        return {"destination": sent.type, "body": {"order_id": number(sent.case + 1)}}
+
+    assert rules(learned(recording(play(chain, 30), encoding))) == CHAIN
+
+
 def test_two_workflows_on_one_bus_each_get_their_episodes():
     def encoding(sent):
         name = "job_id" if sent.type in ("submitted", "progress", "done") else "order_id"

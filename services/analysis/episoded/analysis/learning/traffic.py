@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from episoded.analysis.learning.words import words_of
+from episoded.analysis.learning.words import names_an_id, words_of
 from episoded.capture.parsing.times import parse_time
 from episoded.schemas.selectors import DESTINATION
 
@@ -41,6 +41,9 @@ class Column:
         """False for an attribute of a structured CloudEvent, which a follow-up's `match` does not read."""
 
     def add(self, row: int, value: str | float) -> None:
+        # Some encoders write every number as a float. A profile reads the id 7.0 as 7.
+        if type(value) is float and value.is_integer() and names_an_id(self.words):
+            value = int(value)
         if type(value) is str:
             is_whole = value.isdigit() and _WHOLE_NUMBER(value)
             code = int(value) if is_whole else -1 - (hash(value) >> 1 & _HASH_BITS)
