@@ -156,6 +156,18 @@ def test_a_backlog_does_not_make_an_answer_skip_a_step(burst):
     assert rules(learned(recording(sent, type_is_topic))) == {"placed > billed", "billed > shipped"}
 
 
+def test_a_rare_answer_that_always_came_first_is_no_cause_of_the_one_beside_it():
+    def workflow(case, at):
+        placed = case.send(at, "placed", "shop")
+        if case.number % 6:
+            case.send(placed, "billed", "billing", (0.1, 0.8))
+        else:
+            case.send(placed, "declined", "billing", (0.05, 0.1))
+        case.send(placed, "reserved", "stock", (0.2, 0.8))
+
+    assert rules(learned(recording(play(workflow, 40), type_is_topic))) == RULES[shapes.side_by_side]
+
+
 def test_one_outage_is_a_loss_and_as_many_scattered_exceptions_are_a_branch():
     outage, scattered = (dict.fromkeys(cases, "billed") for cases in (range(40, 55), range(0, 100, 7)))
     assert rules(learned(recording(play(chain, 100, outage), signed))) == CHAIN

@@ -36,7 +36,22 @@ def find_follow_ups(flow: Flow, matcher: Matcher) -> list[FollowUp]:
         found = [each for each in found if each.message in bystanders]
         found += _Finder(flow, matcher, causes.effects(bystanders)).all(but=bystanders)
     order = {name: number for number, name in enumerate(flow.rows_of)}
+    once = [
+        each
+        for each in found
+        if not each.support.doubt and flow.repeated.isdisjoint((each.message, *each.types))
+    ]
+    found = [each for each in found if not _is_between_siblings(each, once)]
     return sorted(found, key=lambda each: order[each.message])
+
+
+def _is_between_siblings(rule: FollowUp, sure: list[FollowUp]) -> bool:
+    """Whether both sides answer one earlier message, whose own rules already alert for a loss of either.
+
+    A rare answer may by chance have come before the other in every case.
+    """
+    causes = {each.message for each in sure if rule.message in each.types}
+    return any(each.message in causes and each.types == rule.types for each in sure)
 
 
 class _Finder(NamedTuple):
