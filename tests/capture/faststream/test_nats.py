@@ -1,6 +1,9 @@
+import asyncio
 import json
+from contextlib import suppress
 
 import pytest
+from nats.js import JetStreamContext
 from nats.js.api import RetentionPolicy
 
 from episoded.capture.faststream.source import FastStreamSource
@@ -98,6 +101,23 @@ async def test_a_stream_is_waited_for_and_one_that_is_created_again_is_read_from
                 await jetstream.delete_stream(stream)
     assert await bodies(pool) == [b"old", b"new"]
     assert "was created again" in (await gaps(pool))[0]["reason"]
+
+
+async def test_the_source_stops_although_the_client_swallows_the_cancellation(nats, pool, monkeypatch):
+    ask, asked = JetStreamContext.consumer_info, asyncio.Event()
+
+    async def swallowing(*arguments):
+        if not asked.is_set():
+            asked.set()
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+        return await ask(*arguments)
+
+    monkeypatch.setattr(JetStreamContext, "consumer_info", swallowing)
+    await nats.create(stream := unique("orders"))
+    async with running(FastStreamSource(nats_settings(nats, stream), pool)) as source:
+        await asked.wait()
+    assert not source.ready
 
 
 async def test_a_server_with_tls_that_is_away_makes_the_source_unready_and_leaves_no_gap(tmp_path, pool):

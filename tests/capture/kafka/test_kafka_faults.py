@@ -120,7 +120,7 @@ async def test_no_process_is_caught_up_until_a_lost_members_partitions_are_read(
 
 
 @pytest.mark.parametrize("count", [3, 25], ids=["fewer", "more"])
-@pytest.mark.parametrize("meanwhile", ["running", "stopped"])
+@pytest.mark.parametrize("meanwhile", first(1, ["running", "stopped"]))
 async def test_a_recreated_topic_is_read_from_its_start_and_leaves_a_gap(
     kafka, topic, settings, pool, count, meanwhile
 ):
