@@ -168,6 +168,8 @@ class Outage:
         await self.bus.place(placed("before"))
         await until(lambda: self.rows("select from episodes where status = 'completed'"))
         self.kill_billing()
+        if self.bus.kind == "stomp":  # or the broker's word of it could arrive during the next order
+            await until(lambda: self.rows("select from agents where kind = 'billing' and state = 'gone'"))
         for order in ORDERS:
             await self.bus.place(placed(order))
         query = "select incident_id from alerts where kind = 'unconsumed' group by 1 having count(*) = 3"
