@@ -24,6 +24,10 @@ select v.relname::text as view, obj_description(v.oid, 'pg_class') as descriptio
 from pg_class v join pg_attribute a on a.attrelid = v.oid and attnum > 0
 where v.relnamespace = 'episoded'::regnamespace and v.relkind = 'v' group by v.oid order by 1
 """
+_READS_THE_LOG = """
+select has_table_privilege(session_user, oid, 'select') from pg_class
+where relnamespace = 'episoded_log'::regnamespace and relname = 'events'
+"""
 
 
 async def describe_views(db: Connection, name: str | None) -> dict[str, Any]:
@@ -54,6 +58,7 @@ async def run_query(url: str, query: str, limit: int) -> dict[str, Any]:
             _rolled_back(db),
         ):
             await restrict(db)
+            await _refuse_if_unmasked(db)
             await db.execute(f"set local statement_timeout = '{TIME_LIMIT_SECONDS}s'")
             return await _read(db, query, limit)
     except (TimeoutError, asyncpg.QueryCanceledError):
@@ -77,6 +82,15 @@ async def _rolled_back(db: Connection) -> AsyncIterator[None]:
     finally:
         if not db.is_closed():
             await transaction.rollback()
+
+
+async def _refuse_if_unmasked(db: Connection) -> None:
+    """Only the database can keep a query to the views: no check of its text could."""
+    if await db.fetchval(_READS_THE_LOG) and await db.fetchval("select exists (table episoded.masks)"):
+        raise InputError(
+            "sql is off, because this database role can read the originals of masked values; "
+            "use the other tools, or start `episoded mcp` with the URL of a role from `episoded grant`"
+        )
 
 
 async def _read(db: Connection, query: str, limit: int) -> dict[str, Any]:
