@@ -33,18 +33,25 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context(viewport={"width": 1440, "height": 900}, color_scheme="light")
-
-
-@pytest.fixture
-def screen(context):
-    """Fails the test on any script error, dialog or breach of the content security policy."""
-    page, faults = context.new_page(), []
+def tab(browser):
+    """A module's tests share one, because a new tab costs as much as most tests do."""
+    page, faults = browser.new_page(color_scheme="light"), []
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("dialog", lambda dialog: faults.append(dialog.message))
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    return page, faults
+
+
+@pytest.fixture
+def screen(tab):
+    """Fails the test on any script error, dialog or breach of the content security policy."""
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1440, "height": 900})
     yield Screen(page)
-    page.evaluate("() => localStorage.clear()")
-    page.close()
+    page.evaluate("() => { if (location.href !== 'about:blank') localStorage.clear(); }")
+    page.goto("about:blank")
+    page.mouse.move(0, 0)
+    page.unroute_all()
+    page.set_extra_http_headers({})
     assert faults == []

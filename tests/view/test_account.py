@@ -14,7 +14,7 @@ def cells(screen, stage):
     return screen.page.locator(".account tbody tr").filter(has_text=stage).locator("td")
 
 
-@pytest.mark.parametrize("exported", [False, True])
+@pytest.mark.parametrize("exported", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_missing_messages_are_counted_and_named_above_the_lanes(screen, site, filled_url, tmp_path, exported):
     address = f"{site}/episodes/{HOLED}"
     if exported:

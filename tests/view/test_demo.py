@@ -22,6 +22,10 @@ def rows(daemon, view, **params):
 def play_to_the_end(daemon, episode):
     run(until(lambda: len(rows(daemon, "jobs", episode_id=episode, status="finished")) == 30))
     run(until(lambda: "The simulated run is over" in daemon.output()))
+    (own,) = rows(daemon, "episodes", q=episode)
+    (lost,) = rows(daemon, "alerts", episode_id=episode, kind="unconsumed")
+    (incident,) = rows(daemon, "incidents", incident_id=lost["incident_id"])
+    assert (own["integrity"], incident["resolution"], incident["alert_count"]) == ("intact", "done", 2)
 
 
 def test_the_demo_ships_the_real_recording():
@@ -61,22 +65,25 @@ def test_the_demo_fans_out_loses_an_agent_and_touches_nothing_of_the_users(scree
     assert not (tmp_path / "usual").exists()
 
 
+@pytest.mark.slow
 def test_each_demo_in_one_store_is_an_episode_of_its_own_that_a_resend_repairs(serve, database_url):
     for episode in (FIRST, SECOND):
         daemon = serve(database_url, "--speed", 20, command="demo")
         play_to_the_end(daemon, episode)
         counts = {row["episode_id"]: row["message_count"] for row in rows(daemon, "episodes")}
-        (own,) = rows(daemon, "episodes", q=episode)
-        (lost,) = rows(daemon, "alerts", episode_id=episode, kind="unconsumed")
-        (incident,) = rows(daemon, "incidents", incident_id=lost["incident_id"])
-        assert (own["integrity"], incident["resolution"], incident["alert_count"]) == ("intact", "done", 2)
         first_jobs = rows(daemon, "jobs", episode_id=FIRST)
         daemon.stop()
     assert counts == {FIRST: 41, SECOND: 41, D: 90}
     assert len(first_jobs) == 30
 
 
-@pytest.mark.parametrize("running", [True, False], ids=["a daemon's data folder", "a database at rest"])
+@pytest.mark.parametrize(
+    "running",
+    [
+        pytest.param(True, id="a daemon's data folder", marks=pytest.mark.slow),
+        pytest.param(False, id="a database at rest"),
+    ],
+)
 def test_the_demo_leaves_a_real_store_alone(serve, database_url, tmp_path, running):
     store = {"EPISODED_DATA_DIR": str(tmp_path)} if running else {"EPISODED_DATABASE_URL": database_url}
     if running:
@@ -87,6 +94,6 @@ def test_the_demo_leaves_a_real_store_alone(serve, database_url, tmp_path, runni
     before = episoded(*count, env=store).stdout
 
     demo = serve(None, "--speed", 20, command="demo", env=store)
-    run(until(lambda: rows(demo, "episodes", episode_id=FIRST)))
+    play_to_the_end(demo, FIRST)
     assert "the demo uses a temporary one" in demo.output()
     assert episoded(*count, env=store).stdout == before

@@ -79,6 +79,8 @@ def test_an_empty_database_says_how_to_fill_it_and_a_stopped_daemon_is_reported(
     daemon, page = serve(database_url), screen.page
     page.goto(daemon.address)
     expect(page.locator(".notice")).to_contain_text("episoded demo")
+    page.get_by_role("link", name="All episodes").click()
+    expect(page.get_by_label("Any namespace")).to_have_text("Any namespace")
     running = Run(daemon, "first").begin()
     page.get_by_role("link", name="first").click()
     screen.loaded()

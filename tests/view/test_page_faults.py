@@ -93,7 +93,7 @@ def test_the_axis_and_the_cards_allow_for_clocks_that_go_back(screen, site):
     ]
 
 
-@pytest.mark.parametrize("width", [600, 380])
+@pytest.mark.parametrize("width", [600, pytest.param(380, marks=pytest.mark.slow)])
 def test_in_a_narrow_window_a_card_leaves_the_toolbar_in_place_and_its_subject_in_sight(screen, site, width):
     screen.page.set_viewport_size({"width": width, "height": 740})
     screen.open(f"{site}/episodes/{MIXED}")
@@ -107,6 +107,12 @@ def test_in_a_narrow_window_a_card_leaves_the_toolbar_in_place_and_its_subject_i
         assert button.bounding_box() == box
         [flag] = screen.hits("flag", kind=kind)
         assert screen.read(f"document.elementFromPoint({flag['x']}, {flag['y']}) === plot.canvas")
+
+
+def test_a_run_number_stays_on_one_line_in_a_crowded_list(screen, site):
+    screen.page.set_viewport_size({"width": 900, "height": 740})
+    screen.page.goto(f"{site}/episodes?q=operator")
+    assert screen.page.get_by_text("100018").bounding_box()["height"] < 30
 
 
 def test_on_a_phone_a_row_keeps_what_identifies_it(screen, site):

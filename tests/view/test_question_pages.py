@@ -33,7 +33,9 @@ def test_a_misspelt_name_leads_to_the_lost_file_and_its_message(screen, site):
 
 def test_the_flow_map_has_losses_on_its_edges_and_a_menu_of_variants(screen, site):
     page = screen.page
+    page.set_viewport_size({"width": 380, "height": 1200})
     page.goto(f"{site}/flows?episode={D}")
+    expect(page.locator(".flow-label .flow-loss").first).to_be_in_viewport(ratio=1)
     expect(page.locator(".flow-label .flow-loss")).to_have_text(["▲ 4 lost", "▲ 3 lost"])
     expect(page.locator(".flow-picture path.lossy")).to_have_count(2)
     page.goto(f"{site}/flows")

@@ -20,7 +20,9 @@ async def page():
     assert faults == []
 
 
-@pytest.mark.parametrize("outage_bus", ["artemis", "kafka"], indirect=True)
+@pytest.mark.parametrize(
+    "outage_bus", [pytest.param("artemis", marks=pytest.mark.slow), "kafka"], indirect=True
+)
 async def test_what_a_killed_agent_missed_is_resent_from_the_browser(outage, page):
     incidents, dialog = page.get_by_role("region", name="Open incidents"), page.get_by_role("dialog")
 

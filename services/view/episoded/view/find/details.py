@@ -46,7 +46,7 @@ _UTC = """to_char({} at time zone 'UTC', 'YYYY-MM-DD HH24:MI:SS"Z"')"""
 # The view `agents` would read every episode of every agent, so the state is the one that the episode shows.
 _AGENT_IN_EPISODE = f"""
 select case when exited_at is null then 'seen' else 'gone' end as state,
-       concat_ws('; ', 'of kind ' || kind, 'on ' || hostname, 'last seen ' || {_UTC.format("last_seen_at")},
+       concat_ws('; ', 'of kind ' || kind, 'on host ' || hostname, 'last seen ' || {_UTC.format("last_seen_at")},
                  'exited ' || {_UTC.format("exited_at")} || ' ('
                  || concat_ws(', ', exit_evidence, signal, 'code ' || exit_code, exit_reason) || ')') as outcome
 from episoded.participants where participant_id = $1 and episode_id = $2 and role <> 'worker'

@@ -1,6 +1,6 @@
 // For a page that asks the daemon one question, and shows the answer.
 
-import { fill, h, notice } from "./dom.js";
+import { fill, h, notice, sentence } from "./dom.js";
 import { get } from "./source.js";
 
 /**
@@ -17,7 +17,7 @@ export async function showAnswer(place, address, draw) {
   } catch (error) {
     const { status, message } = /** @type {any} */ (error);
     const title = status === 404 ? "Not found" : "No answer";
-    fill(place, notice(title, h("p", {}, message[0].toUpperCase() + message.slice(1))));
+    fill(place, notice(title, h("p", {}, sentence(message))));
     return;
   }
   draw(answer);

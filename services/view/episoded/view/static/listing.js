@@ -71,7 +71,8 @@ export function showListing(main, listing) {
       const known = options ? Object.entries(options) : (choices[name] ?? []).map((one) => [one, one]);
       const offered = new Map([["", any], ...known]);
       if (!offered.has(value)) offered.set(value, value);
-      if (String([...offered.keys()]) !== String([...menus[i].options].map((option) => option.value))) {
+      const shown = [...menus[i].options].map((option) => option.value);
+      if (JSON.stringify([...offered.keys()]) !== JSON.stringify(shown)) {
         fill(
           menus[i],
           [...offered].map(([key, words]) => h("option", { value: key }, words)),

@@ -13,6 +13,7 @@ import {
 } from "./badges.js";
 import { badge, counted, h, notice } from "./dom.js";
 import { asOptions, showListing } from "./listing.js";
+import { whole } from "./table.js";
 import { duration, parseTime, stamp } from "./time.js";
 import { episodeLink, incidentLink } from "./url.js";
 
@@ -68,7 +69,7 @@ export function showEpisodes(main) {
       },
       { title: "Status", cell: (row) => [badge(row.status), " ", integrityBadge(row)] },
       { title: "Alerts", cell: alertsBadge },
-      { title: "Run", cell: (row) => row.run_id, style: "labelled" },
+      { title: "Run", cell: (row) => row.run_id && whole(row.run_id), style: "labelled" },
       { title: "Namespace", cell: (row) => row.namespace, style: "labelled" },
       { title: "Started", cell: (row) => stamp(parseTime(row.started_at, 0)), style: "time" },
       {

@@ -13,6 +13,11 @@ import { zoneName } from "./time.js";
  *   `labelled` (there it needs its title to be understood).
  */
 
+/** Keeps a name on one line, unless it is long. @param {Child} name */
+export function whole(name) {
+  return h("span", { class: "whole" }, name);
+}
+
 /** @param {Column[]} columns @param {Row[]} rows @param {(row: Row) => string | false} [styleOf] */
 export function table(columns, rows, styleOf) {
   const titles = columns.map(({ title, style }) =>

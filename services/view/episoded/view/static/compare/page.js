@@ -125,7 +125,7 @@ function figures(rows, others) {
 
 /** @param {Row} row */
 function measure(row) {
-  if (row.measure === "lost") return h("strong", {}, " lost");
+  if (row.measure === "lost") return h("strong", {}, " lost messages");
   return row.item ? h("small", {}, ` ${row.measure}`) : row.measure;
 }
 

@@ -43,10 +43,16 @@ function groupAt(group, revision, t) {
   return counts.map((count, i) => `${counted(count)} ${["queued", "running", "ended"][i]}`).join(", ");
 }
 
+/** @param {Lane} lane */
+function isLost(lane) {
+  return lane.flags.some((flag) => flag.kind === "lost");
+}
+
 /** @param {Lane | Group} item */
 function describe(item) {
   if (item instanceof Lane) {
-    if (item.flags.some((flag) => flag.kind === "lost")) return [item.name, "lost"];
+    // A narrow window cuts the name, and then only the kind says who was lost.
+    if (isLost(item)) return [item.name, item.kind ? `lost · ${item.kind}` : "lost"];
     return [item.name, item.role === "worker" ? "" : item.role === "runner" ? "runner" : (item.kind ?? "")];
   }
   const sites = [...item.groups.keys()];
@@ -97,7 +103,7 @@ export class Labels {
       if (item instanceof Lane) {
         const t = cut ?? end;
         row.classList.toggle("dim", !highlight?.lanes.has(item) && (t >= item.exited || t < item.appeared));
-        row.classList.toggle("lost", noteText === "lost");
+        row.classList.toggle("lost", isLost(item));
         row.classList.toggle("selected", item === selected || Boolean(highlight?.lanes.has(item)));
       } else row.firstElementChild?.setAttribute("aria-expanded", String(!slot.folded));
     }

@@ -2,13 +2,14 @@
 
 import { showAnswer } from "../answer.js";
 import { badge, fill, h, notice } from "../dom.js";
-import { table } from "../table.js";
+import { table, whole } from "../table.js";
 import { parseTime, stamp } from "../time.js";
 import { episodeLink, pageLink, params, withQuery } from "../url.js";
 
 /** @import { Row } from "../source.js" */
 
 const MOST_ROWS = "200";
+const LOSS = / (unconsumed by|failed in) /;
 /** @type {Record<string, string>} */
 const TONES = { lost: "fault", open: "fault" };
 
@@ -45,7 +46,7 @@ function linkTo({ kind, name, episode_id, position }) {
 const COLUMNS = [
   {
     title: "Name",
-    cell: (row) => [h("small", {}, row.kind), h("div", {}, h("a", { href: linkTo(row) }, row.name))],
+    cell: (row) => [h("small", {}, row.kind), h("div", {}, whole(h("a", { href: linkTo(row) }, row.name)))],
     style: "subject",
   },
   { title: "State", cell: (row) => badge(row.state, TONES[row.state] ?? row.state) },
@@ -65,7 +66,9 @@ function outcome({ kind, outcome, alert_id, episode_id }) {
     ? episodeLink(episode_id, { select: `alert:${alert}` })
     : pageLink("find", { q: alert_id });
   return [
-    ...outcome.split("; ").map((/** @type {string} */ part) => h("div", {}, part)),
+    ...outcome
+      .split("; ")
+      .map((/** @type {string} */ part) => h("div", { class: LOSS.test(part) && "loss" }, part)),
     alert && h("a", { href }, `▲ Alert ${alert}`),
   ];
 }

@@ -44,7 +44,9 @@ export function drawGraph(place, flows) {
     lines.append(svg("path", { d: pathOf(route, routes), class: edges[i].lossy ? "lossy" : "" }));
   });
   picture.prepend(lines);
-  place.scrollLeft = (width - place.clientWidth) / 2;
+  // A map that is wider than the window opens at its first loss.
+  const middle = edges.find(({ lossy, label }) => lossy && label)?.label?.x ?? width / 2;
+  place.scrollLeft = middle - place.clientWidth / 2;
 }
 
 /** @param {Row[]} flows */

@@ -16,9 +16,11 @@ const MOST_NAMESPACES = 3;
 /** @param {Row} incident */
 export function reach({ alert_count, episode_count, namespaces }) {
   const places =
-    namespaces.length > MOST_NAMESPACES ? counted(namespaces.length, "namespace") : namespaces.join(", ");
+    namespaces.length > MOST_NAMESPACES
+      ? counted(namespaces.length, "namespace")
+      : `namespace${namespaces.length > 1 ? "s" : ""} ${namespaces.join(", ")}`;
   const episodes = episode_count ? ` in ${counted(episode_count, "episode")}` : "";
-  return `${counted(alert_count, "alert")}${episodes}${places ? ` · ${places}` : ""}`;
+  return `${counted(alert_count, "alert")}${episodes}${namespaces.length ? ` · ${places}` : ""}`;
 }
 
 /** @param {Row} incident */

@@ -51,8 +51,8 @@ function content(incident) {
     h("p", {}, stateBadges(incident), " ", originBadges(incident)),
     fields({
       cause: incident.cause,
-      reach: reach(incident),
-      messages: message_count ? `${left}${counted(message_count)} still at fault` : null,
+      affects: reach(incident),
+      messages: message_count ? `${left}${counted(message_count)} still to be put right` : null,
       opened: when(incident.opened_at),
       resolved: when(incident.resolved_at),
       muted_until: when(incident.muted_until),

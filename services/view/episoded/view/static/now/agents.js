@@ -8,6 +8,13 @@ import { moment } from "../time.js";
 
 /** @type {Record<string, string>} */
 const TONES = { up: "intact", disconnected: "fault", unknown: "unknown", gone: "plain" };
+/** @type {Record<string, string>} */
+const EVIDENCE = {
+  record: "its own records",
+  broker: "the broker",
+  monitor: "the monitor",
+  messages: "its messages",
+};
 
 /** @type {Column[]} */
 export const AGENT_COLUMNS = [
@@ -51,7 +58,7 @@ export function showAgents(main) {
       { title: "Last seen", cell: (row) => moment(row.last_seen_at), style: "labelled time" },
       {
         title: "Known from",
-        cell: (row) => `${row.evidence}${row.live ? "" : ", imported"}`,
+        cell: (row) => `${EVIDENCE[row.evidence] ?? row.evidence}${row.live ? "" : ", imported"}`,
         style: "labelled",
       },
     ],
