@@ -22,7 +22,8 @@ def rows(daemon, view, **params):
 def play_to_the_end(daemon, episode):
     run(until(lambda: len(rows(daemon, "jobs", episode_id=episode, status="finished")) == 30))
     run(until(lambda: "The simulated run is over" in daemon.output()))
-    (own,) = rows(daemon, "episodes", q=episode)
+    # It is over before the episode's drain time is, and until then the integrity is pending.
+    (own,) = run(until(lambda: rows(daemon, "episodes", q=episode, status="completed")))
     (lost,) = rows(daemon, "alerts", episode_id=episode, kind="unconsumed")
     (incident,) = rows(daemon, "incidents", incident_id=lost["incident_id"])
     assert (own["integrity"], incident["resolution"], incident["alert_count"]) == ("intact", "done", 2)
