@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from episoded.consumption.alerts.operator_actions import Ack, as_event
 from episoded.daemon.demo.audited_run import EXECUTION, as_events, audited_run
 from episoded.store.database import open_pool
+from episoded.view.api.connections import snapshot
+from tests.support.database import run
 from tests.support.recordings import recording
 from tests.support.story import (
     START,
@@ -133,6 +135,20 @@ _INK_ALONG = """([x0, y0, x1, y1]) => {
     };
     return Array.from({ length: 40 }, (_, i) => inked(0.2 + i / 120)).filter(Boolean).length / 40;
 }"""
+
+
+def read_store(url, read, *arguments):
+    """Calls `read` with a connection, in this process: a command takes seconds to start."""
+
+    async def call():
+        async with open_pool(url) as pool, snapshot(pool) as db:
+            return await read(db, *arguments)
+
+    return run(call())
+
+
+def ask(url, query):
+    return read_store(url, lambda db: db.fetchval(query))
 
 
 def chromium_program():

@@ -39,7 +39,7 @@ def test_missing_messages_are_counted_and_named_above_the_lanes(screen, site, fi
     [
         (WHOLE, "intact", "No faults"),
         (DOUBTFUL, "unverified", "Not verified"),
-        (HOLED, "lossy", "▲ 1 open alert"),
+        pytest.param(HOLED, "lossy", "▲ 1 open alert", marks=pytest.mark.slow),
     ],
 )
 def test_only_an_intact_episode_has_no_faults(screen, site, episode, integrity, words):

@@ -5,8 +5,7 @@ import httpx
 import pytest
 
 from episoded.view.api.lists import LISTINGS
-from tests.support.daemon import episoded
-from tests.view.support import AUDITED, HOSTILE, B, D, G
+from tests.view.support import AUDITED, HOSTILE, B, D, G, read_store
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +16,7 @@ def api(site):
 
 def test_every_list_has_the_columns_of_its_view(api, filled_url):
     query = "select table_name, column_name from information_schema.columns where table_schema = 'episoded'"
-    columns = json.loads(episoded("sql", query, "--format", "json", url=filled_url).stdout)
+    columns = read_store(filled_url, lambda db: db.fetch(query))
     for listing in LISTINGS:
         [row] = api.get(listing.view, params={"limit": 1}).json()
         assert set(row) == {one["column_name"] for one in columns if one["table_name"] == listing.view}

@@ -5,17 +5,15 @@ from collections import Counter, defaultdict
 import httpx
 from playwright.sync_api import expect
 
+from episoded.view.exports.html import html_export
+from episoded.view.exports.perfetto import perfetto_export
 from tests.support.daemon import episoded
-from tests.view.support import AUDITED, HOSTILE, MARKUP, MIXED, G
-
-
-def export(url, episode, format, path):
-    episoded("export", episode, "--format", format, "-o", path, url=url)
-    return path
+from tests.view.support import AUDITED, HOSTILE, MARKUP, MIXED, G, read_store
 
 
 def test_the_html_file_replays_with_cards_and_asks_for_nothing(screen, filled_url, tmp_path):
-    address, asked = export(filled_url, G, "html", tmp_path / "g.html").as_uri(), []
+    episoded("export", G, "--format", "html", "-o", tmp_path / "g.html", url=filled_url)
+    address, asked = (tmp_path / "g.html").as_uri(), []
     screen.page.on("request", lambda request: asked.append(request.url))
     screen.open(address)
     assert sum(bar["count"] for bar in screen.hits("bar")) + len(screen.hits("mark")) == 2707
@@ -31,13 +29,14 @@ def test_the_html_file_replays_with_cards_and_asks_for_nothing(screen, filled_ur
 
 
 def test_markup_stays_text_in_the_html_file(screen, filled_url, tmp_path):
-    screen.open(export(filled_url, HOSTILE, "html", tmp_path / "odd.html").as_uri()).press("ArrowDown", ".")
+    (tmp_path / "odd.html").write_bytes(read_store(filled_url, html_export, HOSTILE))
+    screen.open((tmp_path / "odd.html").as_uri()).press("ArrowDown", ".")
     expect(screen.card.locator("h2")).to_have_text(MARKUP)
     assert screen.page.locator("img, #injected").count() == 0
 
 
-def trace(url, episode):
-    events = json.loads(episoded("export", episode, "--format", "perfetto", url=url).stdout)["traceEvents"]
+def trace(exported):
+    events = json.loads(exported)["traceEvents"]
     by_phase = defaultdict(list)
     for event in events:
         by_phase[event["ph"]].append(event)
@@ -50,7 +49,7 @@ def trace(url, episode):
 
 
 def test_a_trace_has_a_flow_from_each_message_to_each_consumption_of_it(filled_url, site):
-    events = trace(filled_url, MIXED)
+    events = trace(episoded("export", MIXED, "--format", "perfetto", url=filled_url).stdout)
     slice_at = {(one["tid"], one["ts"]): one for one in events["X"]}
     starts = {flow["id"]: slice_at[flow["tid"], flow["ts"]] for flow in events["s"]}
     pairs = [(starts[flow["id"]], slice_at[flow["tid"], flow["ts"]]) for flow in events["f"]]
@@ -65,7 +64,7 @@ def test_a_trace_has_a_flow_from_each_message_to_each_consumption_of_it(filled_u
 
 
 def test_a_trace_has_a_thread_for_each_job(filled_url):
-    events = trace(filled_url, AUDITED)
+    events = trace(read_store(filled_url, perfetto_export, AUDITED))
     assert sum(one["args"].get("name", "").startswith("job-") for one in events["M"]) == 30
     names = Counter(one["name"] for one in events["X"])
     assert (names["stf_gen"], names["queued"], names["running"]) == (15, 30, 30)

@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-import asyncpg
 import httpx
 import pytest
 from playwright.sync_api import expect
@@ -15,6 +14,7 @@ from tests.support.daemon import Daemon
 from tests.support.database import create_database, drop_database, run
 from tests.support.waiting import until
 from tests.view.proxy import proxied
+from tests.view.support import ask
 
 RUNNER = "daq_simulator-agent-1"
 
@@ -52,17 +52,6 @@ class Run:
 @pytest.fixture
 def running(daemon):
     return Run(daemon, f"live-{time.time_ns()}").begin()
-
-
-def ask(url, query):
-    async def fetch():
-        connection = await asyncpg.connect(url)
-        try:
-            return await connection.fetchval(query)
-        finally:
-            await connection.close()
-
-    return run(fetch())
 
 
 def next_marks(lines):
