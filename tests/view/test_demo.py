@@ -61,7 +61,8 @@ def test_the_demo_plays_its_whole_story_and_leaves_a_real_database_alone(serve, 
     before = ask(filled_url, _LOG_SIZE)
     demo = serve(filled_url, "--speed", 20, command="demo", env=users_settings)
     play_to_the_end(demo, FIRST)
-    assert {row["evidence"] for row in rows(demo, "consumptions", episode_id=FIRST)} == {"recorded"}
+    sampled = rows(demo, "consumptions", episode_id=FIRST, consumer="sampler-agent-simulated-1")
+    assert sum(row["evidence"] == "recorded" for row in sampled) == 15
     assert "the demo uses a temporary one" in demo.output()
     assert demo.address in demo.output().splitlines()
     assert demo.stop(signal.SIGINT) == 0
@@ -79,6 +80,7 @@ def test_the_demo_fans_out_loses_an_agent_and_waits_for_a_manual_resend(screen, 
     expect(screen.page.locator(".row").filter(has_text="job-")).to_have_count(30)
     expect(screen.page.locator("aside")).to_contain_text("was ended by SIGKILL")
     expect(screen.page.locator("aside")).to_contain_text("4 stf_gen unconsumed by sampler")
+    assert {row["evidence"] for row in rows(daemon, "consumptions", episode_id=FIRST)} == {"recorded"}
     run(until(lambda: "The sampler is back" in daemon.output()))
     screen.page.goto(f"{daemon.address}/alerts?q=unconsumed by sampler")
     screen.button("Resend…").click()

@@ -68,7 +68,7 @@ function outcome({ kind, outcome, alert_id, episode_id }) {
   return [
     ...outcome
       .split("; ")
-      .map((/** @type {string} */ part) => h("div", { class: LOSS.test(part) && "loss" }, part)),
+      .map((/** @type {string} */ part) => h("div", { class: LOSS.test(part) && "find-loss" }, part)),
     alert && h("a", { href }, `▲ Alert ${alert}`),
   ];
 }

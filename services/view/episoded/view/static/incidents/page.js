@@ -52,7 +52,7 @@ function content(incident) {
     fields({
       cause: incident.cause,
       affects: reach(incident),
-      messages: message_count ? `${left}${counted(message_count)} still to be put right` : null,
+      messages: message_count ? `${left}${counted(message_count)} still unresolved` : null,
       opened: when(incident.opened_at),
       resolved: when(incident.resolved_at),
       muted_until: when(incident.muted_until),
