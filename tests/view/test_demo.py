@@ -27,7 +27,10 @@ def play_to_the_end(daemon, episode):
     (own,) = run(until(lambda: rows(daemon, "episodes", q=episode, status="completed")))
     (lost,) = rows(daemon, "alerts", episode_id=episode, kind="unconsumed")
     (incident,) = rows(daemon, "incidents", incident_id=lost["incident_id"])
-    assert (own["integrity"], incident["resolution"], incident["alert_count"]) == ("intact", "done", 2)
+    assert (own["integrity"], incident["resolution"]) == ("intact", "done")
+    # A second demo within a minute has the same cause, so its alerts join the first one's incident.
+    alerts = rows(daemon, "alerts", episode_id=episode)
+    assert [alert["incident_id"] for alert in alerts] == 2 * [incident["incident_id"]]
 
 
 def test_the_demo_ships_the_real_recording():
@@ -84,6 +87,7 @@ def test_the_demo_fans_out_loses_an_agent_and_waits_for_a_manual_resend(screen, 
     run(until(lambda: "The sampler is back" in daemon.output()))
     screen.page.goto(f"{daemon.address}/alerts?q=unconsumed by sampler")
     screen.button("Resend…").click()
+    screen.dialog.get_by_label("Your name").fill("ann")
     screen.confirm("Resend 4 messages")
     play_to_the_end(daemon, FIRST)
     assert daemon.stop(signal.SIGINT) == 0
