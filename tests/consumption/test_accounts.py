@@ -41,6 +41,19 @@ def mark(seconds):
     return watermark(seconds, "stomp")
 
 
+async def test_a_message_that_is_sent_again_counts_once(story, scene):
+    sent = list(numbered(scene, 1, 2, answered=False).events)
+    scene.send(5, "hello", "data")
+    await tell(story, scene, mark(50))
+    again = [each._replace(key=each.key[::-1], received_at=at(51)) for each in sent]
+    await story.tell(*again, mark(100))
+    assert await story.column("select count(*) from verdicts where verdict = 'unconsumed'") == [4]
+    assert await story.rows(ACCOUNT) == [(None, 2, 0, 2, 0, 0)]
+    scene.send(101, "stf_ready", "data", filename="1.stf")
+    await tell(story, scene, mark(102))
+    assert await story.rows(ACCOUNT) == [(None, 2, 1, 1, 0, 0)]
+
+
 async def test_a_hole_is_missing_after_its_deadline_and_until_it_is_filled(story, scene):
     await tell(story, numbered(scene, 1, 4), mark(37))
     assert (await story.rows(ACCOUNT), await story.column(INTEGRITY)) == (

@@ -27,12 +27,21 @@ cross join lateral (
            coalesce(consumed, 0) as consumed, coalesce(lost, 0) as lost, coalesce(unknown, 0) as unknown,
            coalesce(pending, 0) as pending, reason, first_at
     from (
-        select m.msg_type, o.consumer, count(*) as seen, count(*) filter (where verdict in ('consumed', 'late')) as consumed,
-               count(*) filter (where verdict in ('unconsumed', 'failed')) as lost,
-               count(*) filter (where verdict = 'unknown') as unknown, count(*) filter (where verdict = 'pending') as pending,
-               min(o.reason) filter (where verdict = 'unknown') as reason, min(m.sent_at) as first_at
-        from messages m left join obligations o on o.message = m.position
-        where m.episode_id = e.episode_id and (o.message is not null or e.counts ? m.msg_type) group by 1, 2
+        select msg_type, consumer, count(*) as seen, count(*) filter (where outcome = 1) as consumed,
+               count(*) filter (where outcome = 2) as lost, count(*) filter (where outcome = 3) as unknown,
+               count(*) filter (where outcome = 4) as pending, min(reason) filter (where outcome = 3) as reason,
+               min(sent_at) as first_at
+        from (
+            -- Equal bodies are attempts at one piece of work. Their ids differ only after a tilde.
+            select m.msg_type, o.consumer, min(m.sent_at) as sent_at, min(o.reason) filter (where verdict = 'unknown') as reason,
+                   min(case when verdict in ('consumed', 'late') then 1 when verdict in ('unconsumed', 'failed') then 2
+                            when verdict = 'unknown' then 3 when verdict = 'pending' then 4 end) as outcome
+            from messages m left join obligations o on o.message = m.position
+            where m.episode_id = e.episode_id and (o.message is not null or e.counts ? m.msg_type)
+            group by 1, 2, o.expectation, o.match_key, m.content_id,
+                     case when m.content_id is null then split_part(m.message_id, '~', 1) else m.message_id end
+        ) work
+        group by 1, 2
     ) seen
     full join jsonb_object_keys(e.counts) counted (msg_type) on counted.msg_type = seen.msg_type
 ) stage
@@ -48,7 +57,7 @@ call episoded_log.describe('accounts', 'What became of the messages at each stag
     "msg_type": "A type that is expected to be consumed, or that is counted.",
     "consumer": "The kind of agent; null where the type is only counted.",
     "announced": "The total that the sender announced, if any.",
-    "seen": "The messages that crossed the bus. One that was sent again counts again.",
+    "seen": "The messages that crossed the bus. One that was sent again counts once.",
     "consumed": "Those of them that were consumed, even if late.",
     "lost": "Those that are unconsumed or failed, and the missing ones that never crossed the bus.",
     "unknown": "Those, seen or only counted, of which the record cannot tell.",
