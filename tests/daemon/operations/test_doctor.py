@@ -2,8 +2,10 @@ import json
 import socket
 from datetime import timedelta
 
+from episoded.capture.profiles import ALL_HISTORY, LIVE, put_in_force
 from episoded.daemon.operations.doctor import examine
 from episoded.daemon.settings import Settings
+from episoded.schemas.profile import load_profile
 from tests.support.daemon import episoded
 from tests.support.story import at, message
 from tests.support.webhook import Webhook
@@ -74,6 +76,17 @@ async def test_stamps_in_another_zone_than_the_profiles_are_noticed(story, datab
     zone = (await results(database_url=database_url))["time zone"]
     assert zone.result == "failed"
     assert "+6.0 h" in zone.detail
+
+
+async def test_episodes_of_an_earlier_profile_with_no_counts_are_pointed_out(story, pool, database_url):
+    await story.begin()
+    await put_in_force(pool, load_profile("swf").model_copy(update={"count": ()}), LIVE, at(0))
+    await story.tell(message(1, "start_run"))
+    assert "1 episode is judged by an earlier" in (await results(database_url=database_url))["counts"].detail
+    assert "`episoded rebuild --profile swf`" in episoded("show", "7", url=database_url).stdout
+    await put_in_force(pool, load_profile("swf"), ALL_HISTORY, at(2))
+    await story.projector.rebuild()
+    assert "counts" not in await results(database_url=database_url)
 
 
 async def test_a_route_is_tried_only_when_asked(database_url):

@@ -13,12 +13,18 @@ def command(
     import uvloop
 
     from episoded.daemon.operations.backups import restore
+    from episoded.daemon.operations.uncounted import find_uncounted
     from episoded.daemon.settings import load_settings
     from episoded.daemon.terminal.progress import say
-    from episoded.daemon.wiring import locate_database, with_views
+    from episoded.daemon.wiring import Store, locate_database, with_views
+
+    async def report(store: Store) -> None:
+        count = await store.pool.fetchval("select count(*) from episoded.episodes")
+        say(f"restored {count:,} episode{'s' * (count != 1)}; run `episoded grant` again for each reader")
+        if uncounted := await find_uncounted(store):
+            say(uncounted)
 
     with locate_database(load_settings()) as (url, _):
         for error in uvloop.run(restore(url, file)):
             say(f"left out an object that is not episoded's: {error}")
-        count = with_views(lambda store: store.pool.fetchval("select count(*) from episoded.episodes"))
-    say(f"restored {count:,} episode{'s' * (count != 1)}; run `episoded grant` again for each reader")
+        with_views(report)

@@ -20,7 +20,13 @@ def command(
 
     As JSON or CSV, it gives the rows of the timeline.
     """
+    from episoded.daemon.operations.uncounted import find_uncounted
     from episoded.daemon.terminal.episode_report import show
-    from episoded.daemon.wiring import with_views
+    from episoded.daemon.wiring import Store, with_views
+    from episoded.view.lookup import find_episode
 
-    with_views(lambda store: show(store.pool, episode, format, limit))
+    async def report(store: Store) -> None:
+        episode_id = await find_episode(store.pool, episode)
+        await show(store.pool, episode_id, format, limit, await find_uncounted(store, episode_id))
+
+    with_views(report)

@@ -18,6 +18,7 @@ from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
 from episoded.daemon.operations.late_schemas import check_schemas
 from episoded.daemon.operations.unchecked import find_unchecked
+from episoded.daemon.operations.uncounted import find_uncounted
 from episoded.daemon.settings import Settings, is_service_link
 from episoded.daemon.sources import broker_sources, database_sources
 from episoded.daemon.wiring import Store, open_store, projections
@@ -82,6 +83,8 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
                     results.append(await _time_zone(store.pool, profile))
                 for each in await find_unchecked(store.pool):
                     results.append(Result("unchecked", "warning", each.detail))
+                if uncounted := await find_uncounted(store):
+                    results.append(Result("counts", "warning", uncounted))
         except (InputError, *REFUSALS) as error:
             results.append(Result("database", "failed", str(error) or f"no answer in {_TIMEOUT_SECONDS} s"))
         results += await _sources(store)

@@ -114,7 +114,9 @@ _SECTIONS = {
 }
 
 
-async def show(pool: Pool, name: str, format: Format, limit: int | None) -> None:
+async def show(
+    pool: Pool, name: str, format: Format, limit: int | None, uncounted: str | None = None
+) -> None:
     episode_id = await find_episode(pool, name)
     async with pool.acquire() as db, db.transaction(isolation="repeatable_read", readonly=True):
         # A pager may block the output for a long time, which must not end the transaction.
@@ -124,6 +126,8 @@ async def show(pool: Pool, name: str, format: Format, limit: int | None) -> None
             return
         await print_query(db, format, _EPISODE, episode_id)
         await _print_account(db, episode_id)
+        if uncounted:
+            print(f"Not counted: {printable(uncounted)}")
         await _print_timeline(db, episode_id, _TABLE_ROWS if limit is None else limit)
         for title, query in _SECTIONS.items():
             if rows := await db.fetch(query, episode_id):
