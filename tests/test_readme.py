@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from episoded.consumption.rules.alerts import AlertKind
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -28,6 +30,11 @@ def test_every_relative_link_leads_to_a_file():
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
     assert {page.name for page in pages[1:]} <= {Path(link).name for page, link in links if page == pages[0]}
+
+
+def test_every_kind_of_alert_has_a_row_in_the_manual():
+    rows = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/alerts.md").read_text())
+    assert set(AlertKind) <= set(rows)
 
 
 def test_the_code_tour_names_only_files_that_exist():

@@ -13,6 +13,7 @@ select * from episoded.agents
 where ($1::text is null or state = $1) and ($2::text is null or namespace = $2) and ($3::text is null or kind = $3)
 order by state = 'gone', case when state = 'gone' then since end desc, namespace, agent
 """
+_NONE = "no agents; one known only from its messages is listed while its episode is open, and later by `episoded show`"
 
 
 class State(StrEnum):
@@ -34,6 +35,6 @@ def command(
     from episoded.daemon.wiring import with_views
 
     async def list_agents(store: "Store") -> None:
-        await print_query(store.pool, format, _AGENTS, state, namespace, kind, empty="no agents")
+        await print_query(store.pool, format, _AGENTS, state, namespace, kind, empty=_NONE)
 
     with_views(list_agents)
