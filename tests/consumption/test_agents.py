@@ -3,6 +3,7 @@
 import json
 
 import httpx
+import pytest
 
 from episoded.consumption.notify import wording
 from episoded.consumption.notify.destinations import destinations
@@ -48,6 +49,13 @@ async def test_agents_shows_who_is_up_and_what_waits_for_each(story):
     await story.tell(gap(7, 9, "stomp"), message(10, "done", "worker-agent-1", job="j2"))
     states = "select state, evidence, backlog from agents where kind in ('idle', 'worker') order by agent"
     assert await story.rows(states) == [("unknown", "broker", 0), ("up", "messages", 1)]
+
+
+@pytest.mark.parametrize("gaps", [[(3, None)], [(3, 9)], [(2, 3), (7, 9)]])
+async def test_an_agent_that_may_have_left_in_a_gap_since_its_last_message_is_unknown(story, gaps):
+    await tell_of_five_agents(story)
+    await story.tell(*(gap(start, end, "stomp") for start, end in gaps))
+    assert await story.column("select state from agents where kind = 'worker'") == ["unknown"]
 
 
 async def test_the_command_the_route_and_the_metrics_give_the_view(story, database_url, serve):

@@ -48,6 +48,11 @@ cross join lateral (
            case when s.exited_at is not null then 'gone'
                 when s.disconnected_at is not null or (s.witness = 'monitor' and s.unsubscribed_at >= s.born_at) then 'disconnected'
                 when s.out_of_sight and s.alive_until >= coalesce(acts.last_at, s.alive_until) then 'unknown'
+                -- A message shows that it is up only if no gap could hide its leaving since. A gap is dated from before
+                -- the connection was lost, so messages from the start of an open one do not count either.
+                when s.out_of_sight and s.witness = 'broker' and exists (
+                    select from bus_gaps g where g.source like '%stomp' and coalesce(g.live, s.live) = s.live
+                       and coalesce(g.ended_at, g.started_at + '1 minute') > acts.last_at) then 'unknown'
                 else 'up' end as state
 ) who
 left join lateral (
