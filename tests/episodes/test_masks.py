@@ -110,6 +110,18 @@ async def test_a_receipt_that_comes_before_its_message_is_masked_once_that_has_c
     assert "SECRET" not in await all_shown(story)
 
 
+async def test_a_dead_letters_error_hides_a_value_that_only_another_message_holds(story):
+    frames = [
+        typed(0, "mail", "A"),
+        typed(1, "mail", "A", "mail.dlq", headers={"error": "no route to a@SECRET.example"}),
+        typed(2, "note", "B", customer={"email": "a@SECRET.example"}),
+    ]
+    await story.import_(Case("", frames, "").recording(), profile=MASKED)
+    [reason] = await story.column("select reason from verdicts")
+    assert "no route to masked_" in reason
+    assert "SECRET" not in str(await snapshot(story.pool, skip=["masks", "events"]))
+
+
 async def test_a_new_mask_covers_history_and_only_a_rebuild_by_another_profile_lifts_it(story):
     await story.import_(recording(), profile=PLAIN)
     assert "SECRETtoken" in await all_shown(story)

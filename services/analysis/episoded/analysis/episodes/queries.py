@@ -92,7 +92,7 @@ def _fault_columns(verdict: str, deadline: str, reason: str = "''::text", agent:
     return f"""
     '{verdict}' as verdict, m.msg_type, o.consumer, count(distinct m.position) as messages,
     min(m.sent_at) as first_at, max(m.sent_at) as last_at, min(m.sent_at + ({deadline} - m.received_at)) as deadline,
-    (array_agg({reason} {order}))[1] as reason,
+    shown_text((array_agg({reason} {order}))[1]) as reason,
     (array_remove(array_agg(distinct {agent}), null))[:{MAX_EXAMPLES}] as agents,
     (array_agg(m.position {order}))[:{MAX_EXAMPLES}] as positions
     """

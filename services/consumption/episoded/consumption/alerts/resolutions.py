@@ -46,7 +46,8 @@ _FORGET = [
 
 # Where several expectations apply to a message and a consumer, one that was not met speaks for them all.
 _MESSAGES_NOW = Statement("""
-select o.verdict, count(*) as messages, min(o.reason) as reason, coalesce(o.episode_id <> :episode, false) as moved
+select o.verdict, count(*) as messages, shown_text(min(o.reason)) as reason,
+       coalesce(o.episode_id <> :episode, false) as moved
 from alerted_messages a left join lateral (
     select * from obligations o where o.message = a.message and o.consumer = :consumer
     order by o.verdict in ('consumed', 'late'), o.expectation limit 1

@@ -38,7 +38,10 @@ begin atomic
     select masked from steps order by number desc limit 1;
 end;
 
--- A line may be logged before the message that it quotes has arrived, so it is masked as it is read.
+-- An error or a log line may come before the message whose value it quotes, so it is masked as it is read.
+create function shown_text(written text) returns text language sql stable strict security definer
+return case when exists (select from masks) then mask_text(written) else written end;
+
 create view shown_log_lines as
 select key, agent, logged_at, level, position,
        case when exists (select from masks) then mask_text(message) else message end as message

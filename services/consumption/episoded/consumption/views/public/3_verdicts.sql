@@ -1,7 +1,7 @@
 create or replace view episoded.verdicts as
 select m.message_id, m.episode_id, m.msg_type, o.consumer, o.verdict,
        -- Most verdicts are `consumed`. Their reasons are put in words here, to keep the table small.
-       coalesce(o.reason, case
+       coalesce(case when o.error is null then o.reason else shown_text(o.reason) end, case
            when o.evidence is null then 'the deadline has not passed on every source'
            else format('%s was seen after %s s%s',
                case o.evidence when 'receipt' then 'a receipt' when 'file_row' then 'inferred: a matching file row'
