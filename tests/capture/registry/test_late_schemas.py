@@ -8,16 +8,22 @@ import tomllib
 
 import fastavro
 
+from episoded.analysis.learning.draft import draft_profile
+from episoded.analysis.learning.writing import write_profile
 from episoded.capture.files.recordings import write_frame
 from episoded.capture.live.intake import Intake
+from episoded.capture.profiles import ALL_HISTORY, put_in_force
 from episoded.capture.registry.settings import RegistrySettings
 from episoded.capture.registry.supply import SchemaSupply
 from episoded.daemon.operations import archives
 from episoded.daemon.operations.episode_events import events_of
 from episoded.daemon.operations.late_schemas import keep_reading_waiting
+from episoded.daemon.operations.learning import read_log
 from episoded.schemas.profile import Profile
+from episoded.store import log
 from episoded.store.database import open_pool
 from tests.support.daemon import episoded
+from tests.support.learning import as_profile, rules
 from tests.support.registry import PASSWORD, USER
 from tests.support.story import Story, at, event, snapshot, watermark
 from tests.support.waiting import until
@@ -127,3 +133,19 @@ def test_an_import_without_schemas_is_completed_by_a_later_one(database_url, reg
     assert "unreadable" not in episoded("import", tmp_path / "bus.jsonl", **options).stderr
     verdicts = json.loads(episoded("sql", "--format", "json", VERDICTS, **options).stdout)
     assert [row["verdict"] for row in verdicts] == ["consumed", "unconsumed"]
+
+
+async def test_a_profile_is_learned_from_avro_bodies_and_fits_them(story, registry):
+    fill(registry)
+    supply = await SchemaSupply.open(
+        RegistrySettings(url=registry.url, user=USER, password=PASSWORD), [], print
+    )
+    sent = [avro(5 * order + step, step, f"o-{order}") for order in range(20) for step in (1, 2)]
+    await supply.supply_for(story.pool, sent)
+    await log.append(story.pool, sent)
+    profile = as_profile(write_profile(draft_profile(await read_log(story))))
+    assert rules(profile) == {"Placed > Billed"}
+
+    await put_in_force(story.pool, profile, ALL_HISTORY, at(200))
+    await story.tell(watermark(300))
+    assert await story.column("select verdict from verdicts") == ["consumed"] * 20

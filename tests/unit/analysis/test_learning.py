@@ -10,6 +10,7 @@ from hashlib import sha256
 
 import pytest
 
+from episoded.episodes.decoding.destinations import copy_at
 from episoded.schemas.errors import InputError
 from episoded.schemas.selectors import Cut, Join
 from tests.support import shapes
@@ -209,6 +210,13 @@ def test_retries_dead_letters_and_duplicates_change_no_rule():
     assert (found.retries, found.dead_letters) == (("*.retry-*",), ("*.DLT",))
     assert found.error == ("$header.kafka_dlt-exception-message",)
     assert (rules(profile), profile.episodes.starts) == (CHAIN, ("placed",))
+
+
+def test_healthy_traffic_gives_the_usual_names_for_retries_and_dead_letters():
+    found = learned(recording(play(chain, 30), type_is_topic)).redelivery
+    assert copy_at(found, "placed.dlq") == (True, "placed")
+    assert copy_at(found, "placed-retry") == (False, "placed")
+    assert copy_at(found, "placed") is None
 
 
 def test_an_answer_named_failed_is_no_dead_letter_though_its_body_is_equal():

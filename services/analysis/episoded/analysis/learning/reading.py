@@ -13,7 +13,9 @@ from episoded.capture.kafka.groups.changes import GroupChange
 from episoded.capture.parsing.names import cut_down, look_up
 from episoded.capture.parsing.payloads import Payload, Unreadable
 from episoded.capture.parsing.times import parse_time
+from episoded.capture.registry.copies import earlier_positions
 from episoded.episodes.bodies.reading import read_body
+from episoded.episodes.bodies.schemas import Schemas
 from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.decoding.messages import Decoded, Message, Witness
 from episoded.episodes.decoding.selectors import header, record_key
@@ -24,7 +26,8 @@ from episoded.store.events import Event, Kind
 
 MOST_MESSAGES = 200_000
 CLOUD_TYPE = ""
-"""Stands for a CloudEvent's `type` where its data has a field of that name. It is read with no selector."""
+"""Stands for a CloudEvent's `type` where its data has a field of that name, and for the name of an Avro or
+Protobuf type. Each is read with no selector."""
 _MOST_COLUMNS, _MOST_CHILDREN, _DEEPEST, _LONGEST_PATH = 1000, 150, 6, 190
 _TRACE_ID = r"^\w\w-(\w{32})-"
 # Brokers and clients set these, and they say nothing of the workflow.
@@ -41,6 +44,7 @@ class TrafficReader:
     def __init__(self) -> None:
         self.traffic = Traffic()
         self._blank = FieldReader(Profile(fields=Fields(**dict.fromkeys(Fields.model_fields, ())), times=()))
+        self._carried = Schemas()
         self._seen: set[bytes] = set()
         self._enclosed: dict[int, Message] = {}
         self._columns: dict[str, Column | None] = {}
@@ -48,8 +52,12 @@ class TrafficReader:
         self._destinations: dict[str | None, str | None] = {}
         self._recorded_until = 0.0
 
-    def read(self, events: Iterable[Event]) -> None:
+    def read(self, events: Iterable[Event], schemas: Schemas | None = None) -> None:
+        """Without `schemas`, those among the events are used."""
+        schemas = schemas or self._carried
         for event in events:
+            if event.kind == Kind.SCHEMA:
+                self._carried.add(event)
             if event.kind == Kind.GROUP:
                 self._note_group(event)
             # A tombstone has no fields to learn from.
@@ -59,13 +67,15 @@ class TrafficReader:
                 self.traffic.is_cut_short = True
                 return
             self._seen.add(event.key)
+            if self.traffic.unreadable and earlier_positions(event.origin):
+                self.traffic.unreadable -= 1  # it is the copy of a body that came before its schema
             decoded = Decoded()
             try:
-                decoded.add(event, self._blank)
+                decoded.add(event, self._blank, schemas)
             except Unreadable as error:
                 self.traffic.unreadable += 1
                 self.traffic.first_unreadable = self.traffic.first_unreadable or str(error)
-            self._take(decoded, event)
+            self._take(decoded, event, schemas)
 
     def end_recording(self) -> None:
         traffic = self.traffic
@@ -92,10 +102,10 @@ class TrafficReader:
                     Commit(move.committed, event.received_at.timestamp(), move.previous is not None)
                 )
 
-    def _take(self, decoded: Decoded, event: Event) -> None:
+    def _take(self, decoded: Decoded, event: Event, schemas: Schemas) -> None:
         for message in decoded.messages:
             if message.witness == Witness.BUS:
-                self._add(message, (message.msg_type and read_body(event).attributes) or {})
+                self._add(message, (message.msg_type and read_body(event, schemas).attributes) or {})
             else:
                 self._enclosed.setdefault(_shortened(message.digest), message)
         for record, _ in decoded.records:
@@ -115,6 +125,8 @@ class TrafficReader:
         traffic.shapes.append(hash((message.destination, frozenset(values))))
         if attributes and "type" in message.fields:
             values[CLOUD_TYPE] = attributes["type"]
+        elif message.msg_type and not attributes:
+            values[CLOUD_TYPE] = message.msg_type
         on_envelope = {path: value for path, value in leaves(attributes, 1) if path not in message.fields}
         for path, value in (*values.items(), *on_envelope.items(), *_beside_the_body(message)):
             column = self._columns[path] if path in self._columns else self._new_column(path)

@@ -6,6 +6,7 @@ from statistics import median
 
 from episoded.analysis.learning import words
 from episoded.analysis.learning.draft import Draft
+from episoded.analysis.learning.fields.redelivery import usual_patterns
 from episoded.analysis.learning.reading import CLOUD_TYPE
 from episoded.analysis.learning.rules.consumers import Expectation
 from episoded.analysis.learning.rules.counts import Count
@@ -51,7 +52,9 @@ def _fields(draft: Draft) -> Iterator[str]:
     yield from comment(f"Types: {_listed(f'{name} ({count:,})' for name, count in types.most_common())}.")
     places = list(draft.typing.places)
     if Selected(CLOUD_TYPE) in places:
-        yield from comment("With no selector, the type of a CloudEvent counts.")
+        yield from comment(
+            "With no selector, the type of a CloudEvent counts, or that of an Avro or Protobuf body."
+        )
         places = places[: places.index(Selected(CLOUD_TYPE))]
     yield from assignments({"msg_type": _one_or_all(places)})
     written = {"msg_type"}
@@ -117,8 +120,8 @@ def _episodes(draft: Draft) -> Iterator[str]:
 
 
 def _redelivery(draft: Draft) -> Iterator[str]:
-    found = draft.redelivery
-    if not found.destinations:
+    found, traffic = draft.redelivery, draft.flow.traffic
+    if not any(traffic.destinations):
         return
     yield "[redelivery]"
     for key, is_dead_letter in (("retries", False), ("dead_letters", True)):
@@ -127,6 +130,9 @@ def _redelivery(draft: Draft) -> Iterator[str]:
             patterns = [each.pattern for each in own]
             text = f"{_share(support)} messages there repeat an earlier body."
             yield from _entry(text, support, assignments({key: patterns}), patterns)
+        else:
+            yield from comment("None was seen, so these are only the usual names. Put yours in their place.")
+            yield from assignments({key: usual_patterns(traffic, is_dead_letter)})
     yield from assignments({"error": found.error.place if found.error else None})
 
 

@@ -15,6 +15,7 @@ from episoded.capture.files.recordings import read_events
 from episoded.daemon.operations.file_import import opened, with_topics
 from episoded.daemon.terminal.progress import say
 from episoded.daemon.wiring import Store, with_store
+from episoded.episodes.bodies.schemas import Schemas
 from episoded.schemas.errors import InputError
 from episoded.store import log
 
@@ -59,7 +60,7 @@ async def read_log(store: Store) -> Traffic:
     position = await store.pool.fetchval(_BEFORE_THE_LATEST, MOST_MESSAGES) or 0
     reader.traffic.is_cut_short = position > 0
     while page := await log.read(store.pool, position, head):
-        reader.read(page)
+        reader.read(page, await Schemas.needed_by(store.pool, page))
         position = page[-1].position
     reader.end_recording()
     return reader.traffic

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections import Counter, defaultdict
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from episoded.analysis.learning import words
@@ -11,6 +12,8 @@ from episoded.analysis.learning.traffic import Column, Traffic
 _DEAD_LETTER = re.compile(r"(?i)(?<![a-z])(dlq|dlt|dlx|dead[-_.]?letters?|parking[-_.]?lot|poison)(?![a-z])")
 _RETRY = re.compile(r"(?i)(?<![a-z])(retry|retries|redeliver\w*|delayed|backoff)(?![a-z])")
 _FAILURE = re.compile(r"(?i)(?<![a-z])(errors?|failed|failures?|dead)(?![a-z])")
+_USUAL_RETRIES = ("*.retry", "*-retry")
+_USUAL_DEAD_LETTERS = ("*.dlq", "*-dlq", "*.DLQ", "*.DLT", "*-dlt")
 _DELAY = re.compile(r"\d+[a-z]{0,3}")
 
 
@@ -61,6 +64,13 @@ def find_redelivery(traffic: Traffic) -> Redelivery:
         all_rows.update(own)
         dead.update(traffic.digests[row] for row in own if is_dead_letter)
     return Redelivery(list(found.values()), _error(traffic, all_rows) if all_rows else None, all_rows, dead)
+
+
+def usual_patterns(traffic: Traffic, is_dead_letter: bool) -> list[str]:
+    """For traffic with no such copy, as healthy traffic is. The first would otherwise count as new work."""
+    seen = set(filter(None, traffic.destinations))
+    usual = _USUAL_DEAD_LETTERS if is_dead_letter else _USUAL_RETRIES
+    return [each for each in usual if not any(fnmatchcase(name, each) for name in seen)]
 
 
 def _stem(name: str, destinations: list[str]) -> str | None:
