@@ -42,6 +42,7 @@ CASES = {
     "not answered": ("0 placed >3, 1 placed 3, 2 placed 3>4", [LOST], "committed but not answered"),
     "not fetched": ("0 placed >3, 1 placed 3", [LOST], "never fetched"),
     "behind, with a follow-up": ("0 placed >0, 1 placed 3, 9 placed 0>1, 18 placed 1>3, 26 billed 0", [OK], ""),
+    "a retry is not committed": ("0 mail >3, 1 mail 3, 2 mail.retry 0, 3 mail 3>4", [UNKNOWN], "but not its retry"),
     "the handler raised": ("0 mail >3, 1 mail 3, 2 mail 3>4, 3 fail", [FAILED], "mailer-1 failed"),
     "dead-lettered": ("0 mail >3, 1 mail 3, 2 mail 3>4, 3 mail.dlq 0, 4 mail.dlq >1", [FAILED], "dead-lettered"),
     "a retry is committed": ("0 mail >3, 1 mail 3, 2 mail.retry 0, 3 mail 3>4, 9 mail.retry >1", [OK], "8.0 s"),

@@ -6,6 +6,7 @@ from episoded.capture.profiles import ALL_HISTORY, LIVE, put_in_force
 from episoded.daemon.operations.doctor import examine
 from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.settings import Settings
+from episoded.daemon.terminal.doubts import describe_doubts
 from episoded.schemas.profile import Profile
 from tests.support.daemon import episoded
 from tests.support.recordings import recording
@@ -27,6 +28,9 @@ async def test_each_problem_is_told_until_the_profile_is_replaced(story):
     assert (await find_unchecked(story.pool))[0].detail.startswith(
         "300 of the latest 322 messages have no type"
     )
+
+    doubts = [line async for line in describe_doubts(story.pool, None)]
+    assert doubts[0].startswith("Unchecked: 300 of the latest")
 
     fitting = {"fields": {"msg_type": "kind", "execution_id": "order"}}
     fitting["expect"] = [{"message": "placed", "consumer": "billing", "required": True}]

@@ -102,9 +102,13 @@ def standing_of(obligation: Obligation, deadline: datetime, history: GroupHistor
     group = obligation.group_id
     if obligation.commit_doubt:
         return Standing(doubt=obligation.commit_doubt)
+    if obligation.committed_at and obligation.follow_up_type:
+        past = f"group {group} was past it at {_words(obligation.committed_at)}"
+        return Standing(unanswered=f"committed but not answered: {past}")
     if obligation.committed_at:
-        words = f"committed but not answered: group {group} was past it at {_words(obligation.committed_at)}"
-        return Standing(unanswered=words) if obligation.follow_up_type else Standing()
+        # Without a retry, the commit would be evidence.
+        words = f"group {group} committed it, but not its retry, which may be another consumer's"
+        return Standing(doubt=words) if obligation.error else Standing()
     move = _latest(history.moves, deadline)
     own, of_list = _latest(history.readings, deadline), _latest(history.readings_of_list, deadline)
     # A group that has no offset may be known only by its absence from the list of groups.

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from episoded.consumption.account_report import GAP_TOUCHES_EPISODE, CaptureGap, Unknown
+from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.terminal.output import printable
 from episoded.store.database import Pool
 
@@ -33,7 +34,9 @@ order by started_at {_NEWEST}
 
 
 async def describe_doubts(pool: Pool, namespace: str | None) -> AsyncIterator[str]:
-    """Lines about the newest unverified episodes, `unknown` verdicts and gaps."""
+    """Lines about traffic that no rule checks, and the newest unverified episodes, `unknown` verdicts and gaps."""
+    for each in (await find_unchecked(pool))[:1]:
+        yield f"Unchecked: {each.detail}"
     for query, what, view in (
         (_UNVERIFIED, "unverified episodes", "episodes"),
         (_UNKNOWN, "groups of unknown verdicts", "verdicts"),
