@@ -2,6 +2,10 @@
 
 import pytest
 
+from episoded.capture.profiles import LIVE
+from episoded.schemas.profile import Profile, load_profile
+from episoded.schemas.stored_profiles import upgraded
+from episoded.store.events import Kind, note
 from episoded.store.projector.checkpoints import read_live_checkpoints
 from tests.support.scenes import Scene, play
 from tests.support.story import at, gap, snapshot, watermark
@@ -52,6 +56,17 @@ async def test_a_message_that_is_sent_again_counts_once(story, scene):
     scene.send(101, "stf_ready", "data", filename="1.stf")
     await tell(story, scene, mark(102))
     assert await story.rows(ACCOUNT) == [(None, 2, 1, 1, 0, 0)]
+
+
+async def test_runs_recorded_under_the_first_releases_profile_are_counted_too(story, scene):
+    released = load_profile("swf").stored()
+    del released["count"], released["episodes"]["variants"]
+    assert Profile.model_validate(upgraded(released)) == load_profile("swf")
+    assert upgraded(own := released | {"name": "own"}) == own
+    await story.tell(note(LIVE, Kind.PROFILE, at(0), **released))
+    await tell(story, numbered(scene, 1, 4), mark(60))
+    assert await story.column(MISSING) == [2, 3]
+    assert await story.column(INTEGRITY) == ["lossy"]
 
 
 async def test_a_hole_is_missing_after_its_deadline_and_until_it_is_filled(story, scene):

@@ -12,6 +12,7 @@ from episoded.episodes.masking.masker import NO_MASKS, Masker
 from episoded.episodes.tables import file_rules, profiles
 from episoded.schemas.masks import Mask
 from episoded.schemas.profile import DEFAULT_PROFILE, Profile, load_profile
+from episoded.schemas.stored_profiles import upgraded
 from episoded.store.database import Connection
 from episoded.store.events import Event
 from episoded.store.sql.derived import insert_new
@@ -82,6 +83,7 @@ class Profiles:
 
     async def add(self, db: Connection, event: Event) -> None:
         scopes = [False, True] if event.source == ALL_HISTORY else [event.live]
-        await _SAVE.run(db, batch=[_StoredProfile(live, event.position, event.fields()) for live in scopes])
+        body = upgraded(event.fields())
+        await _SAVE.run(db, batch=[_StoredProfile(live, event.position, body) for live in scopes])
         await _SAVE_FILE_RULES.run(db, batch=(await self.at(db, event.position)).file_steps)
         await notice_new_masks(db, event.position)

@@ -12,6 +12,7 @@ from episoded.capture.profiles import PAST, put_in_force
 from episoded.capture.registry.supply import SchemaSupply
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import Profile
+from episoded.schemas.stored_profiles import upgraded
 from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Event, Kind
@@ -47,9 +48,11 @@ async def read_in_batches(events: Iterable[Event]) -> AsyncIterator[list[Event]]
 def _read_profile(event: Event) -> Profile:
     """An archive begins with the profile that was in force for its episode."""
     try:
-        return Profile.model_validate_json(event.body or b"")
+        return Profile.model_validate(upgraded(event.fields()))
     except ValidationError as error:
         raise InputError(f"its profile is invalid: {describe_invalid(error)}") from error
+    except ValueError as error:
+        raise InputError(f"its profile is not JSON: {error}") from error
 
 
 @dataclass
