@@ -120,6 +120,14 @@ async def test_an_alert_that_a_reading_resolves_is_the_same_after_a_rebuild(stor
     assert await snapshot(story.pool) == live
 
 
+async def test_copies_say_nothing_of_a_consumer_that_never_redelivers(story):
+    await story.begin(shop_profile(WITH_GROUPS.replace("group =", "redelivers = false\ngroup =")))
+    retried = play("retried", 0, "0 mail >3, 1 mail 3, 2 mail.retry 0, 3 mail 3>4")
+    dead = play("dead-lettered", 1, CASES["dead-lettered"][0])
+    await story.tell(group_change(-1, "", readable=True), *retried, *dead, watermark(10**4))
+    assert await story.column("select verdict from verdicts") == [OK, OK]
+
+
 async def test_history_whose_offsets_may_have_expired_or_were_never_read_is_unknown(story):
     await story.begin(shop_profile(WITH_GROUPS))
     old = on_partition(send(-(10**6), "mail", "old"), 0, topic="mail")._replace(received_at=at(21))

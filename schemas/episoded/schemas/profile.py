@@ -218,6 +218,8 @@ class Expectation(Strict):
     destination: Name | None = None
     may_act: Names = ()
     """Kinds that are allowed to act, but not expected to."""
+    redelivers: bool = True
+    """If false, retries and dead letters of the message are other consumers', and say nothing of this one."""
     followed_by: FollowUp | None = None
     file_row: FileEvidence | None = None
 

@@ -193,7 +193,7 @@ class Expectations:
         as_first_sent = PlainEnvelope(copy.original_destination, message.headers, message.origin)
         error = self._reader.error(message.fields, message)
         for rule in rules or self._rules:
-            if _applies(rule.expectation, participants):
+            if rule.expectation.redelivers and _applies(rule.expectation, participants):
                 obligation = _obligation(rule, message, as_first_sent)
                 obligation.redelivery = Redelivery.DEAD_LETTER if copy.is_dead_letter else Redelivery.RETRY
                 obligation.destination = message.destination

@@ -107,7 +107,10 @@ def standing_of(obligation: Obligation, deadline: datetime, history: GroupHistor
         return Standing(unanswered=f"committed but not answered: {past}")
     if obligation.committed_at:
         # Without a retry, the commit would be evidence.
-        words = f"group {group} committed it, but not its retry, which may be another consumer's"
+        words = (
+            f"group {group} committed it, but not its retry, which may be another consumer's"
+            " (if this one never retries, set redelivers = false in its expectation)"
+        )
         return Standing(doubt=words) if obligation.error else Standing()
     move = _latest(history.moves, deadline)
     own, of_list = _latest(history.readings, deadline), _latest(history.readings_of_list, deadline)

@@ -27,5 +27,8 @@ def command(
     # A script may read CSV by position, so there the released columns keep their places.
     places = ("variant,", "integrity,", "") if format == Format.TABLE else ("", "", ", integrity, variant")
     query = _EPISODES.format(after_workflow=places[0], after_status=places[1], last=places[2])
-    empty = "no episodes; `episoded import FILE` or `episoded serve` adds them"
+    empty = (
+        "no episodes; `episoded import FILE` or `episoded serve` adds them, "
+        "if the profile fits the traffic (see `episoded learn`)"
+    )
     with_views(lambda store: print_query(store.pool, format, query, namespace, status, limit, empty=empty))
