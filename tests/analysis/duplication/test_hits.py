@@ -134,6 +134,7 @@ def test_a_label_in_another_letter_case_is_found_and_pointed_out(project, label,
         ),
         ("a.py", 'x = {"pack": Pack.objects.all()}, context["pack"], getattr(box, "pack")'),
         ("a.py", "x = 'SELECT 1 FROM \"pack\"', \"there is no 'pack' here\""),
+        ("a.py", '__all__ = ["Ship"]\nto: Mapped[list["Ship"]]\ndef f(a: "Ship" | None) -> "Ship": ...'),
         ("shop/migrations/0002_stage.py", 'CHOICES = [("pack", "Pack Parcel")]'),
         ("a.html", "<p>Ship the goods by Friday.</p><p>We pack parcel after parcel.</p>"),
         ("a.py", 'x = "Ship failed for %s", "SHIP"'),
@@ -141,6 +142,11 @@ def test_a_label_in_another_letter_case_is_found_and_pointed_out(project, label,
 )
 def test_names_of_data_migrations_and_prose_are_not_hits(project, name, source):
     assert project.everything({name: source}) == {}
+
+
+@pytest.mark.parametrize("annotation", ['Literal["Ship"]', 'Annotated[str, "Ship"]'])
+def test_a_value_in_an_annotation_is_a_hit(project, annotation):
+    assert project.everything({"a.py": f"step: {annotation}"})
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Python strings that name a table, a relation or a field. They can equal a tab id only by chance."""
+"""Python strings that name a table, a relation, a field or a type. They equal a tab id or a label only by chance."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ _SETTINGS = re.compile(
     r"(default_)?related(_query)?_name|db_(table|column)|__tablename__|table_?name|back_populates|backref|secondary"
     r"|(to|from)_field|through|app_label|model_name|context_object_name|verbose_name_plural|ordering"
     r"|(update_|search_|read_?only_|raw_id_|filterset_|ordering_)?fields|unique_together"
-    r"|list_(display|filter|select_related)"
+    r"|list_(display|filter|select_related)|__all__|__slots__"
 )
 # Dictionaries of data, whose keys are field names.
 _RECORDS = re.compile("context|ctx|(cleaned_|validated_)?data|row|record|kwargs|payload|json|GET|POST")
@@ -27,6 +27,21 @@ def data_names_in(node: ast.AST) -> Iterator[ast.AST]:
     """The children of this node, or their items, that are names of data."""
     for name in _name_positions(node):
         yield from name.elts if isinstance(name, ast.List | ast.Tuple | ast.Set) else [name]
+    yield from _type_names(getattr(node, "annotation", None) or getattr(node, "returns", None))
+
+
+def _type_names(annotation: ast.AST | None) -> Iterator[ast.AST]:
+    """As in `Mapped[list["Review"]]`. The strings of `Literal`, and the extras of `Annotated`, are values."""
+    match annotation:
+        case ast.Constant():
+            yield annotation
+        case ast.Subscript(value=generic, slice=ast.Tuple(elts=[first, *_])) if _name(generic) == "Annotated":
+            yield from _type_names(first)
+        case ast.Subscript(value=generic, slice=inner) if _name(generic) != "Literal":
+            yield from _type_names(inner)
+        case ast.Tuple() | ast.List() | ast.BinOp():
+            for child in ast.iter_child_nodes(annotation):
+                yield from _type_names(child)
 
 
 def _name_positions(node: ast.AST) -> list[ast.expr]:
