@@ -59,8 +59,11 @@ def test_no_findings_is_not_an_all_clear_when_something_was_not_evaluated(analyz
         (edited(APP, '"b"', '"b", timeout=1'), []),
         (APP + '    requests.get("c")\n', [REQUESTS]),
         (APP + 'def other():\n    os.system("make")\n', [EXIT_CODE]),
+        (edited(APP, '"b"', '"c"'), []),
+        (edited(APP, '    requests.get("b")', 'def other():\n    requests.get("b")'), []),
+        (edited(APP, '    requests.get("b")', 'def other():\n    requests.options("c")'), [REQUESTS]),
     ],
-    ids=["moved", "partly fixed", "spread", "new"],
+    ids=["moved", "partly fixed", "spread", "new", "edited", "extracted", "one fixed and one added"],
 )
 def test_only_what_the_baseline_lacks_is_printed_and_fails(check, tmp_path, app, new):
     check("--output", "out")
@@ -75,6 +78,7 @@ def test_only_what_the_baseline_lacks_is_printed_and_fails(check, tmp_path, app,
         ("--baseline nowhere.json", "", "Cannot read nowhere.json"),
         ("--baseline src/app.py", "", "is not an analysis"),
         ("--sarif src/app.py/out.sarif", "", "Choose another --sarif"),
+        ("--sarif src", "", "Cannot write to src:"),
         ("", 'exclude_rules = ["exit-code-ignore"]', "try exit-code-ignored"),
         ("", 'exclude = "src"', "exclude"),
         ("", 'exclude = ["../other"]', "leads out of"),

@@ -13,6 +13,7 @@ from episoded.schemas.findings import Analysis, Finding, Severity
 
 # As in "3 HTTP requests with no timeout", which stays the same finding when one of them is fixed.
 _LEADING_COUNT = re.compile(r"^[\d,]+ (.+?)s? (?=with )")
+_CODE_OF_QUOTE = re.compile(r"^.+?\.py:\d+: (.*)$", re.MULTILINE)
 _QUOTED_CODE = re.compile(r"^.+?\.py:\d+: |^and (\d+) more places$", re.MULTILINE)
 
 
@@ -57,9 +58,17 @@ def failing_findings(report: Report, floor: Severity, known: Collection[int] = (
 
 
 def _is_within(finding: Finding, old: Finding) -> bool:
-    return _count_places(finding) <= _count_places(old) and set(finding.affected_files) <= set(
-        old.affected_files
+    return (
+        _count_places(finding) <= _count_places(old)
+        and set(finding.affected_files) <= set(old.affected_files)
+        and not _is_elsewhere(finding, old)
     )
+
+
+def _is_elsewhere(finding: Finding, old: Finding) -> bool:
+    """Other code in another function is a new fault. Either alone is only an edit or a renaming."""
+    code, old_code = (set(_CODE_OF_QUOTE.findall(one.evidence)) for one in (finding, old))
+    return bool(code - old_code) and bool(set(finding.affected_functions) - set(old.affected_functions))
 
 
 def _count_places(finding: Finding) -> int:

@@ -45,7 +45,8 @@ def write_texts(folder: Path, texts: dict[str, str], option: str = "--output") -
         for name, text in texts.items():
             _replace(folder / name, text)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another {option}.") from error
+        where = error.filename2 or folder
+        raise InputError(f"Cannot write to {where}: {error.strerror}. Choose another {option}.") from error
     return [folder / name for name in texts]
 
 

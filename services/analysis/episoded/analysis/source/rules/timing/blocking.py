@@ -21,7 +21,7 @@ _RULE = "blocking-call-in-coroutine"
 _BLOCKING = re.compile(
     r"time\.sleep|urllib\.request\.(urlopen|urlretrieve)|subprocess\.(getoutput|getstatusoutput)"
     r"|subprocess\.Popen\(\)\.(wait|communicate)"
-    r"|httpx(\.Client\(\))?\.(get|post|put|patch|delete|head|request)"
+    r"|httpx(\.Client\(\))?\.(get|post|put|patch|delete|head|options|request)"
     r"|socket\.(getaddrinfo|gethostbyname(_ex)?|gethostbyaddr|getfqdn|create_connection)"
     r"|smtplib\.SMTP(_SSL)?|ftplib\.FTP|(psycopg2?|pymysql)\.connect|pika\.BlockingConnection"
     r"|redis\.(Redis|StrictRedis|from_url)\(\)\.(blpop|brpop|xread|xreadgroup)"

@@ -35,7 +35,9 @@ from episoded.schemas.findings import Category, FixSize, Severity
 
 book: RuleBook[Project] = RuleBook()
 # httpx and aiohttp have default timeouts; these have none.
-REQUESTS = re.compile(r"requests(\.sessions)?(\.[Ss]ession\(\))?\.(get|post|put|patch|delete|head|request)")
+REQUESTS = re.compile(
+    r"requests(\.sessions)?(\.[Ss]ession\(\))?\.(get|post|put|patch|delete|head|options|request)"
+)
 STANDARD_REQUESTS = {
     "urllib.request.urlopen": 2,
     "http.client.HTTPConnection": 2,
