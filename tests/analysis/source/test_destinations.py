@@ -166,3 +166,30 @@ def test_an_agent_whose_base_class_is_not_in_the_source_is_understood(tmp_path):
                 print(message)
     """
     assert rules_of(report_of(tmp_path, text)) == ["message-type-mismatch"]
+
+
+BOUND = """
+def run(ch):
+    ch.queue_bind("audit", "events", routing_key="user.*")
+    ch.basic_consume(queue="audit", on_message_callback=print)
+    ch.basic_publish(exchange="events", routing_key="user.created", body="")
+"""
+WILDCARD = "import {}\ndef run(nc):\n    nc.subscribe({!r})\n    nc.publish({!r}, b'')"
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        (BOUND, []),
+        (edited(BOUND, ', routing_key="user.*"', ""), []),
+        (edited(BOUND, "user.created", "users.created"), BOTH_ENDS),
+        (edited(BOUND, 'exchange="events"', 'exchange=""'), BOTH_ENDS),
+        (edited(BOUND, ', routing_key="user.*"', "") + '    ch.send("/queue/lost", "")', BOTH_ENDS[:1]),
+        (WILDCARD.format("nats", "cars.>", "cars.a.b"), []),
+        (WILDCARD.format("paho.mqtt.client", "home/+/temp", "home/hall/temp"), []),
+        (WILDCARD.format("paho.mqtt.client", "home/+/temp", "home/hall/tmp"), BOTH_ENDS),
+        ('def run(bus):\n    bus.subscribe(["^load[0-9]+"])\n    bus.produce("load1", b"")', []),
+    ],
+)
+def test_bindings_and_wildcards_join_the_two_ends(tmp_path, text, rules):
+    assert sorted(rules_of(report_of(tmp_path, text))) == rules

@@ -219,7 +219,7 @@ class Project:
 
 
 def _index_key(destination: str) -> str:
-    is_pattern = any(mark in destination for mark in "*#>?[")
+    is_pattern = any(mark in destination for mark in "*#>+?[")
     return "*" if is_pattern else without_prefix(destination)
 
 

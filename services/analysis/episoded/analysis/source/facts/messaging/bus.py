@@ -33,6 +33,8 @@ _REPLY_ADDRESS = re.compile(
     "reply|(answer|respond|return)[-_]?(to|addr)|[\"'](response|callback)_(queue|topic)", re.I
 )
 _SUBSCRIBING_KEYWORD = re.compile("subscri(be|ption)_(to|queues?|topics?|destinations?)")
+# With these clients, the connection often has a name such as `nc`, and the body is plain bytes.
+_PUBLISHING_LIBRARIES = {"nats", "paho", "aiomqtt", "asyncio_mqtt", "gmqtt"}
 _WRAPPERS_FOLLOWED = 3
 
 
@@ -82,7 +84,7 @@ def may_be_same(one: str, other: str) -> bool:
     """Whether two destinations can be the same, allowing for computed parts and wildcards."""
     if one.startswith(("/queue/", "/topic/")) != other.startswith(("/queue/", "/topic/")):
         one, other = without_prefix(one), without_prefix(other)
-    one, other = (re.sub(r"\.?[#>]$", "*", name) for name in (one, other))
+    one, other = (re.sub(r"[./]?[#>]$|(?<![^/])\+(?![^/])", "*", name) for name in (one, other))
     return one == other or fnmatchcase(one, other) or fnmatchcase(other, one)
 
 
@@ -122,9 +124,17 @@ def _is_on_a_bus(code: Code, call: ast.Call, destination: ast.expr, body: ast.ex
         return True
     if _BUS_OBJECT.search(last_name(receiver(call) or call)):
         return True
+    if last_name(call) == "publish" and _imports_a_publishing_library(code.owner[call].file.tree):
+        return True
     # A name in capitals, such as HELLO, is a protocol command and not a destination.
     is_named = any(UNKNOWN_PART not in name and " " not in name and not name.isupper() for name in names)
     return is_named and (body is None or any(map(is_dictionary, code.values.of(body))))
+
+
+def _imports_a_publishing_library(module: ast.Module) -> bool:
+    names = [alias.name for node in module.body if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in module.body if isinstance(node, ast.ImportFrom)]
+    return any(name.partition(".")[0] in _PUBLISHING_LIBRARIES for name in names)
 
 
 def _sends(
@@ -196,7 +206,9 @@ def find_subscriptions(code: Code, conventions: Conventions) -> list[Subscriptio
             node = value.given_at or (value.node if value.node in code.owner else call)
             receivers = _receivers(code, conventions, call, node)
             for text in _non_empty(texts_of(code.values, value)):
-                destination = _as_wildcard(text) if keyword(call, "pattern") else with_wildcards(text)
+                # librdkafka takes a topic that starts with ^ as a regular expression.
+                is_pattern = keyword(call, "pattern") or text.startswith("^")
+                destination = _as_wildcard(text) if is_pattern else with_wildcards(text)
                 subscription = Subscription(destination, code.location(node), node, receivers, call)
                 found.setdefault((node, destination, receivers), subscription)
     return list(found.values())

@@ -9,6 +9,7 @@ from episoded.analysis.findings import CannotEvaluateError, Draft, RuleBook, Unc
 from episoded.analysis.findings.grouping import grouped
 from episoded.analysis.source.code.literals import texts, with_wildcards
 from episoded.analysis.source.code.syntax import arguments, last_name, literal_text
+from episoded.analysis.source.facts.messaging.bindings import find_bindings
 from episoded.analysis.source.facts.messaging.bus import (
     Send,
     Subscription,
@@ -46,7 +47,7 @@ def destination_without_sender(project: Project) -> Iterator[Draft | Unchecked]:
     outside = _prefixes_of_other_systems(project)
     listening = [one for one in project.subscriptions if project.reports(_NO_SENDER, one.node)]
     computed = [send for send in project.sends if is_unknown(send.destination) and not send.is_reply]
-    reply_addresses = _reply_addresses(project)
+    fed_indirectly = _reply_addresses(project) | _queues_fed_by_bindings(project)
     for destination, same in grouped(listening, lambda one: one.destination).items():
         if is_unknown(destination):
             yield Unchecked(
@@ -54,7 +55,7 @@ def destination_without_sender(project: Project) -> Iterator[Draft | Unchecked]:
             )
             continue
         if _has_peer(project.sends_to(destination)) or any(
-            may_be_same(destination, name) for name in reply_addresses
+            may_be_same(destination, name) for name in fed_indirectly
         ):
             continue
         if project.is_external(destination) or _name_prefix(destination) in outside:
@@ -109,7 +110,13 @@ def destination_without_listener(project: Project) -> Iterator[Draft | Unchecked
     outside = _prefixes_of_other_systems(project)
     with_callbacks = _names_given_with_a_callback(project)
     styles = {one.destination.startswith("/") for one in project.subscriptions}
-    sending = [send for send in project.sends if project.reports(_NO_LISTENER, send.call)]
+    bindings = [one for one in find_bindings(project.code) if _has_peer(project.listeners_on(one.queue))]
+    sending = [
+        send
+        for send in project.sends
+        if project.reports(_NO_LISTENER, send.call)
+        and (is_unknown(send.destination) or not any(one.takes(project.code, send) for one in bindings))
+    ]
     computed = [one for one in project.subscriptions if is_unknown(one.destination)]
     for destination, same in grouped(sending, lambda send: send.destination).items():
         if is_unknown(destination):
@@ -242,6 +249,15 @@ def _reply_addresses(project: Project) -> set[str]:
             given += [node.value] if is_reply_key(literal_text(target.slice) or "") else []
     names = {with_wildcards(text) for node in given for text in texts(code.values, node)}
     return {name for name in names if not is_unknown(name)}
+
+
+def _queues_fed_by_bindings(project: Project) -> set[str]:
+    return {
+        one.queue
+        for one in find_bindings(project.code)
+        if not is_unknown(one.queue)
+        and any(one.takes(project.code, send) for send in project.sends if not is_unknown(send.destination))
+    }
 
 
 def _names_given_with_a_callback(project: Project) -> set[str]:
