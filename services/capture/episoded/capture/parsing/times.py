@@ -40,7 +40,8 @@ def parse_time(
     """
     try:
         if type(value) is str and (usual := _usual_reading(value)):
-            return _in_utc(usual, zone, near)
+            is_done = usual.tzinfo is UTC and _EARLIEST < usual.year < _LATEST
+            return usual if is_done else _in_utc(usual, zone, near)
         readings = _readings(value, zone)
         if len(readings) == 1:
             return _in_utc(readings[0], zone, near)

@@ -56,6 +56,8 @@ def first_of(places: Iterable[Place]) -> Getter:
     """The first of the places that holds a name."""
     places = list(places)
     paths = [(each, each.partition(".")[0]) for each in places if isinstance(each, str) and each[0] != "$"]
+    if not places:
+        return lambda _payload, _envelope: None
     if len(paths) < len(places):
         getters = list(map(selector, places))
         return lambda payload, envelope: next(filter(None, (get(payload, envelope) for get in getters)), None)
@@ -63,10 +65,12 @@ def first_of(places: Iterable[Place]) -> Getter:
     def get_from_body(payload: Payload, _: Envelope) -> str | None:
         for path, top in paths:
             value = payload.get(path)
-            if type(value) is str and 0 < len(value) <= LONGEST_NAME and value.isascii():
-                return value
-            if value is None and top != path and top in payload:
+            if value is None:
+                if top not in payload:
+                    continue
                 value = look_up(payload, path)
+            elif type(value) is str and 0 < len(value) <= LONGEST_NAME and value.isascii():
+                return value
             if value is not None and (name := as_name(value)):
                 return name
         return None

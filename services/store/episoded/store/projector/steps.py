@@ -76,7 +76,7 @@ async def _project_piece(
 ) -> Checkpoints:
     async with locked(db, projections.of_the_log, patience_seconds=pace.patience_seconds) as checkpoints:
         checkpoints.refuse_newer(projections)
-        page = [event for event in page if event.position > checkpoints.position]
+        page = page[bisect_right(page, checkpoints.position, key=attrgetter("position")) :]
         # A crash of the server may have taken the checkpoint back to before the page that we hold.
         if not page or checkpoints.position < after:
             return checkpoints
