@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -30,21 +30,6 @@ def in_batches(events: Iterable[Event]) -> Iterator[list[Event]]:
         yield batch
 
 
-async def read_in_batches(events: Iterable[Event]) -> AsyncIterator[list[Event]]:
-    """Lets other tasks run while a batch is read."""
-    batch, size = [], 0
-    for event in events:
-        batch.append(event)
-        size += len(event.body or b"")
-        if len(batch) >= log.BATCH_EVENTS or size >= log.BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-        elif len(batch) % 16 == 0:
-            await asyncio.sleep(0)
-    if batch:
-        yield batch
-
-
 def _read_profile(event: Event) -> Profile:
     """An archive begins with the profile that was in force for its episode."""
     try:
@@ -58,7 +43,7 @@ def _read_profile(event: Event) -> Profile:
 @dataclass
 class Import:
     _pool: Pool
-    _after_append: Callable[[int], Awaitable[None]]
+    _appended: asyncio.Event
     _schemas: SchemaSupply
     read: int = 0
     added: int = 0
@@ -80,8 +65,7 @@ class Import:
 
     async def _append(self, events: list[Event]) -> None:
         await self._schemas.supply_for(self._pool, events)
-        added = await log.append(self._pool, events)
-        self.added += added
+        self.added += await log.append(self._pool, events)
         self.read += len(events)
         self.latest = max(filter(None, [self.latest, *(event.received_at for event in events)]), default=None)
-        await self._after_append(added)
+        self._appended.set()

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -10,7 +10,7 @@ from itertools import cycle, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from episoded.capture.files.importing import Import, read_in_batches
+from episoded.capture.files.importing import Import, in_batches
 from episoded.capture.files.recordings import Omissions, read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
@@ -53,7 +53,7 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
     for given in files:
         if str(given.path) != "-" and not (given.path.is_fifo() or given.path.is_char_device()):
             with opened(given.path) as file:
-                await anext(_batches(file, given, reader, Omissions(), first_only=True), None)
+                next(_batches(file, given, reader, Omissions(), first_only=True), None)
     schemas = await open_supply(store.settings, say)
     before = await log.head(store.pool)
     with progress_bars() as add_bar:
@@ -84,7 +84,7 @@ async def _import_file(importer: Import, given: _File, reader: FieldReader, adva
     path, omissions = given.path, Omissions()
     with opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        async for batch in _batches(file, given, reader, omissions):
+        for batch in _batches(file, given, reader, omissions):
             await importer.append(batch)
             advance(file.tell() if size else 0, size)
             step_back = max(step_back, _steps_back(batch))
@@ -116,16 +116,14 @@ def _unreadable_time(omissions: Omissions) -> str:
     )
 
 
-async def _batches(
+def _batches(
     file: BinaryIO, given: _File, reader: FieldReader, omissions: Omissions, first_only: bool = False
-) -> AsyncIterator[list[Event]]:
+) -> Iterator[list[Event]]:
     stamp, now = partial(own_time, reader), datetime.now(UTC)
     events = read_events(file, "import", now, stamp, given.path.name, topic=given.topic, omissions=omissions)
-    is_first = True
-    async for batch in read_in_batches(_up_to_a_message(events, reader) if first_only else events):
-        if is_first:
+    for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
+        if number == 0:
             _refuse_if_useless(batch, reader, omissions)
-        is_first = False
         yield batch
 
 

@@ -16,9 +16,6 @@ from episoded.store.events import Kind, note
 from episoded.store.projector.projector import Projector
 from episoded.store.projector.rebuild import Progress, no_progress
 
-# Reading is kept just ahead, so that some of it is left for each time that the projector waits for PostgreSQL.
-_MOST_AHEAD = 2 * log.BATCH_EVENTS
-
 
 @asynccontextmanager
 async def importing(
@@ -31,34 +28,16 @@ async def importing(
 ) -> AsyncIterator[Import]:
     """Projects while the caller appends. If the caller fails, the deadlines wait for it to be run again."""
     await put_in_force(pool, profile, PAST, datetime.now(UTC))
-    appended, projected, finished = asyncio.Event(), asyncio.Event(), False
-    backlog = 0
+    appended, finished = asyncio.Event(), False
+    running = Import(pool, appended, schemas or SchemaSupply())
 
     async def project() -> None:
-        nonlocal backlog
-        await projector.catch_up(progress)
         while not finished:
             await appended.wait()
             appended.clear()
-            while True:
-                now = await projector.step()
-                backlog = now.head - now.position
-                projected.set()
-                if backlog <= 0:
-                    break
-                progress(now.position, now.head)
+            await projector.catch_up(progress)
 
-    async def after_append(events: int) -> None:
-        nonlocal backlog
-        backlog += events
-        appended.set()
-        while backlog > _MOST_AHEAD and not projecting.done():
-            projected.clear()
-            await projected.wait()
-
-    running = Import(pool, after_append, schemas or SchemaSupply())
     projecting = asyncio.create_task(project())
-    projecting.add_done_callback(lambda _: projected.set())
     try:
         yield running
     except BaseException:
