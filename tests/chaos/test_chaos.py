@@ -32,6 +32,7 @@ def finished(kafka, tmp_path_factory):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_kills_and_freezes_lose_nothing_double_nothing_and_raise_only_the_planted_alerts(finished):
     _, ledger, complaints = finished
     assert complaints == PASSED
@@ -75,6 +76,7 @@ DAMAGE = {
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(("damage", "check"), DAMAGE.values(), ids=DAMAGE)
+@pytest.mark.slow
 async def test_each_check_notices_its_kind_of_damage(finished, damage, check):
     postgres, ledger, _ = finished
     async with open_pool(postgres.url) as pool, pool.acquire() as db:

@@ -201,7 +201,7 @@ async def assert_a_rebuild_gives_the_same(story):
     assert await snapshot(story.pool) == live
 
 
-@pytest.mark.parametrize("play", first(4, PLAYS))
+@pytest.mark.parametrize("play", first(2, PLAYS))
 async def test_a_fault_that_was_taken_back_leaves_the_same_resolved_alert(story, play):
     marks = [watermark(seconds + 0.25) for seconds in (*range(0, 120, 4), 190, 210, LENGTH)]
     await tell_a_watermark_at_a_time(story, [*run_with(play), *marks])

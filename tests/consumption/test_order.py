@@ -171,7 +171,7 @@ async def outcome(story, without):
 
 
 # Late news moves the time of an agent's loss in 29, and shortens a period of dropped records in 60.
-QUICK_SEEDS = (0, 29, 60)
+QUICK_SEEDS = (29, 60)
 
 
 async def assert_order_is_immaterial(rng, events, profile, in_order, url, without=()):
@@ -211,7 +211,7 @@ async def test_receipts_and_verdicts_do_not_depend_on_arrival(story, new_databas
     assert len({json.loads(row)["verdict"] for (row,) in views["verdicts"]}) >= 4
 
 
-@pytest.mark.parametrize("seed", first(2, range(30)))
+@pytest.mark.parametrize("seed", first(1, range(30)))
 async def test_what_the_broker_witnessed_does_not_depend_on_arrival(story, new_database, seed):
     rng = random.Random(seed)
     events = sorted(

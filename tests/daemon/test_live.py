@@ -101,6 +101,7 @@ async def test_the_recordings_come_through_http_and_a_retry_adds_nothing(serve, 
     await assert_the_recordings_arrive(pool)
 
 
+@pytest.mark.slow
 async def test_parts_may_run_as_separate_processes(serve, pool, database_url, quick):
     capture = serve(database_url, "--role", "capture", env=quick)
     capture.post(frames("d2"))

@@ -124,7 +124,7 @@ async def test_thousands_of_executions_with_one_run_number_cost_linear_work(stor
     assert read == [4]
 
 
-@pytest.mark.parametrize("seed", first(2, range(4)))
+@pytest.mark.parametrize("seed", first(1, range(4)))
 async def test_ranges_kept_from_batch_to_batch_equal_those_of_all_mentions(story, seed):
     chance, seconds, events = random.Random(seed), 0, []
     for number in range(70):

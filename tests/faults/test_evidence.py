@@ -1,5 +1,6 @@
 """What we failed to see, or have yet to see, is never held against an agent."""
 
+import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
@@ -9,6 +10,7 @@ from tests.support.workload import receipt
 VERDICTS = "select verdict from verdicts join messages using (position) order by (payload ->> 'number')::int"
 
 
+@pytest.mark.slow
 async def test_verdicts_are_unknown_where_retention_took_the_receipts(site, kafka):
     daemon = await site.serve(within=1)
     assert daemon.stop() == 0

@@ -73,6 +73,7 @@ async def test_receipts_that_a_promoted_standby_lacks_are_read_again_from_kafka(
     assert await served.rows("table gaps") == []
 
 
+@pytest.mark.slow
 async def test_a_profile_and_watermarks_that_a_promoted_standby_lacks_are_appended_again(primary, served):
     await asyncio.to_thread(primary.copy_to_standby)
     await served.serve(within=0.5)

@@ -187,6 +187,7 @@ async def test_an_older_program_refuses_a_newer_database_before_it_appends(fille
     assert await log.head(filled.pool) == head
 
 
+@pytest.mark.slow
 async def test_a_running_daemon_leaves_once_a_newer_one_has_projected(site):
     daemon = await site.serve()
     await site.shows("select lag from episoded_status.projector", [(0,)])

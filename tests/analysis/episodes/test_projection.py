@@ -10,6 +10,7 @@ from episoded.analysis.episodes import projection, queries
 from episoded.analysis.episodes.rules import messages
 from episoded.store.database import open_pool
 from episoded.store.projector.checkpoints import read_live_checkpoints
+from tests.support.marks import first
 from tests.support.scenes import Scene, findings_of, play
 from tests.support.story import Story, at, gap, snapshot, watermark
 
@@ -145,7 +146,7 @@ async def test_a_rule_gives_25_findings_at_most_and_says_what_it_left_out(story)
     assert (len(descriptions), sum("left out: 15." in text for text in descriptions)) == (25, 1)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", first(1, range(2)))
 async def test_findings_depend_neither_on_arrival_nor_on_batches(story, new_database, seed):
     rng, s = random.Random(seed), lossy()
     s.record(-5, "agent_started")

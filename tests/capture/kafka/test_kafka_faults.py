@@ -50,6 +50,7 @@ async def spread(kafka, topic, sent):
 
 
 @pytest.mark.parametrize("batch_events", first(1, [200, BATCH_EVENTS]), indirect=True)
+@pytest.mark.slow
 async def test_postgres_stopping_in_a_batch_over_three_partitions_loses_nothing(
     kafka, topic, settings, tmp_path, monkeypatch, batch_events
 ):

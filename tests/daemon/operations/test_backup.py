@@ -11,7 +11,6 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import open_pool
 from episoded.store.embedded.launcher import embedded_postgres
 from tests.support.daemon import episoded
-from tests.support.marks import first
 from tests.support.recordings import recording
 from tests.support.story import Story, snapshot
 
@@ -97,9 +96,8 @@ async def test_slips_are_refused_and_no_file_is_replaced(story, backup, database
     assert (list(tmp_path.iterdir()), backup.read_bytes()) == ([backup], before)
 
 
-@pytest.mark.parametrize(
-    "by_owner", first(1, [False, True]), ids=["a superuser's backup", "the owner's backup"]
-)
+@pytest.mark.parametrize("by_owner", [False, True], ids=["a superuser's backup", "the owner's backup"])
+@pytest.mark.slow
 async def test_a_database_with_an_extension_and_another_roles_schema_restores_without_a_superuser(
     new_database, new_role, pool, tmp_path, by_owner
 ):
