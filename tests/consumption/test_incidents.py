@@ -9,6 +9,7 @@ import pytest
 from episoded.consumption.alerts.operator_actions import Ack, AlertMute, as_event
 from episoded.store.events import Kind
 from tests.support.daemon import episoded
+from tests.support.marks import first
 from tests.support.orders import PROFILE, in_time, order, step
 from tests.support.scenes import Scene
 from tests.support.story import gap, snapshot, watermark
@@ -124,7 +125,7 @@ async def test_an_action_follows_its_incident_into_an_earlier_one(story):
     assert rows == [(True, 2, "ann", True)]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 25))])
+@pytest.mark.parametrize("seed", first(1, range(25)))
 async def test_any_mixture_of_outages_and_recoveries_rebuilds_the_same(story, seed):
     rng, events = random.Random(seed), []
     for number in range(40):

@@ -7,6 +7,7 @@ from hashlib import sha256
 import pytest
 
 from episoded.schemas.profile import Profile
+from tests.support.marks import first
 from tests.support.story import event, record, snapshot, watermark
 
 PROFILE = Profile.model_validate(
@@ -116,7 +117,7 @@ def tangle(chance):
     return messages + [caused(second, messages[second], chance.choice(messages)) for second in effects]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))])
+@pytest.mark.parametrize("seed", first(1, range(12)))
 async def test_the_order_of_arrival_and_the_batches_do_not_matter(story, seed):
     chance = random.Random(seed)
     events = tangle(chance)

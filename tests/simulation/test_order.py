@@ -10,14 +10,11 @@ from tests.consumption.test_order import assert_order_is_immaterial
 from tests.simulation.faults import draw_site
 from tests.simulation.flow import play_run
 from tests.simulation.recording import record_run, record_site
+from tests.support.marks import first
 from tests.support.story import watermark
 
-QUICK_SEEDS = (0,)
 
-
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=() if seed in QUICK_SEEDS else pytest.mark.slow) for seed in range(20)]
-)
+@pytest.mark.parametrize("seed", first(1, range(20)))
 async def test_faulty_runs_do_not_depend_on_arrival(story, new_database, seed):
     random, names = Random(seed), itertools.count(1)
     site = draw_site(random, 100, has_monitor=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -157,10 +158,19 @@ def host_and_port(address: str, default_port: int) -> tuple[str, int]:
     return found[1].strip("[]"), port
 
 
+def _are_addresses(addresses: list[str]) -> list[str]:
+    for each in addresses:
+        host_and_port(each, 1)
+    return addresses
+
+
+Addresses = Annotated[Names, AfterValidator(_are_addresses)]
+
+
 class StompSettings(BrokerSettings):
     host: str = Field("localhost", min_length=1, description="The broker's host.")
     port: int = Field(61613, ge=1, le=65535, description="Its STOMP port.")
-    hosts: Names = Field(
+    hosts: Addresses = Field(
         [],
         description="In place of host: a failover group, each as host or host:port. One is recorded at a time.",
     )
@@ -189,13 +199,6 @@ class StompSettings(BrokerSettings):
     def for_each_host(self) -> list[Self]:
         addresses = [host_and_port(each, self.port) for each in self.hosts] or [(self.host, self.port)]
         return [self.model_copy(update={"host": host, "port": port, "hosts": []}) for host, port in addresses]
-
-    @field_validator("hosts")
-    @classmethod
-    def _are_addresses(cls, hosts: list[str]) -> list[str]:
-        for each in hosts:
-            host_and_port(each, 1)
-        return hosts
 
     @field_validator("destinations")
     @classmethod

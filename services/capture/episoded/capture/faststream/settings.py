@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from episoded.capture.brokers.settings import BrokerSettings, Names, host_and_port
+from episoded.capture.brokers.settings import Addresses, BrokerSettings, Names
 
 ALL_KEYS = ["#"]
 TRACE = "amq.rabbitmq.trace"
@@ -95,7 +95,7 @@ class NatsSettings(BrokerSettings):
     source: ClassVar[str] = "nats"
     product: ClassVar[str] = "NATS"
 
-    servers: Names = Field(
+    servers: Addresses = Field(
         ["localhost:4222"], min_length=1, description="Servers, each as host or host:port."
     )
     token: SecretStr | None = Field(None, description="A login token, in place of user and password.")
@@ -108,13 +108,6 @@ class NatsSettings(BrokerSettings):
     @property
     def address(self) -> str:
         return ", ".join(self.servers)
-
-    @field_validator("servers")
-    @classmethod
-    def _are_addresses(cls, servers: list[str]) -> list[str]:
-        for each in servers:
-            host_and_port(each, 1)
-        return servers
 
     @field_validator("streams")
     @classmethod
