@@ -53,7 +53,7 @@ on conflict (episode_id) do update set position = excluded.position
 
 class ConsumptionProjection:
     name = "consumption"
-    version = 2
+    version = 3
     tables = tables.TABLES
     views = files("episoded.consumption") / "views"
 

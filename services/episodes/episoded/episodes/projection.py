@@ -51,7 +51,7 @@ select least((select min(due_at) from episodes where live and due_at is not null
 
 class EpisodeProjection:
     name = "episodes"
-    version = 2
+    version = 3
     tables = tables.TABLES
     views = files("episoded.episodes") / "views"
 

@@ -58,7 +58,7 @@ where episode_id = any(:episodes)
 
 class FindingsProjection:
     name = "findings"
-    version = 2
+    version = 3
     tables = tables.TABLES
     views = files("episoded.analysis.episodes") / "views"
 
