@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from episoded.daemon.terminal.options import ConfigFile, EpisodeArgument
+from episoded.daemon.terminal.options import ConfigFile
 from episoded.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,16 +16,22 @@ if TYPE_CHECKING:
 
 class ExportFormat(StrEnum):
     HTML = "html"
+    PARQUET = "parquet"
     PERFETTO = "perfetto"
     RECORDING = "recording"
     SNAPPER = "snapper"
 
 
 def command(
-    episode: EpisodeArgument,
     format: Annotated[ExportFormat, typer.Option("--format", help="What to write.")],
+    episode: Annotated[
+        str | None, typer.Argument(metavar="ID", help="An episode id, or a run number. Optional for parquet.")
+    ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Default: stdout. A .gz is gzipped.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="Default: stdout. A .gz is gzipped. For parquet, a folder: ./parquet."
+        ),
     ] = None,
     push: Annotated[
         bool,
@@ -33,14 +39,38 @@ def command(
     ] = False,
     scope: Annotated[str, typer.Option(help="The scope in Snapper.")] = "testbed",
     name: Annotated[str | None, typer.Option(help="The episode's id in Snapper. Default: its own.")] = None,
+    since: Annotated[
+        str | None, typer.Option(help="For parquet, the period's start: 2026-08-02, 2026-08-02T20:00Z or 7d.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option("--before", "--until", help="For parquet, its end, which is not included.")
+    ] = None,
+    store_name: Annotated[
+        str | None,
+        typer.Option("--store", help="For parquet, this store's name in a shared folder. Default: main."),
+    ] = None,
     _config: ConfigFile = None,
 ) -> None:
-    """Write one episode to a file."""
+    """Write one episode to a file, or the views of a period to a folder of Parquet files."""
+    from episoded.daemon.terminal.times import parse_moment
     from episoded.daemon.wiring import with_views
     from episoded.view.lookup import find_episode
 
     if push and format != ExportFormat.SNAPPER:
         raise InputError("--push delivers to Snapper; use it with --format snapper")
+    if format == ExportFormat.PARQUET:
+        from episoded.daemon.operations.parquet_export import export_to_folder
+
+        start = None if since is None else parse_moment(since, "--since")
+        end = None if before is None else parse_moment(before, "--before")
+        export_to_folder(
+            output or Path("parquet"), "main" if store_name is None else store_name, start, end, episode
+        )
+        return
+    if (since, before, store_name) != (None, None, None):
+        raise InputError("--since, --before and --store are for --format parquet")
+    if episode is None:
+        raise InputError(f"--format {format} writes one episode; give its id or run number")
 
     async def export(store: "Store") -> None:
         episode_id = await find_episode(store.pool, episode)
