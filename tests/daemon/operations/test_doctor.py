@@ -96,3 +96,13 @@ async def test_a_route_is_tried_only_when_asked(database_url):
         tried = [(await examine(settings, asked))[-1] for asked in (False, True, True)]
     assert [each.result for each in tried] == ["ok", "failed", "ok"]
     assert len(hook.tries) == 2
+
+
+async def test_a_mistyped_type_in_the_profile_is_named(story, database_url, tmp_path):
+    await story.begin()
+    await story.tell(message(0, "stf_gen"))
+    (tmp_path / "p.toml").write_text('[[expect]]\nmessage = "stf_gne"\nconsumer = "data"')
+    found = await examine(Settings(database_url=database_url, profile=str(tmp_path / "p.toml")), notify=False)
+    assert 'did you mean "stf_gen"?' in next(
+        each.detail for each in found if each[:2] == ("names", "warning")
+    )

@@ -17,6 +17,7 @@ from episoded.capture.stomp.checks import check_notifications
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
 from episoded.daemon.operations.late_schemas import check_schemas
+from episoded.daemon.operations.misnamed import LATEST, find_slips, load_seen, unseen_types
 from episoded.daemon.operations.unchecked import find_unchecked
 from episoded.daemon.operations.uncounted import find_uncounted
 from episoded.daemon.settings import Settings, is_service_link
@@ -81,6 +82,7 @@ async def examine(settings: Settings, notify: bool) -> list[Result]:
                     results.append(result)
                 if profile:
                     results.append(await _time_zone(store.pool, profile))
+                    results += await _names(store, profile)
                 for each in await find_unchecked(store.pool):
                     results.append(Result("unchecked", "warning", each.detail))
                 if uncounted := await find_uncounted(store):
@@ -178,6 +180,16 @@ async def _time_zone(pool: Pool, profile: Profile) -> Result:
         f"their arrival; the profile reads {zones}, so fix its [[times]], or the senders' clocks"
     )
     return Result("time zone", "failed" if 2 * len(wrong) > len(errors) else "warning", detail)
+
+
+async def _names(store: Store, profile: Profile) -> list[Result]:
+    can_read = await store.projector.is_permitted() and await store.projector.can_project()
+    seen = await load_seen(store.pool) if can_read else []
+    results = [Result("names", "warning", slip) for slip in find_slips(profile, seen)]
+    if unseen := ", ".join(unseen_types(profile, seen)):
+        detail = f"expectations name {unseen}, of which there is none in the latest {LATEST:,} messages"
+        results.append(Result("names", "warning" if results else "ok", detail))
+    return results
 
 
 async def _sources(store: Store) -> list[Result]:
