@@ -33,7 +33,9 @@ def test_several_sources_give_one_report_and_its_files(analyze, tmp_path):
 
 
 def test_the_table_and_the_csv_list_the_findings(analyze):
-    assert "Exit codes are dropped in main app.py:3" in " ".join(analyze("--source", "a")[1].split())
+    assert "exit-code-ignored Exit codes are dropped in main app.py:3" in " ".join(
+        analyze("--source", "a")[1].split()
+    )
     rows = csv.DictReader(analyze("--source", "b", "--format", "csv")[1].splitlines())
     assert [row["where"] for row in rows] == ["'=b.py:3", "app.py:3"]
 

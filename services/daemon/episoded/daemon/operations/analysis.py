@@ -237,8 +237,11 @@ def _print_findings(result: Result, output_format: Format) -> None:
         if finding.id not in result.known
     ]
     names = list(rows[0]) if rows and output_format is Format.JSON else list(_COLUMNS)
-    if output_format is Format.TABLE and not any(row["where"] for row in rows):
-        names.remove("where")
+    if output_format is Format.TABLE:
+        # A script may read CSV by position, so only the table has the rule among its columns.
+        names.insert(names.index("title"), "rule")
+        if not any(row["where"] for row in rows):
+            names.remove("where")
     empty = "No new findings" if result.known else "No findings"
     empty += (
         " in what was evaluated."
