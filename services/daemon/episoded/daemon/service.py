@@ -109,7 +109,9 @@ async def serve(
         if sources
         else []
     )
-    background += [watch_connections(pool, store.url), mcp.run()]
+    background.append(watch_connections(pool, store.url))
+    if Role.VIEW in roles:
+        background.append(mcp.run())
     if Role.PROJECTOR in roles:
         background += [follower.run(), stalls.run(), metrics.sample_latency(), keep_measuring_size(pool)]
     if notifiers and any(route.health for route in settings.notify):
