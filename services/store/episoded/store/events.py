@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -85,6 +86,16 @@ def encode_value(value: str | bytes | None) -> object:
     except UnicodeDecodeError:
         pass
     return {"base64": base64.b64encode(raw).decode()}
+
+
+def decode_value(value: object) -> bytes | None:
+    """Undoes `encode_value`. None for a null, and for what it never gives, such as a number in a recording."""
+    if isinstance(value, str):
+        return value.encode()
+    if isinstance(value, dict) and value.keys() == {"base64"}:
+        with suppress(TypeError, ValueError):
+            return base64.b64decode(value["base64"], validate=True)
+    return None
 
 
 def storable(text: str) -> str:

@@ -1,13 +1,12 @@
 """Which schema a binary body may need. A schema is named by its id in a registry, or by the topic that it is for."""
 
-import base64
 from typing import NamedTuple
 from uuid import UUID
 
 import orjson
 
 from episoded.capture.parsing.payloads import has_prefixed_json
-from episoded.store.events import Event, Kind
+from episoded.store.events import Event, Kind, decode_value
 
 ID, GUID, TOPIC = "id:", "guid:", "topic:"
 # Confluent's serializers can put the prefix in this header instead of in the body.
@@ -65,7 +64,4 @@ def _prefix_in_header(headers: str | None) -> bytes:
         return b""
     value = orjson.loads(headers).get(_HEADER)
     value = value[-1] if value and isinstance(value, list) else value
-    try:
-        return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"])
-    except (KeyError, TypeError, ValueError):
-        return b""
+    return decode_value(value) or b""

@@ -1,7 +1,5 @@
 """Compiles a profile's selectors into functions of a message's body and envelope. Pure."""
 
-import base64
-import binascii
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -11,7 +9,7 @@ import orjson
 from episoded.capture.parsing.names import LONGEST_NAME, as_name, cut_down, look_up
 from episoded.capture.parsing.payloads import Payload
 from episoded.schemas.selectors import BODY, DESTINATION, HEADER, KEY, Cut, Join, Place
-from episoded.store.events import storable
+from episoded.store.events import decode_value, storable
 
 # The sizes in which Kafka's IntegerSerializer and LongSerializer write a number.
 _INTEGER_SIZES = (4, 8)
@@ -159,8 +157,6 @@ def readable(value: Any) -> Any:
     """The log keeps bytes that are not text as {"base64": …}. They are a number, or are given in hexadecimal."""
     if not isinstance(value, dict):
         return value
-    try:
-        raw = base64.b64decode(value["base64"], validate=True)
-    except (KeyError, TypeError, ValueError, binascii.Error):
+    if (raw := decode_value(value)) is None:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
     return int.from_bytes(raw, signed=True) if len(raw) in _INTEGER_SIZES else raw.hex()

@@ -1,13 +1,12 @@
 """What a resend asks of a broker."""
 
-import base64
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
 import orjson
 
-from episoded.store.events import Event
+from episoded.store.events import Event, decode_value
 
 
 class Refused(Exception):
@@ -46,9 +45,6 @@ def _headers(encoded: str) -> Iterator[tuple[str, bytes | None]]:
 
 
 def _as_bytes(value: Any) -> bytes | None:
-    """Undoes `encode_value`. A recording may also give a number."""
-    if value is None:
-        return None
-    if isinstance(value, dict) and value.keys() == {"base64"}:
-        return base64.b64decode(value["base64"])
-    return value.encode() if isinstance(value, str) else orjson.dumps(value)
+    """A recording may also give a number or a table, which goes as JSON."""
+    raw = decode_value(value)
+    return orjson.dumps(value) if raw is None and value is not None else raw
