@@ -16,7 +16,7 @@ from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store
 from episoded.view.routes import View
 from tests.support.orders import PROFILE, order, step
-from tests.support.story import record, watermark
+from tests.support.story import at, message, receipt, record, watermark
 
 READER, WRITER = {"Authorization": "Bearer read"}, {"X-Episoded-Write-Token": "write"}
 CASES = [
@@ -185,3 +185,25 @@ async def test_a_message_of_a_work_queue_is_resent_from_the_record_that_encloses
         assert "may still hold the originals" in plan["warnings"][1]
         await client.post("/actions/resend", json={"target": "o1", "confirm": plan["plan_id"]})
     assert brokers["stomp"].last[:3] == ("/queue/billing", body.encode(), [])
+
+
+async def test_the_plan_tells_listeners_that_ignore_a_type_from_those_that_act(story, database_url):
+    agents = {kind: f"{kind}-agent-me-1" for kind in ("data", "fastmon", "processing", "stf_processing")}
+    run = {"execution_id": "stf_datataking-me-1"}
+    lost = message(1, "stf_gen", filename="a", sequence=1, **run)
+    await story.begin()
+    await story.tell(
+        *(record(-1, "agent_started", name, subscriptions=["/topic/main"]) for name in agents.values()),
+        message(0, "run_imminent", **run),
+        lost,
+        receipt(2, lost, agents["processing"]),
+        receipt(2, lost, agents["stf_processing"], "received", finished_at=at(2).isoformat()),
+        watermark(32),
+    )
+    async with client_of(story, database_url, resend={"destinations": ["/topic/main"]}) as client:
+        plan = (await client.post("/actions/resend", json={"target": run["execution_id"]})).json()
+    assert {each["kind"]: each["ignores"] for each in plan["listeners"]} == {
+        "fastmon": "by the profile, it does not act on stf_gen",
+        "processing": None,
+        "stf_processing": "it has received stf_gen before, with no sign of acting",
+    }

@@ -7,7 +7,8 @@ import pytest
 from episoded.consumption.resend.publishers.publisher import Outgoing
 from episoded.consumption.resend.publishers.stomp import send_headers
 from episoded.consumption.resend.settings import ResendSettings
-from episoded.consumption.rules.resends import KnownAgent, Lost, Route, make_plan
+from episoded.consumption.rules.resends import Habits, KnownAgent, Lost, Route, make_plan
+from episoded.schemas.profile import load_profile
 from episoded.store.events import encode_headers
 from tests.support.story import at, event
 
@@ -74,6 +75,26 @@ def test_the_plan_names_who_else_would_act_and_a_consumer_that_is_still_down():
         [lost(1, taken_by=["fastmon"])], agents[:2], ROUTE._replace(to="/queue/data"), at(100)
     )
     assert elsewhere.listeners == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "types", "acted", "why"),
+    [
+        ("fastmon", ["stf_gen"], None, "by the profile, it does not act on stf_gen"),
+        ("fastmon", ["stf_gen"], True, None),
+        ("fastmon", ["stf_gen", "stf_ready"], None, None),
+        ("fastmon", ["end_run"], None, None),
+        ("processing", ["stf_gen"], None, None),
+        ("logger", ["stf_gen"], None, None),
+        ("logger", ["stf_gen"], False, "it has received stf_gen before, with no sign of acting"),
+        ("data", ["stf_gen"], False, None),
+    ],
+)
+def test_a_listener_is_said_to_ignore_a_resend_only_on_evidence(kind, types, acted, why):
+    habits = Habits(load_profile("swf").expect, {} if acted is None else {(kind, "stf_gen"): acted})
+    messages = [lost(number, msg_type=name) for number, name in enumerate(types)]
+    plan = make_plan(messages, [KnownAgent("one", "beta", kind, "up", ["main"])], ROUTE, at(100), habits)
+    assert [each.ignores for each in plan.listeners] == [why]
 
 
 def test_headers_by_which_a_stomp_broker_would_drop_the_copy_are_left_out():

@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from episoded.consumption.rules.resends import KnownAgent, Lost, Plan, Route, make_plan
+from episoded.consumption.rules.resends import Habits, KnownAgent, Lost, Plan, Route, make_plan
 from episoded.episodes.decoding.messages import Witness
+from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
 
 # Those that have been consumed since are loaded too, so that the plan can say why it skips them.
@@ -51,6 +52,18 @@ left join lateral (
 ) r on true
 """
 _AGENTS = "select agent, namespace, kind, state, subscriptions from episoded.agents where live"
+# A receipt that never finished does not show what its handler does.
+_ACTED = """
+select kind, msg_type, bool_or(acted) from (
+    select coalesce(k.declared ->> r.agent, a.kind) as kind, m.msg_type, r.outcome <> 'received' as acted
+    from messages m join receipts r on r.message = m.position
+    join episode_agents a using (episode_id, agent) left join participant_kinds k using (episode_id)
+    where m.episode_id = any($1::text[]) and m.msg_type = any($2::text[])
+      and (r.outcome <> 'received' or r.finished_at is not null)
+    union all
+    select consumer, msg_type, true from unexpected_consumptions where episode_id = any($1::text[])
+) seen group by 1, 2
+"""
 _OTHER_FAULTS = """
 select coalesce(sum(message_count) filter (where kind = 'missing'), 0) as missing, bool_or(not live) as imported
 from alerts where {column} = $1 and resolved_at is null
@@ -61,7 +74,7 @@ async def load_plan(db: Connection, column: str, name: str, route: Route, now: d
     """For the alerts that have `name` in that column of `alerts`."""
     lost = [Lost(**row) for row in await db.fetch(_LOST.format(column=column), name)]
     agents = [KnownAgent(**row) for row in await db.fetch(_AGENTS)] if lost else []
-    plan = make_plan(lost, agents, route, now)
+    plan = make_plan(lost, agents, route, now, await _load_habits(db, lost))
     (others,) = await db.fetch(_OTHER_FAULTS.format(column=column), name)
     if others["missing"]:
         plan.warnings.append(
@@ -72,3 +85,12 @@ async def load_plan(db: Connection, column: str, name: str, route: Route, now: d
             "these come from an import, which cannot show whether they have been consumed since"
         )
     return plan
+
+
+async def _load_habits(db: Connection, lost: list[Lost]) -> Habits:
+    """The live profile is the one that describes today's agents."""
+    profiles = Profiles()
+    await profiles.refresh(db)
+    rows = await db.fetch(_ACTED, {each.episode_id for each in lost}, {each.msg_type for each in lost})
+    acted = {(kind, msg_type): acted for kind, msg_type, acted in rows}
+    return Habits(profiles.in_force(live=True).profile.expect, acted)

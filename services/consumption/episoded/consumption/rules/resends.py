@@ -1,7 +1,7 @@
 """Which lost messages a resend publishes, which it skips, and who else would get them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from episoded.schemas.profile import ANY
+from episoded.schemas.profile import ANY, Expectation
 
 CONSUMED_SINCE = "it has been consumed since"
 _KEEP_MESSAGES_FOR_CONSUMERS = ("kafka", "rabbitmq", "nats")
@@ -64,6 +64,32 @@ class KnownAgent(NamedTuple):
     subscriptions: Sequence[str] | None
 
 
+class Habits(NamedTuple):
+    """What shows whether a kind of agent acts on a type of message."""
+
+    expectations: Sequence[Expectation] = ()
+    acted: Mapping[tuple[str, str | None], bool] = {}
+    """By kind and type: whether it acted on any that it was given in these episodes."""
+
+    def why_ignored(self, kind: str, msg_type: str | None) -> str | None:
+        if (acted := self.acted.get((kind, msg_type))) is not None:
+            return None if acted else f"it has received {msg_type} before, with no sign of acting"
+
+        def allows(entry: Expectation) -> bool:
+            return entry.consumer in (ANY, kind) or kind in entry.may_act
+
+        own = [entry for entry in self.expectations if entry.message == msg_type]
+        entries = own or [entry for entry in self.expectations if entry.message == ANY]
+        # The profile says nothing of a kind that it never names, such as a logger.
+        is_named = any(kind in (entry.consumer, *entry.may_act) for entry in self.expectations)
+        if entries and is_named and not any(map(allows, entries)):
+            return f"by the profile, it does not act on {msg_type}"
+        return None
+
+
+_NO_HABITS = Habits()
+
+
 class Planned(BaseModel):
     position: int
     message_id: str
@@ -83,12 +109,13 @@ class Listener(BaseModel):
     agents: list[str] = Field(
         description="Empty where only the profile or earlier messages show that it listens."
     )
+    ignores: str | None = Field(None, description="Why it should ignore these. Null if it would act again.")
 
 
 class Plan(BaseModel):
     messages: list[Planned] = Field(description="What would be published, in order.")
     skipped: list[Planned]
-    listeners: list[Listener] = Field(description="Who else listens there, and would act again.")
+    listeners: list[Listener] = Field(description="Who else listens there.")
     warnings: list[str]
 
 
@@ -108,7 +135,13 @@ class Route(NamedTuple):
         )
 
 
-def make_plan(lost: Iterable[Lost], agents: Sequence[KnownAgent], route: Route, now: datetime) -> Plan:
+def make_plan(
+    lost: Iterable[Lost],
+    agents: Sequence[KnownAgent],
+    route: Route,
+    now: datetime,
+    habits: Habits = _NO_HABITS,
+) -> Plan:
     attempts: dict[Any, list[Lost]] = {}
     for each in sorted(lost, key=lambda each: each.position):
         attempts.setdefault(each.work, []).append(each)
@@ -130,7 +163,7 @@ def make_plan(lost: Iterable[Lost], agents: Sequence[KnownAgent], route: Route, 
     return Plan(
         messages=[item for _, item in chosen],
         skipped=skipped,
-        listeners=_listeners(chosen, agents),
+        listeners=_listeners(chosen, agents, habits),
         warnings=list(_warnings(chosen, agents)),
     )
 
@@ -168,7 +201,9 @@ def _earlier_resend(lost: Lost) -> str | None:
     return f"may already have gone: {which} was interrupted, so this could be a second copy"
 
 
-def _listeners(chosen: Sequence[tuple[Lost, Planned]], agents: Sequence[KnownAgent]) -> list[Listener]:
+def _listeners(
+    chosen: Sequence[tuple[Lost, Planned]], agents: Sequence[KnownAgent], habits: Habits
+) -> list[Listener]:
     groups = {
         (item.destination or "", lost.namespace, tuple(lost.lost_by), kinds)
         for lost, item in chosen
@@ -185,9 +220,24 @@ def _listeners(chosen: Sequence[tuple[Lost, Planned]], agents: Sequence[KnownAge
             if _listens(each, destination) or (is_local and each.kind in others and not each.subscriptions):
                 found.setdefault((destination, each.kind), set()).add(each.agent)
     return [
-        Listener(destination=destination, kind=kind, agents=sorted(names))
+        Listener(
+            destination=destination,
+            kind=kind,
+            agents=sorted(names),
+            ignores=_why_ignored(
+                kind, [lost for lost, item in chosen if item.destination == destination], habits
+            ),
+        )
         for (destination, kind), names in sorted(found.items())
     ]
+
+
+def _why_ignored(kind: str, messages: Sequence[Lost], habits: Habits) -> str | None:
+    """Only if that holds for all of them."""
+    if any(kind in each.lost_by or kind in each.taken_by for each in messages):
+        return None
+    reasons = [habits.why_ignored(kind, msg_type) for msg_type in {each.msg_type for each in messages}]
+    return "; ".join(sorted(filter(None, reasons))) if all(reasons) else None
 
 
 def _listens(agent: KnownAgent, destination: str) -> bool:

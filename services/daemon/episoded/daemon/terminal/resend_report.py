@@ -25,9 +25,8 @@ def print_plan(plan: Plan, format: Format, target: str) -> None:
 def say_cautions(plan: Plan) -> None:
     for each in plan.listeners:
         names = ", ".join(each.agents[:_MOST_AGENTS]) + (", …" if len(each.agents) > _MOST_AGENTS else "")
-        say(
-            f"{each.kind}{f' ({names})' if names else ''} also listens on {each.destination}, and would act again."
-        )
+        effect = f"but should ignore these: {each.ignores}" if each.ignores else "and would act again"
+        say(f"{each.kind}{f' ({names})' if names else ''} also listens on {each.destination}, {effect}.")
     if plan.messages and not plan.listeners:
         say("Nobody else is known to listen there.")
     for warning in plan.warnings:

@@ -74,11 +74,12 @@ function describePlan({ messages, skipped, listeners, warnings, rate }) {
       " unchanged and in their original order. Nothing has been sent yet.",
       seconds > 5 && ` It takes at least ${duration(1000 * seconds)}.`,
     ),
-    ...listeners.map((/** @type {Row} */ { kind, agents, destination }) =>
+    ...listeners.map((/** @type {Row} */ { kind, agents, destination, ignores }) =>
       h(
         "p",
-        { class: "caution" },
-        `${kind}${agents.length ? ` (${some(agents)})` : ""} also listens on ${destination}, and would act again.`,
+        ignores ? {} : { class: "caution" },
+        `${kind}${agents.length ? ` (${some(agents)})` : ""} also listens on ${destination}, `,
+        ignores ? `but should ignore these: ${ignores}.` : "and would act again.",
       ),
     ),
     !listeners.length && h("p", {}, "Nobody else is known to listen there."),
