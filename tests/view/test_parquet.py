@@ -1,6 +1,7 @@
 """The Parquet export, read with DuckDB."""
 
 import re
+import resource
 import subprocess
 import sys
 from collections import Counter
@@ -145,7 +146,7 @@ async def test_an_export_of_one_episode_replaces_only_its_rows(three_days, tmp_p
     await export(three_days, tmp_path, episode_id="overnight")
     assert query(tmp_path, BY_DAY) == [(FIRST, "overnight", 2), (SECOND, "overnight", 2)]
     await export(three_days, tmp_path)
-    await export(three_days, tmp_path, episode_id="noon")
+    assert (await export(three_days, tmp_path, episode_id="noon")).days == {FIRST}
     await assert_equals_the_views(three_days, tmp_path)
 
 
@@ -194,6 +195,7 @@ async def test_masked_values_are_in_no_file(story, tmp_path):
     assert re.findall(r"(?i)secret(?!-\\)", text) == []
 
 
+@pytest.mark.slow
 async def test_rows_kept_from_before_a_mask_are_reported_each_time(three_days, tmp_path):
     await export(three_days, tmp_path)
     await three_days.import_(recording_with_secrets(), profile=MASKED)
@@ -221,6 +223,17 @@ async def test_an_export_that_cannot_go_on_changes_no_file(three_days, new_datab
         with pytest.raises(InputError, match="from another store; give each store its own name"):
             await export(other, tmp_path, first=date(2026, 4, 1))
     assert files_in(tmp_path) == before
+
+
+async def test_a_full_disk_is_named_and_leaves_nothing(three_days, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=r"cannot write to .*: File too large"):
+            await export(three_days, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == []
 
 
 async def test_the_command_takes_whole_days_and_says_so(three_days, database_url, tmp_path):

@@ -7,6 +7,10 @@ from pathlib import Path
 import asyncpg
 import pytest
 
+from episoded.store.database import open_pool
+from episoded.view.exports.parquet.export import export_parquet
+from episoded.view.exports.parquet.folder import Folder
+from episoded.view.exports.parquet.selection import Selection
 from tests.support.daemon import episoded
 from tests.support.recordings import recording
 
@@ -49,6 +53,12 @@ async def test_it_reads_every_view_after_a_rebuild_and_nothing_else(story, reade
     and (has_table_privilege(c.oid, 'insert, update, delete, truncate') or has_schema_privilege(n.oid, 'create'))
     """
     assert await reader.fetch(writable) == []
+
+
+async def test_it_exports_parquet(reader_url, tmp_path):
+    async with open_pool(reader_url) as pool:
+        outcome = await export_parquet(pool, Folder(tmp_path, "main"), Selection())
+    assert outcome.written["messages"] == 90
 
 
 def test_the_reading_commands_work_under_it_and_the_others_say_why_not(reader_url):

@@ -49,7 +49,7 @@ def _since_midnight(moment: datetime) -> timedelta:
 
 def _report(outcome: "Outcome", selection: Selection, root: Path) -> None:
     if not outcome.days:
-        say(f"there is nothing {selection}, so no file was written")
+        say(f"there is nothing {selection}, so no row was written")
         return
     say(
         f"wrote {outcome.written.total():,} rows to {root}, for {min(outcome.days)} through {max(outcome.days)}; "

@@ -48,6 +48,11 @@ async def rows_to_keep(
                 yield kept
 
 
+def has_episode(path: Path, episode_id: str) -> bool:
+    batches = read_batches(path, pa.schema({"episode_id": pa.string()}))
+    return any(pc.any(pc.equal(batch["episode_id"], episode_id)).as_py() for batch in batches)
+
+
 class _Keys:
     """The keys of a file's rows. They are read when first needed, into a temporary file: a day may have millions."""
 

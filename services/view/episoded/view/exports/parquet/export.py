@@ -15,7 +15,7 @@ from episoded.schemas.errors import InputError
 from episoded.store.database import Connection, Pool
 from episoded.view.api.connections import snapshot
 from episoded.view.exports.parquet.columns import Column, columns_of
-from episoded.view.exports.parquet.earlier import rows_to_keep
+from episoded.view.exports.parquet.earlier import has_episode, rows_to_keep
 from episoded.view.exports.parquet.files import ROWS_AT_ONCE, FileWriter, Stamp, read_batches
 from episoded.view.exports.parquet.folder import Changes, Folder
 from episoded.view.exports.parquet.selection import Selection
@@ -73,6 +73,7 @@ async def _stamp(db: Connection) -> Stamp:
 class _Export:
     def __init__(self, db: Connection, folder: Folder, selection: Selection, stamp: Stamp) -> None:
         self._db, self._folder, self._selection, self._stamp = db, folder, selection, stamp
+        self._changed_days: set[date] = set()
         self.changes: Changes = {}
         self.outcome = Outcome()
 
@@ -87,7 +88,7 @@ class _Export:
             schemas[view.name] = schema
             if self._selection.episode_id is None or "episode_id" in schema.names:
                 await self._draft_view(view, columns, schema)
-        if self.outcome.days:
+        if self._changed_days:
             for name, schema in schemas.items():
                 self._leave_one_file(name, schema)
 
@@ -97,9 +98,12 @@ class _Export:
         drafts = await self._draft_fresh_rows(view, columns, schema)
         for day in sorted({*drafts, *earlier}):
             path, draft = self._folder.file(view.name, day), drafts.get(day)
+            if not draft and self._selection.episode_id and not has_episode(path, self._selection.episode_id):
+                continue
             if day in earlier:
                 draft = await self._with_earlier_rows(view, schema, draft, path, earlier[day])
             self.changes[path] = draft
+            self._changed_days.add(day)
             if draft:
                 self.outcome.days.add(day)
 
@@ -146,7 +150,7 @@ class _Export:
         """Readers fail on a folder with no file, where an empty file gives them a table with no rows."""
         remaining = {path: path for path in self._folder.files(view).values()} | self.changes
         if not any(draft for path, draft in remaining.items() if path.parent.parent.name == view):
-            draft = self.changes[self._folder.file(view, min(self.outcome.days))] = self._folder.new_draft()
+            draft = self.changes[self._folder.file(view, min(self._changed_days))] = self._folder.new_draft()
             with FileWriter(draft, self._stamp.on(schema)):
                 pass
 
