@@ -11,6 +11,7 @@ import orjson
 
 from episoded.schemas.errors import InputError
 from episoded.store.connecting import connect, describe_bad_url
+from episoded.store.time_codec import decode_time, encode_time
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
@@ -136,6 +137,9 @@ class _Preparer:
             format="binary",
             encoder=lambda value: b"\1" + orjson.dumps(value),
             decoder=lambda data: orjson.loads(data[1:]),
+        )
+        await connection.set_type_codec(
+            "timestamptz", schema="pg_catalog", format="binary", encoder=encode_time, decoder=decode_time
         )
 
 

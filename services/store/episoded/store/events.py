@@ -55,9 +55,8 @@ class Event(NamedTuple):
 
 def delivery_key(*parts: object, body: bytes | None = None) -> bytes:
     """Equal for two deliveries of one thing, which makes the append idempotent."""
-    digest = hashlib.sha256(ascii(parts).encode())
-    digest.update(b"-" if body is None else b"+" + body)
-    return digest.digest()[:16]
+    named = ascii(parts).encode()
+    return hashlib.sha256(named + b"-" if body is None else named + b"+" + body).digest()[:16]
 
 
 def note(source: str, kind: Kind, at: datetime, /, **fields: object) -> Event:

@@ -15,6 +15,10 @@ _APPEND = f"""
 insert into episoded_log.events ({", ".join(_GIVEN)}) select {names(_GIVEN, "(e)")}
 from (select unnest($1::episoded_log.event[]) as e) batch on conflict (key) do nothing
 """
+_APPEND_AND_LOCATE = f"""
+with added as ({_APPEND} returning position)
+select count(*) as added, min(position) as first, max(position) as last from added
+"""
 _READ = """
 select * from episoded_log.events where position > $1 and position <= (
     select max(position) from (
@@ -34,6 +38,16 @@ async def append(db: Connection | Pool, events: Sequence[Event]) -> int:
         return 0
     status = await db.execute(_APPEND, events)
     return int(status.rpartition(" ")[2])
+
+
+async def append_and_number(db: Connection | Pool, events: Sequence[Event]) -> tuple[int, list[Event]]:
+    """Like `append`. If all were new, it also gives them as `read` would, with their positions."""
+    [row] = await db.fetch(_APPEND_AND_LOCATE, events)
+    if not events or row["added"] != len(events) or row["last"] - row["first"] + 1 != len(events):
+        return row["added"], []
+    *given, _ = zip(*events, strict=True)
+    positions = range(row["first"], row["last"] + 1)
+    return len(events), list(map(Event._make, zip(*given, positions, strict=True)))
 
 
 async def read(db: Connection | Pool, after: int, through: int, page_size: int = BATCH_EVENTS) -> list[Event]:

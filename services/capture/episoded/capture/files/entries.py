@@ -3,7 +3,8 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 import orjson
 
@@ -14,7 +15,8 @@ from episoded.capture.files.json_values import lines_in, open_text, split_values
 from episoded.capture.parsing.lenient_json import RECORDING_LINE, parse_leniently
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     line: int
     text: bytes
     value: dict[str, Any] | KafkaRecord | None

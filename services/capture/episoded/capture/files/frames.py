@@ -25,6 +25,7 @@ _EXPORTED_KINDS = (
     Kind.PROFILE,
     Kind.SCHEMA,
 )
+_MESSAGE = Kind.MESSAGE
 _SOURCE = re.compile("[a-z]{1,20}")
 _KEY = re.compile("[0-9a-f]{32}")
 
@@ -57,28 +58,31 @@ def is_frame(value: dict[str, Any]) -> bool:
     return "received_at" in value or "headers" in value or value.keys() <= {"body", "destination"}
 
 
-def from_frame(frame: dict[str, Any], source: str, fallback: datetime, live: bool) -> Event:
+def from_frame(
+    frame: dict[str, Any], source: str, recorded_at: datetime | None, fallback: datetime, live: bool
+) -> Event:
+    """`recorded_at` is the frame's `received_at`, if that can be read."""
     headers = frame.get("headers")
     if not isinstance(headers, dict):
         headers = {}
     destination = frame.get("destination") or headers.get("destination")
     destination = storable(destination) if isinstance(destination, str) else None
-    recorded_at = parse_time(frame.get("received_at"))
     broker_at = parse_time(frame["broker_at"]) if "broker_at" in frame else _broker_time(headers, recorded_at)
     body, encoded = _body(frame), _encode(headers)
     # The broker's id and time, if given, identify the delivery, so two recordings of it get the same key.
     get = headers.get
     identity = (get("message-id"), get("timestamp"), get("ce_id"), get("ce_source"))
-    when = None if get("message-id") and get("timestamp") else recorded_at and recorded_at.timestamp()
+    when = None if identity[0] and identity[1] else recorded_at and recorded_at.timestamp()
     key = delivery_key(source, when, destination, identity, body=body)
-    if origin := _origin(frame, live):
+    origin = _origin(frame["origin"], live) if "origin" in frame else None
+    if origin:
         key = delivery_key(key, _encode(dict(sorted(origin.items()))))
     if isinstance(exported := frame.get("delivery_key"), str) and _KEY.fullmatch(exported):
         key = delivery_key(source, exported) if live else bytes.fromhex(exported)
         # The original source is kept, because equal bodies from two sources count as one message.
         if not live and (first := frame.get("source")) != source and _SOURCE.fullmatch(str(first)):
             source = f"{source}:{first}"
-    kind = frame["kind"] if not live and frame.get("kind") in _EXPORTED_KINDS else Kind.MESSAGE
+    kind = frame["kind"] if "kind" in frame and not live and frame["kind"] in _EXPORTED_KINDS else _MESSAGE
     received_at = fallback if live else recorded_at or broker_at or fallback
     place = None if origin is None else _encode(origin)
     return Event(source, kind, key, received_at, body, destination, encoded, broker_at, place)
@@ -106,9 +110,8 @@ def split_batch(event: Event) -> list[Event]:
     ]
 
 
-def _origin(frame: dict[str, Any], live: bool) -> dict[str, Any] | None:
+def _origin(origin: object, live: bool) -> dict[str, Any] | None:
     """A client of the HTTP route may give a record key, but no place in a partition."""
-    origin = frame.get("origin")
     if not isinstance(origin, dict):
         return None
     return {
@@ -137,7 +140,7 @@ def _body(frame: dict[str, Any]) -> bytes | None:
 def _encode(headers: dict[str, Any]) -> str:
     try:
         text = orjson.dumps(headers).decode()
-        if "\\u0000" not in text:
+        if "\\" not in text or "\\u0000" not in text:
             return text
     except TypeError:
         pass

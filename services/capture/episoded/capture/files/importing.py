@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from pydantic import ValidationError
 
@@ -17,16 +18,34 @@ from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Event, Kind
 
+_KIND, _BODY, _RECEIVED_AT = map(attrgetter, ("kind", "body", "received_at"))
+_EVENTS_BETWEEN_PAUSES = 50
 
-def in_batches(events: Iterable[Event]) -> Iterator[list[Event]]:
+
+def in_batches(events: Iterable[Event], most: int = log.BATCH_EVENTS) -> Iterator[list[Event]]:
     rest = iter(events)
     for first in rest:
         batch, size = [], 0
         for event in itertools.chain([first], rest):
             batch.append(event)
             size += len(event.body or b"")
-            if len(batch) >= log.BATCH_EVENTS or size >= log.BATCH_BYTES:
+            if len(batch) >= most or size >= log.BATCH_BYTES:
                 break
+        yield batch
+
+
+async def in_batches_with_pauses(events: Iterable[Event]) -> AsyncIterator[list[Event]]:
+    """For events that take time to make. Other tasks run meanwhile, and so keep PostgreSQL at work."""
+    batch: list[Event] = []
+    size = 0
+    for few in in_batches(events, _EVENTS_BETWEEN_PAUSES):
+        batch += few
+        size += sum(map(len, filter(None, map(_BODY, few))))
+        if len(batch) >= log.BATCH_EVENTS or size >= log.BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        await asyncio.sleep(0)
+    if batch:
         yield batch
 
 
@@ -43,7 +62,8 @@ def _read_profile(event: Event) -> Profile:
 @dataclass
 class Import:
     _pool: Pool
-    _appended: asyncio.Event
+    _appended: Callable[[list[Event]], Awaitable[None]]
+    """Called after each append; with its events and their positions, if all were new."""
     _schemas: SchemaSupply
     read: int = 0
     added: int = 0
@@ -53,7 +73,11 @@ class Import:
         await put_in_force(self._pool, profile, PAST, datetime.now(UTC))
 
     async def append(self, events: list[Event]) -> None:
-        if any(event.kind == Kind.PROFILE for event in events):
+        kinds = set(map(_KIND, events))
+        if kinds == {Kind.MESSAGE}:
+            await self._append(events)
+            return
+        if Kind.PROFILE in kinds:
             await self.use_profile(_read_profile(next(e for e in events if e.kind == Kind.PROFILE)))
             events = [event for event in events if event.kind != Kind.PROFILE]
         for are_schemas, group in itertools.groupby(events, lambda event: event.kind == Kind.SCHEMA):
@@ -65,7 +89,9 @@ class Import:
 
     async def _append(self, events: list[Event]) -> None:
         await self._schemas.supply_for(self._pool, events)
-        self.added += await log.append(self._pool, events)
+        added, numbered = await log.append_and_number(self._pool, events)
+        self.added += added
         self.read += len(events)
-        self.latest = max(filter(None, [self.latest, *(event.received_at for event in events)]), default=None)
-        self._appended.set()
+        latest = max(map(_RECEIVED_AT, events))
+        self.latest = max(self.latest or latest, latest)
+        await self._appended(numbered)

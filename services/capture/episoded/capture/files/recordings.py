@@ -56,26 +56,34 @@ def read_events(
     of the file, that of the first entry that has one.
     """
     maker = _EventMaker(source, now, name, topic, omissions or Omissions())
-    entries = read_entries(stream)
+    entries, omissions = read_entries(stream), maker.omissions
     if source not in PAST_SOURCES:
         for entry in entries:
             yield from maker.events(entry, None)
         return
-    timed = ((entry, _time_of(entry, stamp, maker.omissions)) for entry in entries)
-    first, current_time = [], None
-    for entry, current_time in itertools.islice(timed, _LOOK_AHEAD_LINES):
-        first.append((entry, current_time))
-        if current_time:
+    untimed, current_time = [], None
+    for entry in itertools.islice(entries, _LOOK_AHEAD_LINES):
+        if current_time := _time_of(entry, stamp, Omissions()):
+            entries = itertools.chain([entry], entries)
             break
-    for entry, own_time in itertools.chain(first, timed):
-        current_time = own_time or current_time
-        maker.omissions.timeless += current_time is None and entry.value is not None
+        untimed.append(entry)
+    for entry in itertools.chain(untimed, entries):
+        value = entry.value
+        # This is the usual entry, whose time is read only once.
+        if type(value) is dict and is_frame(value) and (recorded_at := parse_time(value.get("received_at"))):
+            current_time = recorded_at
+            yield from maker.of_frame(entry, value, recorded_at, recorded_at)
+            continue
+        current_time = _time_of(entry, stamp, omissions) or current_time
+        omissions.timeless += current_time is None and entry.value is not None
         yield from maker.events(entry, current_time)
 
 
 def unreadable_line(event: Event) -> str | None:
     """Such as "line 3 of a.jsonl", if `read_events` made the event from a line that is not a JSON object."""
-    origin = orjson.loads(event.origin) if event.origin else {}
+    if not event.origin or '"line"' not in event.origin:
+        return None
+    origin = orjson.loads(event.origin)
     return f"line {origin['line']} of {origin.get('file') or 'the request'}" if "line" in origin else None
 
 
@@ -98,7 +106,9 @@ def _time_of(entry: Entry, stamp: Stamper, omissions: Omissions) -> datetime | N
             omissions.note_unreadable_time(entry.line, written)
         with suppress(Unreadable, RecursionError):
             body = (
-                value.value if isinstance(value, KafkaRecord) else from_frame(value, "", BEGINNING, True).body
+                value.value
+                if isinstance(value, KafkaRecord)
+                else from_frame(value, "", None, BEGINNING, True).body
             )
             return stamp(parse(body)[0])
     except UnreadableTime as error:
@@ -120,11 +130,24 @@ class _EventMaker:
         if isinstance(value, KafkaRecord):
             return split_batch(self._from_record(value, at))
         if value is not None and is_frame(value):
-            try:
-                event = from_frame(value, self.source, at or self.now, self.source not in PAST_SOURCES)
-                return [event] if "delivery_key" in value else split_batch(event)
-            except RecursionError:
-                value = None
+            return self.of_frame(entry, value, at, parse_time(value.get("received_at")))
+        return self._of_bare_message(entry, value, at)
+
+    def of_frame(
+        self, entry: Entry, frame: dict[str, Any], at: datetime | None, recorded_at: datetime | None
+    ) -> list[Event]:
+        try:
+            event = from_frame(
+                frame, self.source, recorded_at, at or self.now, self.source not in PAST_SOURCES
+            )
+            return [event] if "delivery_key" in frame else split_batch(event)
+        except RecursionError:
+            return self._of_bare_message(entry, None, at)
+
+    def _of_bare_message(
+        self, entry: Entry, value: dict[str, Any] | None, at: datetime | None
+    ) -> list[Event]:
+        """With no value, the entry is not a JSON object."""
         # The key uses the parsed content, so that the same file in another layout adds nothing. It also uses
         # the time, because a body with no stamp may be sent again later.
         place = (self.source, self.topic) if self.topic else (self.source,)

@@ -17,6 +17,8 @@ Payload = dict[str, Any]
 _SHAPES = bytes.maketrans(b"123456789E+", b"000000000e-")
 _HUGE_NUMBER = re.compile(rb"e-?0{5,}[\s,}\]]|\.0{6000}").search
 _BEGINS_AN_OBJECT = re.compile(rb'\s*\{\s*["}]').match
+# A search for one byte, given as a number, is ten times as quick as any other.
+_BACKSLASH, _BRACKET, _BRACE = b"\\[{"
 _TOO_DEEP = f"the body is nested more than {DEEPEST} levels deep"
 
 
@@ -30,14 +32,15 @@ def parse(body: bytes | None) -> tuple[Payload, bool]:
         raise Unreadable("a tombstone, with no body" if body is None else "the body is empty")
     if len(body) > LARGEST_BODY:
         raise Unreadable(f"the body has {len(body):,} bytes; the limit is {LARGEST_BODY // 2**20} MiB")
-    if has_prefixed_json(body):
+    if body[0] == 0 and has_prefixed_json(body):
         return parse(body[PREFIX_BYTES:])[0], True
     try:
         value = orjson.loads(body)
-        faulty = b"\\u0000" in body or _has_huge_number(body)
+        faulty = (_BACKSLASH in body and b"\\u0000" in body) or _has_huge_number(body)
     except ValueError:
         value, faulty = _parse_leniently(body), True
-    if len(body) > 2 * DEEPEST and body.count(b"[") + body.count(b"{") > DEEPEST and _too_deep(value):
+    is_nested = _BRACKET in body or body.find(_BRACE, 1) > 0
+    if is_nested and body.count(_BRACKET) + body.count(_BRACE) > DEEPEST and _too_deep(value):
         raise Unreadable(_TOO_DEEP)
     if type(value) is not dict:
         raise Unreadable("the body is JSON, but not an object")
@@ -59,7 +62,7 @@ def has_prefixed_json(body: bytes) -> bool:
 def _has_huge_number(body: bytes) -> bool:
     shapes = body.translate(_SHAPES)
     # These cheap checks come first, because the regular expression takes longer than parsing the body.
-    suspect = b"e00000" in shapes or b"e-00000" in shapes or len(body) > 6000
+    suspect = shapes.find(b"e00000") >= 0 or shapes.find(b"e-00000") >= 0 or len(body) > 6000
     return suspect and bool(_HUGE_NUMBER(shapes))
 
 

@@ -9,6 +9,7 @@ from episoded.capture.parsing.time_spellings import readings_of
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 # Two senders' messages may reach us a little out of order.
 REORDERING = timedelta(seconds=5)
+_BEGINNING_WITHOUT_ZONE, _NO_OFFSET = BEGINNING.replace(tzinfo=None), timedelta()
 _EARLIEST, _LATEST = 1970, 2200
 # Seconds since 1970 stay below this until the year 5138; milliseconds passed it in 1973. Each finer unit follows suit.
 _MOST_SECONDS = 1e11
@@ -39,9 +40,15 @@ def parse_time(
     which is read only if `day_first` or `near` tells which is meant.
     """
     try:
-        if type(value) is str and (usual := _usual_reading(value)):
-            is_done = usual.tzinfo is UTC and _EARLIEST < usual.year < _LATEST
-            return usual if is_done else _in_utc(usual, zone, near)
+        # Nearly every time is in ISO 8601, or in milliseconds since 1970, so these two are tried first.
+        if type(value) is str:
+            try:
+                if value[4:5] == "-":
+                    return _in_utc(datetime.fromisoformat(value), zone, near)
+                if len(value) == _DIGITS_OF_MILLISECONDS and value.isdigit() and value[0] != "0":
+                    return _in_utc(BEGINNING + _MILLISECOND * int(value), zone, near)
+            except ValueError:
+                pass
         readings = _readings(value, zone)
         if len(readings) == 1:
             return _in_utc(readings[0], zone, near)
@@ -51,18 +58,6 @@ def parse_time(
         return next((moment for moment in moments if near and abs(moment - near) < _SAME_DATE), None)
     except (ValueError, TypeError, OverflowError, OSError, RecursionError):
         return None
-
-
-def _usual_reading(text: str) -> datetime | None:
-    """Nearly every time is in ISO 8601, or in milliseconds since 1970, so these two are tried first."""
-    try:
-        if text[4:5] == "-":
-            return datetime.fromisoformat(text)
-        if len(text) == _DIGITS_OF_MILLISECONDS and text.isdigit() and text[0] != "0":
-            return BEGINNING + _MILLISECOND * int(text)
-    except ValueError:
-        pass
-    return None
 
 
 def _readings(value: Any, zone: tzinfo) -> list[datetime]:
@@ -103,8 +98,8 @@ def _in_utc(moment: datetime, zone: tzinfo, near: datetime | None) -> datetime |
     if not _EARLIEST < moment.year < _LATEST:
         return None
     if moment.tzinfo is not None:
-        return moment.astimezone(UTC)
-    first = datetime.combine(moment, moment.time(), zone).astimezone(UTC)
+        return moment if moment.tzinfo is UTC else moment.astimezone(UTC)
+    first = BEGINNING + (moment - _BEGINNING_WITHOUT_ZONE - (zone.utcoffset(moment) or _NO_OFFSET))
     if near is None or abs(first - near) < _SAME_HOUR:
         return first
     second = moment.replace(tzinfo=zone, fold=1).astimezone(UTC)

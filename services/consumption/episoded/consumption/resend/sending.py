@@ -127,5 +127,5 @@ class Sender:
 
 
 def _enclosed_in(record: Event) -> Event:
-    fields, *_ = read_body(record)
+    fields = read_body(record).payload
     return record._replace(body=fields["body"].encode(), headers=None, origin=None)

@@ -49,7 +49,9 @@ class Participants:
 
     def lack(self, consumer: str) -> bool:
         """Whether the run's parameters enable this kind, and no such agent has appeared."""
-        return consumer not in self.silent and any(consumer in kinds for kinds in self.roster.values())
+        if not self.roster or consumer in self.silent:
+            return False
+        return any(consumer in kinds for kinds in self.roster.values())
 
     def silent_agent(self, consumer: str, sender: str | None) -> str | None:
         """An agent that may have consumed the sender's message without our knowing."""

@@ -27,8 +27,8 @@ join executions x using (execution_key) where x.episode_id is not null
 """)
 _BY_KEY = Statement(
     """
-    select f.* from :batch
-    join follow_ups f on f.match_key = batch.match_key and f.episode_id = batch.episode_id
+    select f.* from :batch cross join lateral (
+        select * from follow_ups f where (f.match_key, f.episode_id) = (batch.match_key, batch.episode_id) offset 0) f
     """,
     [tables.follow_ups.c.match_key, tables.follow_ups.c.episode_id],
 )

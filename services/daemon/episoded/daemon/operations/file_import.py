@@ -10,7 +10,7 @@ from itertools import cycle, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from episoded.capture.files.importing import Import, in_batches
+from episoded.capture.files.importing import Import, in_batches, in_batches_with_pauses
 from episoded.capture.files.recordings import Omissions, read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
@@ -53,7 +53,10 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
     for given in files:
         if str(given.path) != "-" and not (given.path.is_fifo() or given.path.is_char_device()):
             with opened(given.path) as file:
-                next(_batches(file, given, reader, Omissions(), first_only=True), None)
+                omissions = Omissions()
+                start = _up_to_a_message(_events(file, given, reader, omissions), reader)
+                if first_batch := next(in_batches(start), None):
+                    _refuse_if_useless(first_batch, reader, omissions)
     schemas = await open_supply(store.settings, say)
     before = await log.head(store.pool)
     with progress_bars() as add_bar:
@@ -81,10 +84,13 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
 
 async def _import_file(importer: Import, given: _File, reader: FieldReader, advance: Advance) -> None:
     unreadable, read_before, step_back = 0, importer.read, timedelta()
-    path, omissions = given.path, Omissions()
+    path, omissions, is_first = given.path, Omissions(), True
     with opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        for batch in _batches(file, given, reader, omissions):
+        async for batch in in_batches_with_pauses(_events(file, given, reader, omissions)):
+            if is_first:
+                _refuse_if_useless(batch, reader, omissions)
+            is_first = False
             await importer.append(batch)
             advance(file.tell() if size else 0, size)
             step_back = max(step_back, _steps_back(batch))
@@ -116,15 +122,9 @@ def _unreadable_time(omissions: Omissions) -> str:
     )
 
 
-def _batches(
-    file: BinaryIO, given: _File, reader: FieldReader, omissions: Omissions, first_only: bool = False
-) -> Iterator[list[Event]]:
+def _events(file: BinaryIO, given: _File, reader: FieldReader, omissions: Omissions) -> Iterator[Event]:
     stamp, now = partial(own_time, reader), datetime.now(UTC)
-    events = read_events(file, "import", now, stamp, given.path.name, topic=given.topic, omissions=omissions)
-    for number, batch in enumerate(in_batches(_up_to_a_message(events, reader) if first_only else events)):
-        if number == 0:
-            _refuse_if_useless(batch, reader, omissions)
-        yield batch
+    return read_events(file, "import", now, stamp, given.path.name, topic=given.topic, omissions=omissions)
 
 
 def _refuse_if_useless(first_batch: list[Event], reader: FieldReader, omissions: Omissions) -> None:

@@ -12,9 +12,12 @@ from episoded.episodes.clock import load_clock
 from episoded.schemas.profile import Profile
 from episoded.store import log
 from episoded.store.database import Pool
-from episoded.store.events import Kind, note
+from episoded.store.events import Event, Kind, note
 from episoded.store.projector.projector import Projector
 from episoded.store.projector.rebuild import Progress, no_progress
+
+# Smaller batches are read back from the log, which joins several into one page.
+_FEWEST_HANDED_OVER = 1_000
 
 
 @asynccontextmanager
@@ -29,15 +32,25 @@ async def importing(
     """Projects while the caller appends. If the caller fails, the deadlines wait for it to be run again."""
     await put_in_force(pool, profile, PAST, datetime.now(UTC))
     appended, finished = asyncio.Event(), False
-    running = Import(pool, appended, schemas or SchemaSupply())
 
     async def project() -> None:
         while not finished:
             await appended.wait()
             appended.clear()
-            await projector.catch_up(progress)
+            await projector.catch_up_with_log(progress)
+
+    async def hand_over(events: list[Event]) -> None:
+        """Reading waits for projecting, so that only a few batches are in memory."""
+        appended.set()
+        if len(events) >= _FEWEST_HANDED_OVER:
+            taken = asyncio.create_task(projector.offer(events).wait())
+            try:
+                await asyncio.wait([taken, projecting], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                taken.cancel()
 
     projecting = asyncio.create_task(project())
+    running = Import(pool, hand_over, schemas or SchemaSupply())
     try:
         yield running
     except BaseException:
@@ -47,9 +60,9 @@ async def importing(
     finished = True
     appended.set()
     await projecting
-    await projector.catch_up(progress)
+    await projector.catch_up_with_log(progress)
     async with pool.acquire() as db:
         unsettled = (await load_clock(db)).importing
     if unsettled and running.latest:
         await log.append(pool, [note(source, Kind.SETTLE, running.latest, after=await log.head(pool))])
-        await projector.catch_up(progress)
+    await projector.catch_up(progress)

@@ -1,6 +1,6 @@
 """Reads an event's body, in whichever format it is. Pure."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from episoded.capture.parsing.payloads import Payload, Unreadable, parse
 from episoded.episodes.bodies.schemas import NO_SCHEMAS, NeedsSchema, Schemas, unknown_schema
@@ -9,7 +9,8 @@ from episoded.episodes.decoding.selectors import record_key
 from episoded.store.events import Event
 
 
-class Body(NamedTuple):
+@dataclass(slots=True)
+class Body:
     payload: Payload
     rewritten: bool
     """The event's bytes are not the payload as JSON."""
@@ -23,7 +24,7 @@ class Body(NamedTuple):
 def read_body(event: Event, schemas: Schemas = NO_SCHEMAS) -> Body:
     """Raises Unreadable."""
     if attributes := cloudevents.from_headers(event.headers):
-        return _binary_mode_data(event, attributes, schemas)._replace(attributes=attributes)
+        return replace(_binary_mode_data(event, attributes, schemas), attributes=attributes)
     if event.body is None and record_key(event) is not None:
         return Body({}, True, is_tombstone=True)
     body = _fields(event, schemas)

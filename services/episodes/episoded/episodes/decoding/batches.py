@@ -16,7 +16,7 @@ from episoded.schemas.patterns import PatternTooSlow
 from episoded.store.events import Event, Kind
 from episoded.store.projector.set_aside import SetAside
 
-_EVENTS_BETWEEN_YIELDS = 64
+_EVENTS_BETWEEN_YIELDS = 50
 
 
 class _CacheKey(NamedTuple):
@@ -58,10 +58,10 @@ class BatchDecoder:
 
 
 async def _decode(events: list[Event], key: _CacheKey, schemas: Schemas) -> Decoded:
-    decoded = Decoded()
+    decoded, message = Decoded(), Kind.MESSAGE
     for number, event in enumerate(events, start=1):
         try:
-            if event.kind == Kind.MESSAGE:
+            if event.kind == message:
                 decoded.add(event, key.live_reader if event.live else key.past_reader, schemas)
             elif event.kind == Kind.SET_ASIDE:
                 decoded.set_aside.append(SetAside.from_stand_in(event))

@@ -61,6 +61,7 @@ class FieldReader:
         self.namespace, self.sender = first_of(fields.namespace), first_of(fields.sender)
         self.execution_id, self.run_id = first_of(fields.execution_id), first_of(fields.run_id)
         self.message_types, self.links = profile.message_types(), LinkReader(profile.episodes.links)
+        self.has_links = bool(profile.episodes.links)
         self.kind = lru_cache(4096)(self._kind)
         self.usual_sender = lru_cache(4096)(partial(sender_of, profile.senders))
         self.copy_at: Callable[[str | None], Copy | None] = lru_cache(4096)(

@@ -31,9 +31,6 @@ class LinkReader:
         spellings = [each if isinstance(each, tuple) else (each,) for each in links]
         self._entries = [(repr(places[0]), first_of(places)) for places in spellings]
 
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
     def read(self, payload: Payload, envelope: Envelope, namespace: str | None) -> Iterator[Link]:
         """A message with a namespace looks only within it. One with none looks in all."""
         for precedence, (name, get) in enumerate(self._entries, start=_FIRST_FIELD):

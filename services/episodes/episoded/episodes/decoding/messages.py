@@ -40,6 +40,9 @@ class Witness(IntEnum):
     RECEIVER = 3  # enclosed in a receipt
 
 
+_BUS = Witness.BUS.value
+
+
 @dataclass(slots=True)
 class Message:
     """One delivery of a message to us. It has every column of `messages`."""
@@ -110,20 +113,21 @@ class Decoded:
 
     def add(self, event: Event, reader: FieldReader, schemas: Schemas = NO_SCHEMAS) -> None:
         """Raises Unreadable."""
-        payload, rewritten, attributes, type_name, is_tombstone = read_body(event, schemas)
+        body = read_body(event, schemas)
+        payload, attributes = body.payload, body.attributes
         named = payload.get("msg_type") or (attributes and attributes["type"])
         if type(named) is str and named in RECORDS and (record := read_record(named, payload, event, reader)):
             self._add_record(record, event, reader)
             return
-        message = read_message(payload, event, reader, attributes, type_name=type_name)
+        message = read_message(payload, event, reader, attributes, None, body.type_name)
         message.digest = sha256(event.body or b"").digest()
         if event.origin:
             message.partition, message.partition_offset = place_of(event.origin)
         if message.is_copy and not message.execution_id:
             message.links += (Link(message.digest, ORIGINAL),)
-        if rewritten:
+        if body.rewritten:
             message.payload = payload
-        if is_tombstone:
+        if body.is_tombstone:
             message.msg_type = tombstone_type(event, reader, message.msg_type)
             message.message_id, message.content_id, message.own_ids = tombstone_id(event), None, ()
         self.messages.append(message)
@@ -166,23 +170,27 @@ def read_message(
     type_name: str | None = None,
 ) -> Message:
     fields = cloud | payload if cloud else payload
-    envelope = _as_first_sent(event, reader)
+    # A retry or a dead letter has the type and sender of its original, even where the destination gives those.
+    copy = reader.copy_at(event.destination)
+    envelope = event._replace(destination=copy.original_destination) if copy else event
     msg_type, sender = reader.msg_type(fields, envelope), reader.sender(fields, envelope)
     if type_name and not cloud:
         msg_type = msg_type or as_name(type_name)
     own_id = reader.message_id(payload, envelope)
     own_ids: tuple[str, ...] = (own_id,) if own_id else ()
-    stamp = reader.stamp(fields, transport_time(event), envelope)
+    transported_at = transport_time(event)
+    stamp = reader.stamp(fields, transported_at, envelope)
     content_id = sha256(orjson.dumps(payload, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
     if cloud:
         msg_type, sender = msg_type or as_name(cloud["type"]), sender or as_name(cloud["source"])
         stamp = stamp or parse_time(cloud.get("time"))
         own_ids += tuple(filter(None, map(as_name, (f"{cloud['source']}#{cloud['id']}", cloud["id"]))))
+    file_rule, file_name, file_parent, file_worker = reader.file(msg_type, fields, envelope)
     message = Message(
         event.position,
-        time_sent(stamp, event),
+        time_sent(stamp, transported_at, event),
         event.received_at,
-        Witness.BUS,
+        _BUS,
         event.live,
         own_ids[0] if own_ids else content_id,
         content_id if own_ids else None,
@@ -195,7 +203,10 @@ def read_message(
         msg_type,
         sender or recorded_sender or reader.usual_sender(msg_type, envelope.destination),
         event.destination,
-        *reader.file(msg_type, fields, envelope),
+        file_rule,
+        file_name,
+        file_parent,
+        file_worker,
         None,
         payload,
         own_ids,
@@ -203,15 +214,9 @@ def read_message(
         event.origin,
     )
     message.is_copy = envelope is not event
-    if reader.links:
+    if reader.has_links:
         message.links = tuple(reader.links.read(fields, envelope, message.namespace))
     return message
-
-
-def _as_first_sent(event: Event, reader: FieldReader) -> Event:
-    """A retry or a dead letter has the type and sender of its original, even where the destination gives those."""
-    copy = reader.copy_at(event.destination)
-    return event._replace(destination=copy.original_destination) if copy else event
 
 
 def id_ref(own_id: str) -> bytes:

@@ -13,6 +13,8 @@ from episoded.store.events import decode_value, storable
 
 # The sizes in which Kafka's IntegerSerializer and LongSerializer write a number.
 _INTEGER_SIZES = (4, 8)
+# In characters, each of which takes up to four bytes.
+_SURELY_A_NAME = LONGEST_NAME // 4
 
 
 class Envelope(Protocol):
@@ -62,14 +64,13 @@ def first_of(places: Iterable[Place]) -> Getter:
 
     def get_from_body(payload: Payload, _: Envelope) -> str | None:
         for path, top in paths:
-            value = payload.get(path)
-            if value is None:
-                if top not in payload:
-                    continue
-                value = look_up(payload, path)
-            elif type(value) is str and 0 < len(value) <= LONGEST_NAME and value.isascii():
-                return value
-            if value is not None and (name := as_name(value)):
+            if path in payload:
+                value = payload[path]
+                if type(value) is str and 0 < len(value) <= _SURELY_A_NAME:
+                    return value
+            elif top not in payload:
+                continue
+            if name := as_name(look_up(payload, path)):
                 return name
         return None
 
@@ -92,7 +93,7 @@ def value_selector(place: Place | None) -> ValueGetter:
         return lambda payload, _: look_up(payload, rest)
     from_envelope = _on_envelope(start, rest)
     if from_envelope is None:
-        return lambda payload, _: look_up(payload, place)
+        return (lambda payload, _: look_up(payload, place)) if rest else lambda payload, _: payload.get(place)
 
     def get_from_envelope(payload: Payload, envelope: Envelope) -> Any:
         value = from_envelope(envelope)

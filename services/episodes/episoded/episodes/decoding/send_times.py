@@ -23,9 +23,8 @@ def own_time(reader: FieldReader, body: Payload) -> datetime | None:
     return moment
 
 
-def time_sent(stamp: datetime | None, event: Event) -> datetime:
-    """`stamp` is the time in the message's body."""
-    other = transport_time(event)
+def time_sent(stamp: datetime | None, other: datetime, event: Event) -> datetime:
+    """`stamp` is the time in the message's body, and `other` its `transport_time`."""
     if stamp is None:
         return other
     if event.broker_at is None:

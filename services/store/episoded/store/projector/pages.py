@@ -26,27 +26,57 @@ class Pages:
         self._preparing = [projection for projection in projections if isinstance(projection, Prepares)]
         self.pace = Pace(page_size)
         self._next: _NextPage | None = None
+        self._offered: list[Event] = []
+        self._offer_taken = asyncio.Event()
+
+    def offer(self, page: list[Event]) -> asyncio.Event:
+        """For consecutive events that this process has just appended, which then need not be read back.
+
+        The result is set once they are taken, or no longer needed. They replace any earlier offer.
+        """
+        self._drop_offer()
+        self._offered, self._offer_taken = page, asyncio.Event()
+        return self._offer_taken
+
+    def passed(self, position: int) -> None:
+        """The projections have got this far, perhaps through another process."""
+        if self._offered and self._offered[0].position <= position:
+            self._drop_offer()
 
     async def read(self, after: int, through: int) -> list[Event]:
         ahead, self._next = self._next, None
         if ahead and ahead.after != after:
             ahead.reading.cancel()
         page = await ahead.reading if ahead and ahead.after == after else []
-        page = page or await log.read(self._pool, after, through, self._page_size)
+        page = page or await self._page(after, through)
         if page and (last := page[-1].position) < through:
             self._next = _NextPage(last, asyncio.create_task(self._read_ahead(last, through)))
         return page
 
     def forget(self) -> None:
         """After a lost connection. A server that takes over may hold other events at the same positions."""
+        self._drop_offer()
         if self._next:
             self._next.reading.cancel()
             self._next = None
 
+    def _drop_offer(self) -> None:
+        self._offered = []
+        self._offer_taken.set()
+
+    async def _page(self, after: int, through: int) -> list[Event]:
+        offered = self._offered
+        if not offered or offered[0].position <= after or offered[-1].position > through:
+            return await log.read(self._pool, after, through, self._page_size)
+        if before := await log.read(self._pool, after, offered[0].position - 1, self._page_size):
+            return before
+        self.passed(offered[0].position)
+        return offered
+
     async def _read_ahead(self, after: int, through: int) -> list[Event]:
         page: list[Event] = []
         with suppress(*UNAVAILABLE, asyncpg.PostgresError):
-            page = await log.read(self._pool, after, through, self._page_size)
+            page = await self._page(after, through)
         # An event that fails here fails again when it is applied, and is set aside then.
         with suppress(Exception):
             for projection in self._preparing:

@@ -1,5 +1,6 @@
 """Applies the log to the live projections. There is no leader: whoever locks the checkpoints does the next page."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
@@ -7,6 +8,7 @@ import structlog
 
 from episoded.store import log
 from episoded.store.database import UNAVAILABLE, Pool
+from episoded.store.events import Event
 from episoded.store.projector.checkpoints import Checkpoints, read_live_checkpoints
 from episoded.store.projector.pages import Pages
 from episoded.store.projector.projection import Projections
@@ -49,12 +51,17 @@ class Projector:
         current = not self.needs_rebuild(checkpoints or await self._read())
         return current or await has_declared_tables(self._pool, self._projections)
 
+    def offer(self, appended: list[Event]) -> asyncio.Event:
+        """See `Pages.offer`."""
+        return self._pages.offer(appended)
+
     async def step(self) -> Checkpoints:
         """Gives the log projections one page, if there is one and they can take it."""
         pace = self._pages.pace
         cut_off = pace.cut_off
         try:
             seen = await self._read()
+            self._pages.passed(seen.position)
             if seen.position >= seen.head or not await self.can_project(seen):
                 return seen
             page = await self._pages.read(seen.position, seen.head)
@@ -82,6 +89,12 @@ class Projector:
 
     async def catch_up(self, progress: Progress = no_progress) -> None:
         """Returns once all that is in the log now is projected, by this process or another."""
+        await self.catch_up_with_log(progress)
+        while await self.step_trailing():
+            pass
+
+    async def catch_up_with_log(self, progress: Progress = no_progress) -> None:
+        """The same, but without the trailing projections."""
         seen = await self._read()
         if self.needs_rebuild(seen) and not (
             await is_rebuilding(self._pool) and await self.can_project(seen)
@@ -89,8 +102,6 @@ class Projector:
             await self.rebuild(only_if_needed=True)
         while (now := await self.step()).position < min(seen.head, now.head):
             progress(now.position, seen.head)
-        while await self.step_trailing():
-            pass
 
     async def rebuild(self, progress: Progress = no_progress, only_if_needed: bool = False) -> None:
         async with self.sole_rebuild() as rebuild:
