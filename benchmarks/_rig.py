@@ -12,7 +12,7 @@ from episoded.daemon.settings import Settings
 from episoded.daemon.wiring import Store, open_store
 from episoded.store.database import Pool
 from episoded.store.embedded.launcher import embedded_postgres
-from tests.support.daemon import forget_settings
+from tests.support.daemon import Daemon, forget_settings
 from tests.support.database import create_database, drop_database
 
 
@@ -54,6 +54,16 @@ async def until_projected(pool: Pool, count: int) -> None:
             await asyncio.sleep(0.05)
 
 
+def daemon_peak_megabytes(daemon: Daemon) -> float:
+    """As Linux has recorded it. The daemon's workers are threads, and so are included."""
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def outcome(target: str, is_met: bool) -> str:
+    return f"(target {target}: {'met' if is_met else 'NOT met'})"
+
+
 def report(
     what: str, rate: float, baseline: tuple[str, float] | None = None, target: float | None = None
 ) -> None:
@@ -62,5 +72,5 @@ def report(
         ratio = rate / baseline[1]
         line += f"  {ratio:>6.2f} x {baseline[0]}"
         if target:
-            line += f" (target {target:g}: {'met' if ratio >= target else 'NOT met'})"
+            line += " " + outcome(f"{target:g}", ratio >= target)
     print(line, flush=True)

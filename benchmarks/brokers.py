@@ -8,7 +8,7 @@ import time
 import uvloop
 
 from benchmarks._baselines import kafka_baseline, stomp_baseline
-from benchmarks._rig import Rig, report, rig, until_projected
+from benchmarks._rig import Rig, daemon_peak_megabytes, outcome, report, rig, until_projected
 from benchmarks._traffic import traffic
 from episoded.store.database import Pool
 from tests.support.daemon import Daemon
@@ -16,7 +16,7 @@ from tests.support.kafka_broker import Kafka
 from tests.support.stomp_brokers import Artemis
 
 BASELINE_MESSAGES = 5_000
-LATENCY_RATE, LATENCY_SECONDS = 1_000, 20
+LATENCY_RATE, LATENCY_SECONDS, LATENCY_RUNS = 1_000, 20, 3
 
 
 def _kafka_daemon(url: str, kafka: Kafka, topic: str) -> Daemon:
@@ -33,6 +33,7 @@ async def _drain(daemon: Daemon, pool: Pool, count: int) -> float:
             "select date_part('epoch', now() - min(received_at)) from episoded.messages"
         )
         assert await pool.fetchval("select count(*) from episoded.verdicts")
+        print(f"the daemon's peak memory: {daemon_peak_megabytes(daemon):.0f} MB")
         return count / seconds
     finally:
         daemon.stop()
@@ -47,12 +48,13 @@ async def over_kafka(bench: Rig, bodies: list[str]) -> None:
         report("Kafka, FastStream and ORM, one at a time", baseline)
         async with bench.store() as store:
             rate = await _drain(_kafka_daemon(store.url, kafka, "bus"), store.pool, len(bodies))
-        report("Kafka to queryable episodes", rate, ("that consumer", baseline), 25)
-        await latency(bench, kafka, bodies[: LATENCY_RATE * LATENCY_SECONDS])
+        report("Kafka to queryable episodes", rate, ("that consumer", baseline), 30)
+        for run in range(LATENCY_RUNS):
+            await latency(bench, kafka, f"paced-{run}", bodies[: LATENCY_RATE * LATENCY_SECONDS])
 
 
-async def latency(bench: Rig, kafka: Kafka, bodies: list[str]) -> None:
-    await kafka.create_topic("paced")
+async def latency(bench: Rig, kafka: Kafka, topic: str, bodies: list[str]) -> None:
+    await kafka.create_topic(topic)
     published: list[float] = []
     visible: list[float] = []
 
@@ -64,21 +66,20 @@ async def latency(bench: Rig, kafka: Kafka, bodies: list[str]) -> None:
             await asyncio.sleep(0.01)
 
     async with bench.store() as store, kafka.producer() as producer:
-        daemon = _kafka_daemon(store.url, kafka, "paced").start()
+        daemon = _kafka_daemon(store.url, kafka, topic).start()
         try:
             watching, start = asyncio.create_task(watch(store.pool)), time.perf_counter()
             for number, body in enumerate(bodies):
                 if (early := start + number / LATENCY_RATE - time.perf_counter()) > 0.002:
                     await asyncio.sleep(early)
                 published.append(time.perf_counter())
-                await producer.send("paced", body.encode())
+                await producer.send(topic, body.encode())
             await asyncio.wait_for(watching, 120)
         finally:
             daemon.stop()
     centiles = statistics.quantiles([1000 * (b - a) for a, b in zip(published, visible, strict=True)], n=100)
-    outcome = "met" if centiles[98] < 250 else "NOT met"
     delays = f"p50 {centiles[49]:.0f} ms, p99 {centiles[98]:.0f} ms"
-    print(f"publish to visible at {LATENCY_RATE:,}/s: {delays} (target 250: {outcome})")
+    print(f"publish to visible at {LATENCY_RATE:,}/s: {delays}", outcome("150", centiles[98] < 150))
 
 
 async def over_stomp(bench: Rig, bodies: list[str]) -> None:
@@ -92,7 +93,7 @@ async def over_stomp(bench: Rig, bodies: list[str]) -> None:
             daemon.stop()
             await artemis.publish("/topic/epictopic", bodies)
             rate = await _drain(daemon, store.pool, len(bodies))
-        report("STOMP to queryable episodes", rate, ("that consumer", baseline), 15)
+        report("STOMP to queryable episodes", rate, ("that consumer", baseline), 25)
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg.conninfo import conninfo_to_dict
 
-from benchmarks._rig import Rig, Stopwatch, report, rig
+from benchmarks._rig import Rig, Stopwatch, outcome, report, rig
 from benchmarks._traffic import traffic, with_receipts, write
 from episoded.capture.files.importing import in_batches
 from episoded.capture.files.recordings import read_events
@@ -80,7 +80,7 @@ async def measure(bench: Rig, count: int) -> None:
         await import_files(store, [path])
         imported = watch.rate(count)
         assert await store.pool.fetchval("select count(*) from episoded.messages") == count
-        report("import, to episodes with verdicts", imported, copy, 0.25)
+        report("import, to episodes with verdicts", imported, copy)
         sizes = [
             await store.pool.fetchval(_BYTES, name) / count for name in ("episoded_log", "episoded_state")
         ]
@@ -94,7 +94,10 @@ async def measure(bench: Rig, count: int) -> None:
         watch = Stopwatch()
         await import_files(store, [path])
         report("import with a receipt a message, in events", watch.rate(count), ("import", imported), 0.5)
-    print(f"bytes a message of {body:.0f}: {sizes[0]:.0f} in the log, {sizes[1]:.0f} in the projections")
+    print(
+        f"bytes a message of {body:.0f}: {sizes[0]:.0f} in the log, {sizes[1]:.0f} in the projections",
+        outcome("under 1,200", sum(sizes) < 1_200),
+    )
 
 
 def main() -> None:

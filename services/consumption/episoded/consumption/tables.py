@@ -154,7 +154,7 @@ follow_ups = Table(
     index("follow_ups_by_message", "message", where="message is not null"),
     index("follow_ups_by_file", "file", where="file is not null"),
     index("follow_ups_by_time", "namespace", "consumer", "received_at", where="consumer is not null"),
-    index("follow_ups_by_match_key", "match_key", "episode_id", "received_at"),
+    index("follow_ups_by_match_key", "match_key", "episode_id"),
     comment="Messages and file rows that would serve as a follow-up, whether or not the original is known yet.",
 )
 

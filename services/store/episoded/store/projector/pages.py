@@ -26,6 +26,7 @@ class Pages:
         self._preparing = [projection for projection in projections if isinstance(projection, Prepares)]
         self.pace = Pace(page_size)
         self._next: _NextPage | None = None
+        self._read_through = 0
         self._offered: list[Event] = []
         self._offer_taken = asyncio.Event()
 
@@ -36,6 +37,8 @@ class Pages:
         """
         self._drop_offer()
         self._offered, self._offer_taken = page, asyncio.Event()
+        if not self._next and page[0].position == self._read_through + 1:
+            self._begin_next(page[-1].position)
         return self._offer_taken
 
     def passed(self, position: int) -> None:
@@ -49,8 +52,9 @@ class Pages:
             ahead.reading.cancel()
         page = await ahead.reading if ahead and ahead.after == after else []
         page = page or await self._page(after, through)
-        if page and (last := page[-1].position) < through:
-            self._next = _NextPage(last, asyncio.create_task(self._read_ahead(last, through)))
+        self._read_through = page[-1].position if page else after
+        if page and self._read_through < through:
+            self._begin_next(through)
         return page
 
     def forget(self) -> None:
@@ -59,6 +63,10 @@ class Pages:
         if self._next:
             self._next.reading.cancel()
             self._next = None
+
+    def _begin_next(self, through: int) -> None:
+        after = self._read_through
+        self._next = _NextPage(after, asyncio.create_task(self._read_ahead(after, through)))
 
     def _drop_offer(self) -> None:
         self._offered = []
