@@ -29,7 +29,8 @@ _MOST_NAMED = 5
 _SMALLEST_ZONE_ERROR = timedelta(minutes=25)
 _OUTCOME = """
 select count(*) as rejects,
-       (select count(episode_id) from (select distinct episode_id from episoded.messages where position > $1) e) as episodes
+       (select count(episode_id) from (select distinct episode_id from episoded.messages where position > $1) found)
+           as episodes
 from episoded.rejects where position > $1
 """
 
