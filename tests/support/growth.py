@@ -77,13 +77,13 @@ def some_lost(steps):
 
 
 def joiners(steps):
-    """Each second, another worker and a new kind of sender join the one episode."""
+    """Each second, a new kind of sender joins the one episode, and a worker whose name does not show its kind."""
     for step in steps:
         yield from _heartbeats(step)
         if step % STEPS_IN_A_SECOND == 0:
-            yield record(_time(step), "agent_started", f"worker-{step}", kind="worker")
+            yield record(_time(step), "agent_started", f"pod{step}-1", kind="worker")
             yield message(_time(step), "note", f"kind{step}-1")
-        yield from _job(step, worker=f"worker-{step - step % STEPS_IN_A_SECOND}")
+        yield from _job(step, worker=f"pod{step - step % STEPS_IN_A_SECOND}-1")
 
 
 def equal_bodies(steps):

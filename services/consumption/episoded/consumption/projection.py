@@ -7,6 +7,7 @@ from importlib.resources import files
 from episoded.consumption import tables
 from episoded.consumption.accounts.integrity import update_integrity
 from episoded.consumption.accounts.update import update_accounts
+from episoded.consumption.alerts.fault_totals import note_faults
 from episoded.consumption.alerts.idle_agents import (
     any_lost_agent_pending,
     note_lost_agents,
@@ -79,6 +80,7 @@ class ConsumptionProjection:
             interrupted_messages=interrupted,
             with_changed_gaps=accounts.with_changed_gaps,
         )
+        await note_faults(db, verdicts.faults)
         runs = await update_run_faults(db, episodes | verdicts.dirty_episodes)
         await update_integrity(db, (accounts.episodes | verdicts.episodes) - {""}, contexts)
         if batch.is_merged:

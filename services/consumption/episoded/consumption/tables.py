@@ -298,6 +298,37 @@ idle_losses = Table(
     comment="Live agents that were lost, for the notices about those whose loss concerned no episode.",
 )
 
+fault_totals = Table(
+    "fault_totals",
+    TABLES,
+    required("episode_id", Text),
+    required("namespace", Text),
+    required("verdict", Text, "unconsumed or failed."),
+    optional("msg_type", Text),
+    required("consumer", Text),
+    required("messages", BigInteger),
+    required("faults", BigInteger),
+    required("live", Boolean),
+    required("first_at", Timestamp),
+    required("last_at", Timestamp),
+    required("last_due_at", Timestamp),
+    required("first_received_at", Timestamp),
+    optional("sender", Text),
+    optional("error", Text, "Of the first failure."),
+    optional("failed_by", Text),
+    index("fault_totals_by_episode", "episode_id"),
+    comment="Totals of each episode's obligations that were at fault when its alerts were last counted.",
+)
+
+new_faults = Table(
+    "new_faults",
+    TABLES,
+    key("episode_id", Text),
+    key("message", BigInteger),
+    key("expectation", SmallInteger),
+    comment="The obligations that are at fault, and that their episode's `fault_totals` do not include yet.",
+)
+
 dirty_episodes = Table(
     "dirty_episodes",
     TABLES,

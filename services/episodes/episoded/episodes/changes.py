@@ -53,6 +53,11 @@ class Changes:
     def new_messages(self) -> list[Message]:
         return [each for each in self.identified.messages.values() if each.position >= self.first_position]
 
+    @cached_property
+    def new_episodes(self) -> set[str]:
+        """Those that had no message before the batch."""
+        return {name for name, before in self.totals.before.items() if not before.message_count}
+
     @property
     def changed_messages(self) -> set[int]:
         """Messages of earlier batches whose episode or times changed."""

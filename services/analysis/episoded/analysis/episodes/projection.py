@@ -39,10 +39,14 @@ where position > :after and (exists (select from episodes e where e.episode_id =
 on conflict (episode_id) do update set due = true where not r.due
 """)
 # An imported episode waits for the end of the import, and does not rest.
-_DUE = "from finding_reviews r left join episodes e using (episode_id) where r.due"
+# The `offset` keeps the planner from joining all that are due in order to find the first few.
+_DUE = """
+from finding_reviews r left join lateral (select * from episodes e where e.episode_id = r.episode_id offset 0) e on true
+where r.due
+"""
 _READY = Statement(f"""
-select episode_id, coalesce({_SETTLED}, false) as settled {_DUE}
-and case when not e.live then not :importing else r.not_before <= :now end limit :most
+select r.episode_id, coalesce({_SETTLED}, false) as settled {_DUE}
+and case when not e.live then not :importing else r.not_before <= :now end order by r.not_before limit :most
 """)
 _NEXT_DUE = Statement(f"select not_before {_DUE} and e.live is not false order by not_before limit 1")
 _MARK_REVIEWED = Statement(f"""
@@ -74,9 +78,11 @@ class FindingsProjection:
             await _MARK_REVIEWED.run(db, episodes=[row["episode_id"] for row in ready], now=now)
         if settled := [row["episode_id"] for row in ready if row["settled"]]:
             await self._review(db, settled)
+        if len(ready) == _EPISODES_IN_A_STEP:
+            return Step(None, unfinished=True)
         not_before: datetime | None = await _NEXT_DUE.value(db)
         due_at = not_before and max(not_before, now + timedelta(microseconds=1))
-        return Step(due_at, unfinished=len(ready) == _EPISODES_IN_A_STEP)
+        return Step(due_at, unfinished=False)
 
     async def _review(self, db: Connection, episodes: list[str]) -> None:
         """An episode that cannot be analysed is left without findings, so that it does not hold up the others."""

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from episoded.consumption import tables
-from episoded.consumption.alerts.resolutions import remember_faults, take_resolutions
+from episoded.consumption.alerts.fault_totals import update_fault_totals
+from episoded.consumption.alerts.resolutions import remember_faults, remember_messages, take_resolutions
 from episoded.consumption.incidents.update import update_incidents
 from episoded.consumption.rules.alerts import Alert, Notice, resolving, update_alerts
 from episoded.store.database import Connection
@@ -27,9 +28,15 @@ _ANY_OPEN_AND_DIRTY = Statement(
 _COUNT_FAULTS = Statement("""
 select alert_id(episode_id, min(namespace), kind, msg_type, consumer) as alert_id, episode_id,
        max(nullif(namespace, '')) as namespace, kind, msg_type, consumer,
-       count(distinct message) + cast(sum(unseen_messages) as bigint) as message_count,
-       count(*) as fault_count, bool_or(live) as live, min(at) as raised_at
-from faults where episode_id = any(:episodes)
+       count(distinct message) + cast(sum(more_messages) as bigint) as message_count,
+       cast(sum(faults) as bigint) as fault_count, bool_or(live) as live, min(at) as raised_at
+from (select episode_id, namespace, kind, msg_type, consumer, message, unseen_messages as more_messages,
+             cast(1 as bigint) as faults, live, at
+      from other_faults where episode_id = any(:episodes)
+      union all
+      select episode_id, namespace, verdict, msg_type, consumer, null, messages, faults, live, first_at
+      from fault_totals where episode_id = any(:episodes)
+) parts
 group by episode_id, case when episode_id = '' then namespace end, kind, msg_type, consumer
 """)
 _STORED = Statement(f"select {', '.join(Alert._fields)} from alerts where episode_id = any(:values)")
@@ -60,6 +67,8 @@ async def recount_alerts(db: Connection, watermark: Event, importing: bool, noti
     """Returns the episodes that were counted."""
     episodes = set(await _TAKE_READY.column(db, importing=importing))
     if episodes:
+        await remember_messages(db, episodes)
+        await update_fault_totals(db, episodes)
         counted = await _COUNT_FAULTS.objects(db, Alert, episodes=episodes)
         stored = await load_alerts(db, episodes)
         resolutions = await take_resolutions(db, resolving(stored, counted))

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from episoded.consumption import tables
+from episoded.consumption.alerts.fault_totals import UNCOUNTED
 from episoded.consumption.rules import resolutions
 from episoded.consumption.rules.alerts import Alert, AlertKind
 from episoded.consumption.rules.resolutions import AgentNow, HolesNow, MessagesNow, Resolution, RunNow
@@ -11,15 +12,12 @@ from episoded.store.database import Connection
 from episoded.store.sql.statements import Statement
 
 _OF_MESSAGES = (AlertKind.UNCONSUMED, AlertKind.FAILED)
-_REMEMBER_MESSAGES = Statement("""
+_REMEMBER_MESSAGES = Statement(f"""
 insert into alerted_messages
-select alert_id, message from (
+select alert_id, unnest(messages) from (
     select alert_id(episode_id, namespace, verdict, msg_type, consumer) as alert_id, array_agg(message) as messages
-    from obligations where episode_id = any(:episodes) and verdict in ('unconsumed', 'failed')
-    group by episode_id, namespace, verdict, msg_type, consumer
-) at_fault, lateral (
-    select unnest(messages) except select message from alerted_messages known where known.alert_id = at_fault.alert_id
-) new (message)
+    from ({UNCOUNTED}) o group by episode_id, namespace, verdict, msg_type, consumer
+) at_fault
 on conflict do nothing
 """)
 _REMEMBER_AGENTS = Statement("""
@@ -35,7 +33,6 @@ from missing_ranges where episode_id = any(:episodes) and state = 'missing' and 
 on conflict do nothing
 """)
 _REMEMBER = {
-    _REMEMBER_MESSAGES: _OF_MESSAGES,
     _REMEMBER_AGENTS: (AlertKind.AGENT_LOST,),
     _REMEMBER_HOLES: (AlertKind.MISSING,),
 }
@@ -98,7 +95,13 @@ where (o.episode_id, o.agent) = (:episode, :agent) and s.born_at <= :lost_at
 """)
 
 
+async def remember_messages(db: Connection, episodes: Collection[str]) -> None:
+    """Call this before the episodes' totals take in their new faults."""
+    await _REMEMBER_MESSAGES.run(db, episodes=episodes)
+
+
 async def remember_faults(db: Connection, counted: Collection[Alert]) -> None:
+    """Those that are not messages."""
     for statement, kinds in _REMEMBER.items():
         if episodes := {alert.episode_id for alert in counted if alert.kind in kinds}:
             await statement.run(db, episodes=episodes)

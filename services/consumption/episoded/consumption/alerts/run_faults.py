@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Column
 
 from episoded.consumption import tables
+from episoded.consumption.alerts.fault_totals import TOTALS
 from episoded.consumption.rules.run_faults import (
     AgentsInRun,
     Run,
@@ -52,10 +53,7 @@ _AROUND_SIGNS = Statement(
     """,
     [tables.run_faults.c.episode_id, tables.run_faults.c.agent, Column("at", Timestamp)],
 )
-_LOSSES = Statement("""
-select episode_id, consumer, max(case verdict when 'failed' then received_at + within else deadline end) as until
-from obligations where episode_id = any(:episodes) and verdict in ('unconsumed', 'failed') group by 1, 2
-""")
+_LOSSES = Statement(f"select episode_id, consumer, max(last_due_at) as until from ({TOTALS}) t group by 1, 2")
 _STORED = select_by(tables.run_faults.c.episode_id)
 _DELETE = delete_by(tables.run_faults.c.episode_id)
 

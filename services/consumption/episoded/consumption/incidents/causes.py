@@ -27,11 +27,10 @@ select alert_id(episode_id, namespace, verdict, msg_type, consumer) as alert_id,
           and coalesce(g.live, lost.live) = lost.live) as gap_at
 from (
     select episode_id, min(namespace) as namespace, verdict, msg_type, consumer, bool_or(live) as live,
-           min(received_at) as first_received_at, min(sender) as sender,
-           max(case verdict when 'failed' then progress_at else deadline end) as last_fault_at,
-           (array_agg(error order by progress_at, error) filter (where verdict = 'failed'))[1] as error,
-           (array_agg(failed_by order by progress_at, failed_by) filter (where verdict = 'failed'))[1] as failed_by
-    from obligations where episode_id = any(:episodes) and verdict in ('unconsumed', 'failed')
+           min(first_received_at) as first_received_at, min(sender) as sender, max(last_at) as last_fault_at,
+           (array_agg(error order by first_at, error))[1] as error,
+           (array_agg(failed_by order by first_at, failed_by))[1] as failed_by
+    from fault_totals where episode_id = any(:episodes)
     group by episode_id, case when episode_id = '' then namespace end, verdict, msg_type, consumer
 ) lost left join lateral (
     select progress_at as at, message, follow_up_message from obligations p

@@ -109,6 +109,7 @@ class Expectations:
                 for msg_type in rule.expectation.followed_by.types:
                     self._followed_by.setdefault(msg_type, []).append(rule)
         self._followed_by_any = [rule for rule in self._rules if rule.follow_up_type == ANY_TYPE]
+        self.all_consumers = {entry.consumer for entry in reader.profile.expect}
         self.counts = {count.message: count for count in reversed(reader.profile.count)}
         self.counted_types = {
             each.message for count in self.counts.values() for each in (count, count.total) if each
@@ -231,9 +232,12 @@ class Expectations:
         entries = (rule.expectation for rule in self._rules)
         return {entry.consumer for entry in entries if not entry.workflows or workflow in entry.workflows}
 
-    def types_expected_of(self, kinds: set[str]) -> list[str] | None:
-        """The message types that are expected of these kinds; None for all."""
-        types = {rule.expectation.message for rule in self._rules if rule.expectation.consumer in kinds}
+    def types_that_depend_on(self, kinds: set[str]) -> list[str] | None:
+        """The message types that are expected of these kinds only where they take part; None for all."""
+        entries = (rule.expectation for rule in self._rules)
+        types = {
+            each.message for each in entries if each.consumer in kinds and not _applies(each, Participants())
+        }
         return None if ANY in types else sorted(types)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from operator import attrgetter
 
 from episoded.capture.parsing.times import BEGINNING
 
@@ -91,3 +92,10 @@ class Obligation:
     def earliest_deadline(self) -> datetime:
         """A backlog can only make its deadline later than this."""
         return self.received_at + self.within
+
+    def copy(self) -> "Obligation":
+        """Several times as fast as `copy.copy`."""
+        return Obligation(*_all_fields(self))
+
+
+_all_fields = attrgetter(*Obligation.__match_args__)

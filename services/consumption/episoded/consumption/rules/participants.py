@@ -55,5 +55,12 @@ class Participants:
 
     def silent_agent(self, consumer: str, sender: str | None) -> str | None:
         """An agent that may have consumed the sender's message without our knowing."""
+        return next((agent for agent in self._silent_agents(consumer) if agent != sender), None)
+
+    def doubts_about(self, consumer: str) -> tuple[bool, list[str]]:
+        """All that `lack` and `silent_agent` depend on."""
+        return self.lack(consumer), self._silent_agents(consumer)[:2]
+
+    def _silent_agents(self, consumer: str) -> list[str]:
         kinds = sorted(self.silent) if consumer == ANY else [consumer]
-        return next((agent for kind in kinds for agent in self.silent.get(kind, ()) if agent != sender), None)
+        return [agent for kind in kinds for agent in self.silent.get(kind, ())]

@@ -26,6 +26,12 @@ class Decision(NamedTuple):
         obligation.verdict, obligation.waiting_for = self.verdict, self.waiting_for
         obligation.deadline, obligation.reason = self.deadline, self.reason
 
+    def applied_to(self, obligation: Obligation) -> Obligation:
+        """A new version of it."""
+        decided = obligation.copy()
+        self.put_in(decided)
+        return decided
+
 
 class Drop(NamedTuple):
     """A period in which an agent had to drop records."""

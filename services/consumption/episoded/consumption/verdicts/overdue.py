@@ -57,15 +57,15 @@ async def _work_through(
     while page := await _OLDEST.objects(db, Obligation, **queue._asdict(), through=through):
         deadlines = await load_deadlines(db, queue, [each.received_at for each in page], batch.profiles)
         coverages = await load_coverage(db, queue, page, deadlines, contexts, batch.clock)
-        decided, stretched_to = [], None
+        old, decided, stretched_to = [], [], None
         for obligation, coverage in zip(page, coverages, strict=True):
             decision = decide(obligation, coverage)
             if decision.waiting_for == WaitingFor.DEADLINE:
                 stretched_to = stretched_to or coverage.deadline
             else:
-                decision.put_in(obligation)
-                decided.append(obligation)
-        await replace_obligations(db, decided, decided, changes)
+                old.append(obligation)
+                decided.append(decision.applied_to(obligation))
+        await replace_obligations(db, old, decided, changes)
         if stretched_to or len(page) < _PAGE:
             return stretched_to
     return None

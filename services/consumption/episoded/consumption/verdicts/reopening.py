@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from copy import copy
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,7 +12,9 @@ from episoded.capture.parsing.times import BEGINNING, REORDERING
 from episoded.consumption import tables
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.rules.verdicts import decide
+from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.matching import Matched
+from episoded.consumption.verdicts.participants import ParticipantChange, consumers_affected_by
 from episoded.consumption.verdicts.storage import VerdictChanges, replace_obligations
 from episoded.episodes.agents.reports import Reporter, agent_of
 from episoded.episodes.agents.session import AgentSession, SessionWitness
@@ -35,6 +36,15 @@ _TIMES = [Column("started_at", Timestamp), Column("ended_at", Timestamp)]
 _NOT_MET_IN_EPISODES = Statement(f"""
 select * from obligations where episode_id = any(:episodes) and verdict in ('unconsumed', 'unknown') limit {_PAGE}
 """)
+_NOT_MET_BY_CONSUMERS = Statement(
+    f"""
+    select o.* from :batch cross join lateral (
+        select * from obligations o where (o.episode_id, o.consumer) = (batch.episode_id, batch.consumer)
+          and verdict in ('unconsumed', 'unknown') offset 0) o
+    limit {_PAGE}
+    """,
+    [tables.obligations.c.episode_id, tables.obligations.c.consumer],
+)
 _WAITING_FOR_MONITOR = Statement(f"select * from obligations where waiting_for = 'monitor' limit {_PAGE}")
 _ANY_SUBSCRIBER = Statement("select exists (select from agent_sessions where witness = 'broker')")
 _OPEN_DURING = "o.deadline >= batch.started_at and o.received_at <= batch.ended_at"
@@ -150,6 +160,17 @@ async def reopen_episodes(db: Connection, episodes: Collection[str], changes: Ve
         await _reopen(db, _NOT_MET_IN_EPISODES, changes, episodes=episodes)
 
 
+async def reopen_for_participants(
+    db: Connection,
+    participants: Iterable[ParticipantChange],
+    contexts: EpisodeContexts,
+    batch: Changes,
+    changes: VerdictChanges,
+) -> None:
+    consumers = await consumers_affected_by(db, participants, contexts, batch)
+    await _reopen(db, _NOT_MET_BY_CONSUMERS, changes, batch=consumers)
+
+
 async def reopen_for_gaps(db: Connection, batch: Changes, changes: VerdictChanges) -> None:
     """For periods in which we, or an agent's recorder, turn out to have been blind, or not to have been."""
     periods = [_Period(gap.started_at, FOREVER) for gap in batch.gaps]
@@ -175,8 +196,9 @@ async def reopen_for_subscribers(db: Connection, batch: Changes, changes: Verdic
     ]
     if since:
         await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=[_Period(min(since), FOREVER)])
-    if batch.with_changed_members and await _ANY_SUBSCRIBER.value(db):
-        await reopen_episodes(db, batch.with_changed_members, changes)
+    episodes = batch.with_changed_members - batch.new_episodes
+    if episodes and await _ANY_SUBSCRIBER.value(db):
+        await reopen_episodes(db, episodes, changes)
 
 
 async def reopen_for_groups(db: Connection, news: GroupRows, changes: VerdictChanges) -> None:
@@ -233,9 +255,6 @@ async def reopen_for_monitor(
 async def _reopen(db: Connection, which: Statement, changes: VerdictChanges, **values: Any) -> None:
     while found := await which.objects(db, Obligation, **values):
         old = {(each.message, each.expectation): each for each in found}.values()
-        reopened = list(map(copy, old))
-        for each in reopened:
-            decide(each).put_in(each)
-        await replace_obligations(db, old, reopened, changes)
+        await replace_obligations(db, old, [decide(each).applied_to(each) for each in old], changes)
         if len(found) < _PAGE:
             return

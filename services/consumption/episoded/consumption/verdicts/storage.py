@@ -8,6 +8,7 @@ from typing import NamedTuple
 from episoded.consumption import tables
 from episoded.consumption.rules.attempts import Work
 from episoded.consumption.rules.evidence import FollowUp, Receipt
+from episoded.consumption.rules.fault_changes import FaultChanges
 from episoded.consumption.rules.obligations import FAULTS, Obligation, Verdict, WaitingFor
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete, delete_by, upsert
@@ -42,6 +43,7 @@ class VerdictChanges:
     """Those among them in which a fault changed."""
     withdrawn_faults: set[tuple[object, ...]] = field(default_factory=set)
     """Faults that were removed, and not saved again."""
+    faults: FaultChanges = field(default_factory=FaultChanges)
     first_unknown_at: dict[str, datetime] = field(default_factory=dict)
     """By episode: the earliest deadline among the verdicts that became `unknown`."""
     matched: list[MatchedObligation] = field(default_factory=list)
@@ -70,6 +72,7 @@ class VerdictChanges:
             if each.verdict in FAULTS:
                 self.dirty_episodes.add(each.episode_id)
                 self.withdrawn_faults.add(_fault(each))
+                self.faults.note(each, saved=False)
 
     def note_saved(self, obligations: Iterable[Obligation]) -> None:
         for each in obligations:
@@ -77,6 +80,7 @@ class VerdictChanges:
             if each.verdict in FAULTS:
                 self.dirty_episodes.add(each.episode_id)
                 self.withdrawn_faults.discard(_fault(each))
+                self.faults.note(each, saved=True)
             elif each.verdict == Verdict.UNKNOWN:
                 due = each.earliest_deadline
                 self.first_unknown_at[each.episode_id] = min(

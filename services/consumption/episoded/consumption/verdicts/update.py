@@ -31,7 +31,7 @@ async def update_verdicts(
     """Matches new evidence, reopens what the news may overturn, and decides what is overdue."""
     changes, verdicts = batch.result(Changes), VerdictChanges(batch.is_merged)
     await contexts.load(db, participants)
-    affected = await messages_affected_by(db, participants.values(), contexts, changes.first_position)
+    affected = await messages_affected_by(db, participants.values(), contexts, changes)
     stored = sorted(changes.changed_messages | affected)
     # A page at a time, because a kind of agent may join an episode that is already long.
     for start in range(0, len(stored), _MESSAGES_AT_ONCE):
@@ -57,7 +57,8 @@ async def update_verdicts(
     )
     await _reopen_after(db, matched, verdicts)
 
-    await reopening.reopen_episodes(db, {*participants, *with_changed_gaps}, verdicts)
+    await reopening.reopen_for_participants(db, participants.values(), contexts, changes, verdicts)
+    await reopening.reopen_episodes(db, with_changed_gaps, verdicts)
     await reopening.reopen_for_unseen_progress(db, changes.receipts.unmatched_at, verdicts)
     await reopening.reopen_for_gaps(db, changes, verdicts)
     await reopening.reopen_for_subscribers(db, changes, verdicts)

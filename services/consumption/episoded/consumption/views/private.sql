@@ -1,10 +1,7 @@
--- Everything that an alert may count. A new kind of fault is added here.
-create view faults as
-select episode_id, namespace, verdict as kind, msg_type, consumer, message,
-       case when verdict = 'failed' then progress_at else deadline end as at, live, 0::bigint as unseen_messages
-from obligations where verdict in ('unconsumed', 'failed')
-union all
-select episode_id, namespace, 'unexpected', msg_type, consumer, message, received_at, live, 0
+-- What an alert may count, apart from obligations. A new kind of fault is added here.
+create view other_faults as
+select episode_id, namespace, 'unexpected' as kind, msg_type, consumer, message, received_at as at, live,
+       0::bigint as unseen_messages
 from unexpected_consumptions
 union all
 select episode_id, namespace, kind, null, consumer, null, at, live, 0 from run_faults
@@ -13,6 +10,13 @@ select episode_id, namespace, 'agent_absent', null, consumer, null, at, live, 0 
 union all
 select episode_id, namespace, 'missing', msg_type, null, null, deadline, live, size from missing_ranges
 where state = 'missing';
+
+create view faults as
+select episode_id, namespace, verdict as kind, msg_type, consumer, message,
+       case when verdict = 'failed' then progress_at else deadline end as at, live, 0::bigint as unseen_messages
+from obligations where verdict in ('unconsumed', 'failed')
+union all
+table other_faults;
 
 create view obligations_and_copies as table obligations union all table copies;
 

@@ -33,9 +33,11 @@ _END_BY_NOW = Statement("""
 update bus_gaps set ended_at = :at
 where live and started_at <= :at and ended_at > cast(:at as timestamptz) + interval '1 minute' returning *
 """)
+# Without the `offset`, the planner walks through all episodes in order of their start until it meets one of these.
 _SINCE_EPISODES = Statement(f"""
 select * from {_WITH_SET_ASIDE}
-where coalesce(ended_at, 'infinity') >= (select min(first_at) from episodes where episode_id = any(:episodes))
+where coalesce(ended_at, 'infinity') >= (
+    select min(first_at) from (select first_at from episodes where episode_id = any(:episodes) offset 0) own)
 order by started_at, source, position
 """)
 # The index on `last_at` narrows the search. An episode's silence ends well within this time of its last message.

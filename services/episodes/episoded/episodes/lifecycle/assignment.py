@@ -16,15 +16,24 @@ from episoded.episodes.lifecycle.ranges import (
     execution_ranges,
     run_ranges,
 )
-from episoded.episodes.lifecycle.related import RUN_SINCE, RunSince, load_related
+from episoded.episodes.lifecycle.related import WINDOW, load_related
+from episoded.episodes.lifecycle.windows import window_at
 from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
-from episoded.store.sql.derived import copy, delete_by, take_new, update, upsert
+from episoded.store.sql.derived import copy, delete_by, names, take_new, update, upsert
 from episoded.store.sql.statements import Statement
 
 _MOVED_AT_ONCE = 5_000
-_SAVE_MENTIONS = upsert(
-    tables.execution_mentions, where=lambda stored, new: new.at < stored.at, returning=["execution_id"]
+_KEY = list(tables.execution_mentions.primary_key)
+# The subquery sees the table as it was before the statement.
+_SAVE_MENTIONS = Statement(
+    f"""
+    insert into execution_mentions as m select * from :batch
+    on conflict on constraint execution_mentions_pkey do update set at = excluded.at where excluded.at < m.at
+    returning {names(_KEY, "m")},
+              (select at from execution_mentions old where ({names(_KEY, "old")}) = ({names(_KEY, "m")}))
+    """,
+    list(tables.execution_mentions.c),
 )
 _LOAD_RANGES = Statement(
     "select * from episode_ranges where execution_id = any(:executions) or (execution_id = '' and run_id = any(:runs))"
@@ -43,9 +52,10 @@ _DELETE_EXECUTION_RANGES = delete_by(tables.episode_ranges.c.execution_id)
 _DELETE_RUN_RANGES = Statement(
     """
     delete from episode_ranges r using :batch
-    where r.execution_id = '' and r.run_id = batch.run_id and r.since >= batch.since returning r.*
+    where r.execution_id = '' and r.run_id = batch.run_id and r.since between batch.since and batch.until
+    returning r.*
     """,
-    RUN_SINCE,
+    WINDOW,
 )
 _DELETE_OTHER_EPISODES = Statement(
     "delete from episodes where execution_id = any(:executions) and episode_id <> all(:kept)"
@@ -135,21 +145,25 @@ async def assign(db: Connection, messages: Collection[Message] | Collection[_Sto
 async def update_ranges(db: Connection, mentions: dict[Mention, Origin], profiles: Profiles) -> RangeChanges:
     """Saves the mentions, and works out again the ranges and episodes of every execution that they change."""
     earliest = {mention.key: mention for mention in sorted(mentions, reverse=True)}
-    changed = set(await _SAVE_MENTIONS.column(db, batch=earliest.values()))
+    saved = await _SAVE_MENTIONS.rows(db, batch=earliest.values())
+    changed = {row["execution_id"] for row in saved}
     if not changed:
         return RangeChanges()
-    related, runs = await load_related(db, changed)
+    related, windows = await load_related(db, changed, [Mention(*row) for row in saved if row["at"]])
+    runs = {each.run_id for each in windows}
     before = set(await _DELETE_EXECUTION_RANGES.objects(db, EpisodeRange, values=changed))
-    before.update(
-        await _DELETE_RUN_RANGES.objects(db, EpisodeRange, batch=[RunSince(*item) for item in runs.items()])
-    )
+    before.update(await _DELETE_RUN_RANGES.objects(db, EpisodeRange, batch=windows))
 
     of_related = execution_ranges(related)
     executions = EpisodeRanges(of_related)
     of_changed = [each for each in of_related if each.execution_id in changed]
     after = {
         *of_changed,
-        *(each for each in run_ranges(related, runs, executions) if each.since >= runs[each.run_id]),
+        *(
+            each
+            for each in run_ranges(related, runs, executions)
+            if window_at(windows, each.run_id, each.since)
+        ),
     }
     readers = {
         each.execution_id: profiles.in_force(origin.live) for each, origin in reversed(mentions.items())
@@ -158,13 +172,13 @@ async def update_ranges(db: Connection, mentions: dict[Mention, Origin], profile
 
     await copy(db, tables.episode_ranges, after)
     known = {each.execution_id for each in before} - {""}
-    changes = RangeChanges(changed, known, set(runs), {each.episode_id for each in episodes})
+    changes = RangeChanges(changed, known, runs, {each.episode_id for each in episodes})
     if known:
         await _DELETE_OTHER_EPISODES.run(db, executions=known, kept=changes.episodes)
     await _SAVE_EPISODES.run(db, batch=episodes)
     if altered := before ^ after:
-        names = {each.name for each in altered}
-        sources = {each.episode_id for each in before if each.name in names}
+        altered_names = {each.name for each in altered}
+        sources = {each.episode_id for each in before if each.name in altered_names}
         # A range from before the first change has been cut short, and it belongs to one of these.
         sources.update(each.episode_id for each in of_related if each.execution_id not in changed)
         # The first range of a new execution reaches back for ever, but no stored message can name that execution.
@@ -190,3 +204,5 @@ async def _move_messages(db: Connection, changes: RangeChanges, sources: set[str
         await _MOVE.run(db, batch=moved)
         changes.moved_messages.update(each.position for each in moved)
         changes.shrunk_episodes.update(filter(None, (was_in[each.position] for each in moved)))
+        if len(page) < _MOVED_AT_ONCE:
+            return

@@ -16,7 +16,7 @@ _LONGEST_LEAD_IN = timedelta(minutes=10)
 # A run's first episode also takes the messages that came this long before anything named it.
 _EARLIEST_RUN_MESSAGE = timedelta(hours=1)
 # A monitor that is reset gives run numbers out again. Mentions this close together are taken for one use.
-_SAME_USE = timedelta(days=1)
+SAME_USE = timedelta(days=1)
 _CLOCK_SKEW = timedelta(minutes=1)
 _SINCE = attrgetter("since")
 
@@ -150,7 +150,7 @@ def _shared_with_other_namespaces(mentions: Sequence[Mention]) -> set[Mention]:
         for previous, mention in pairwise(ordered):
             if previous.namespace != mention.namespace:
                 nearest_other = previous
-            if nearest_other and abs(nearest_other.at - mention.at) < _SAME_USE:
+            if nearest_other and abs(nearest_other.at - mention.at) < SAME_USE:
                 shared.add(mention)
     return shared
 
@@ -172,9 +172,7 @@ def _uses_of_runs(
     for mention, episode in placed:
         if mention.run_id in runs:
             times = owned_at[mention.run_id, mention.namespace]
-            has_owner = bisect_right(times, mention.at - _SAME_USE) < bisect_left(
-                times, mention.at + _SAME_USE
-            )
+            has_owner = bisect_right(times, mention.at - SAME_USE) < bisect_left(times, mention.at + SAME_USE)
             if first_runs[episode] == mention.run_id or not has_owner:
                 uses[mention.run_id].append((mention, episode))
     return uses
@@ -193,15 +191,22 @@ def runs_settled_before(
     """
     if not latest_before:
         return set()
+    settled = set(since) - borrowed_runs(latest_before, related)
+    owned_lately = {
+        (each.run_id, each.namespace) for each in latest_before if since[each.run_id] - each.at < SAME_USE
+    }
+    return settled - {each.run_id for each in changed if (each.run_id, each.namespace) not in owned_lately}
+
+
+def borrowed_runs(some: Collection[Mention], related: Collection[Mention]) -> set[str]:
+    """The runs that any of these mentions names, although its episode had named another run first."""
     executions = EpisodeRanges(execution_ranges(related))
     first_runs = _first_runs(_with_episodes(related, executions))
-    settled, owned_lately = set(since), set()
-    for mention, episode in _with_episodes(latest_before, executions):
-        if first_runs[episode] != mention.run_id:
-            settled.discard(mention.run_id)
-        elif since[mention.run_id] - mention.at < _SAME_USE:
-            owned_lately.add((mention.run_id, mention.namespace))
-    return settled - {each.run_id for each in changed if (each.run_id, each.namespace) not in owned_lately}
+    return {
+        each.run_id
+        for each, episode in _with_episodes(some, executions)
+        if first_runs[episode] != each.run_id
+    }
 
 
 def _with_episodes(mentions: Iterable[Mention], executions: EpisodeRanges) -> list[tuple[Mention, str]]:

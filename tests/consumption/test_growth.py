@@ -1,0 +1,45 @@
+"""A second of traffic reads no more rows after a long history than after a short one."""
+
+import pytest
+
+from episoded.store.database import open_pool
+from tests.support import growth
+from tests.support.cost import cost_of
+from tests.support.story import Story, snapshot
+
+
+async def filled(pool, history, steps):
+    story = await Story(pool).begin(growth.PROFILE)
+    *earlier, last = growth.by_second(history(range(steps)))
+    await story.tell(*(event for second in earlier for event in second[:-1]), *last)
+    return story
+
+
+@pytest.mark.parametrize(
+    ("history", "then", "table"),
+    [
+        (growth.some_lost, growth.joiners, "obligations"),
+        (growth.lost_messages, growth.lost_messages, "obligations"),
+        (growth.one_run, growth.one_run, "episode_ranges"),
+    ],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+async def test_a_batch_does_not_read_the_history_again(pool, history, then, table):
+    steps = 600
+    story = await filled(pool, history, steps)
+    await pool.execute("vacuum analyze")
+    async with cost_of(pool, table) as cost:
+        await story.tell(*next(growth.by_second(then(range(steps, steps + growth.STEPS_IN_A_SECOND)))))
+    assert cost.rows < steps / 3
+
+
+@pytest.mark.parametrize("shape", [growth.some_lost, growth.joiners])
+async def test_batches_add_up_to_what_one_batch_gives(pool, new_database, shape):
+    seconds = list(growth.by_second(shape(range(80))))
+    story = await Story(pool).begin(growth.PROFILE)
+    for second in seconds:
+        await story.tell(*second)
+    async with open_pool(new_database()) as other:
+        whole = await Story(other).begin(growth.PROFILE)
+        await whole.tell(*(event for second in seconds for event in second))
+        assert await snapshot(pool) == await snapshot(other)
