@@ -20,7 +20,7 @@ class Cost:
 
 @asynccontextmanager
 async def cost_of(pool, table=None):
-    """In one table, or in all. It is filled in when the block ends. Nothing else may use the pool's database meanwhile."""
+    """In one table, or in all, filled in when the block ends. Nothing else may use the database meanwhile."""
     cost, (buffers, rows) = Cost(), await _totals(pool, table)
     yield cost
     buffers_after, rows_after = await _totals(pool, table)
