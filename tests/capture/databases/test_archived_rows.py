@@ -1,5 +1,4 @@
-from episoded.daemon.operations import archives as archiving
-from episoded.episodes.clock import FOREVER
+from tests.support.archives import archive, assert_rebuilt_equal, assert_same, outlasting
 from tests.support.recordings import recording
 from tests.support.story import snapshot, watermark
 
@@ -13,15 +12,11 @@ async def test_an_archive_takes_every_version_of_the_monitors_rows(story, theirs
     assert await story.column("select status from episodes") == ["failed"]
     before = await snapshot(story.pool, ["position", "links"])
 
-    await archiving.archive(
-        story.pool,
-        story.projector,
-        await archiving.older_than(story.pool, FOREVER),
-        tmp_path,
-        lambda *_: None,
-    )
-    await story.projector.catch_up()
-    assert await story.rows("table episodes") == await story.rows("table messages") == []
+    listed = await outlasting(story)
+    await archive(story, tmp_path)
+    assert await story.rows("table files") == await story.rows("table messages") == []
+    assert_same(await outlasting(story), listed)
+    await assert_rebuilt_equal(story)
 
     await story.import_(*tmp_path.iterdir())
     assert await snapshot(story.pool, ["position", "links"]) == before
@@ -34,13 +29,9 @@ async def test_a_restarted_poller_leaves_an_archived_execution_alone(story, thei
     )
     assert await poll(2)
     await story.tell(watermark(10**9), watermark(10**9, "monitor"))
-    await archiving.archive(
-        story.pool,
-        story.projector,
-        await archiving.older_than(story.pool, FOREVER),
-        tmp_path,
-        lambda *_: None,
-    )
-    await story.projector.catch_up()
+    await archive(story, tmp_path)
     await polling()(2)
-    assert await story.rows("table episodes") == []
+    assert await story.rows("select distinct archived_at is not null, late_message_count from episodes") == [
+        (True, 0)
+    ]
+    assert await story.rows("table files") == []

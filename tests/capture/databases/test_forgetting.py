@@ -2,9 +2,8 @@
 
 import pytest
 
-from episoded.daemon.operations import archives
-from episoded.episodes.clock import FOREVER
-from tests.support.story import snapshot
+from tests.support.archives import archive
+from tests.support.story import snapshot, watermark
 
 PARTITIONED_FILES = """
 alter table filestable4 rename to files_of_august;
@@ -55,10 +54,7 @@ async def test_what_was_forgotten_survives_a_restart_a_rebuild_and_an_archive(
 
     await story.projector.rebuild()
     assert await story.rows(query) == before
-    await story.pool.execute("update episodes set status = 'completed'")
-    await archives.archive(
-        story.pool, story.projector, await archives.older_than(story.pool, FOREVER), tmp_path, lambda *_: None
-    )
-    await story.projector.catch_up()
+    await story.tell(watermark(10**9), watermark(10**9, "monitor"))
+    assert await archive(story, tmp_path)
     await story.import_(*tmp_path.iterdir())
     assert await story.rows(query) == before

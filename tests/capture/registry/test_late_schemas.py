@@ -15,7 +15,8 @@ from episoded.capture.live.intake import Intake
 from episoded.capture.profiles import ALL_HISTORY, put_in_force
 from episoded.capture.registry.settings import RegistrySettings
 from episoded.capture.registry.supply import SchemaSupply
-from episoded.daemon.operations import archives
+from episoded.daemon.operations.archives.episodes import Archiver
+from episoded.daemon.operations.archives.selection import Execution
 from episoded.daemon.operations.episode_events import events_of
 from episoded.daemon.operations.late_schemas import keep_reading_waiting
 from episoded.daemon.operations.learning import read_log
@@ -105,9 +106,9 @@ async def test_rejects_are_read_once_the_registry_is_back_and_the_log_then_stand
     async with story.pool.acquire() as db:
         exported = b"".join([write_frame(each) async for each in events_of(db, "A")])
     assert await story.import_(exported, profile=PROFILE) == 0
-    files = []
-    old = [archives.Execution("A", ["A"], at(0))]
-    await archives.archive(story.pool, story.projector, old, tmp_path, lambda _, path: files.append(path))
+    await story.tell(watermark(1000))
+    outcome = await Archiver(story.pool, story.projector, tmp_path).archive([Execution("A", ["A"], at(0))])
+    files = list(outcome.files.values())
     await story.projector.rebuild()
     assert await story.column("select distinct episode_id from messages order by 1") == ["B", "C"]
     assert await story.rows("table rejects") == []

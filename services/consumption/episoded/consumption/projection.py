@@ -23,6 +23,8 @@ from episoded.consumption.alerts.recount import (
 )
 from episoded.consumption.alerts.run_faults import update_run_faults
 from episoded.consumption.alerts.settled import note_settled
+from episoded.consumption.archive.remnants import save_remnant
+from episoded.consumption.archive.summaries import apply_summary
 from episoded.consumption.revisions import find_revisions
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.interruptions import update_interruptions
@@ -30,6 +32,7 @@ from episoded.consumption.verdicts.participants import (
     update_participants,
 )
 from episoded.consumption.verdicts.update import update_verdicts
+from episoded.episodes.archive.format import all_remnants, episodes_in
 from episoded.episodes.changes import Changes
 from episoded.episodes.clock import Clock
 from episoded.episodes.gaps.storage import episodes_in_gaps, load_gaps_of_episodes
@@ -59,12 +62,18 @@ class ConsumptionProjection:
     views = files("episoded.consumption") / "views"
 
     async def start_over(self, db: Connection) -> None:
-        """All that it needs is in the batches."""
+        async for remnant in all_remnants(db):
+            await save_remnant(db, remnant)
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         changes, last = batch.result(Changes), batch.events[-1]
         await save_operator_actions(db, batch.events)
-        with_changed_members = changes.with_changed_members | changes.links.with_changed_execution
+        archived = changes.archived
+        if archived.summary:
+            await apply_summary(db, archived.summary)
+        with_changed_members = await archived.without(
+            db, changes.with_changed_members | changes.links.with_changed_execution
+        )
         participants = await update_participants(db, with_changed_members, changes.profiles)
         contexts = EpisodeContexts(changes.profiles)
         episodes = changes.episodes | await episodes_in_gaps(db, changes.gaps)
@@ -82,7 +91,9 @@ class ConsumptionProjection:
         )
         await note_faults(db, verdicts.faults)
         runs = await update_run_faults(db, episodes | verdicts.dirty_episodes)
-        await update_integrity(db, (accounts.episodes | verdicts.episodes) - {""}, contexts)
+        await update_integrity(
+            db, await archived.without(db, accounts.episodes | verdicts.episodes) - {""}, contexts
+        )
         if batch.is_merged:
             alerts = await load_alerts(db, changes.with_changed_members)
             timeline = Timeline(batch, changes.clock_before)
@@ -91,7 +102,10 @@ class ConsumptionProjection:
             if await any_open_alert_is_dirty(db):
                 batch.revisions.add(batch.events[0].position)
 
-        await mark_dirty(db, verdicts.dirty_episodes | runs.dirty_episodes | accounts.dirty_episodes)
+        await mark_dirty(
+            db,
+            verdicts.dirty_episodes | runs.dirty_episodes | accounts.dirty_episodes | archived.brought_back,
+        )
         changed = accounts.episodes | verdicts.episodes | changes.episodes_nearby
         changed |= await _with_losses_while_seen(db, changes)
         await note_lost_agents(db, changes.sessions)
@@ -101,7 +115,7 @@ class ConsumptionProjection:
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             changed |= await recount_alerts(db, last, changes.clock.importing, notify)
         await note_settled(db, changes.episodes, notify=not batch.replaying)
-        await _note_changes(db, changed - {""}, last.position)
+        await _note_changes(db, changed - {""} | {*episodes_in(archived.summary)}, last.position)
         return await _next_due(db, changes.clock)
 
 

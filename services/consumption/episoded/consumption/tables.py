@@ -26,7 +26,7 @@ TABLES = MetaData()
 OUTPUT = frozenset({
     "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
     "absent_agents", "episode_integrity", "follow_ups", "interruptions", "missing_ranges",
-    "alert_mutes", "resends",
+    "alert_mutes", "resends", "dirty_episodes", "summaries",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 
@@ -156,6 +156,19 @@ follow_ups = Table(
     index("follow_ups_by_time", "namespace", "consumer", "received_at", where="consumer is not null"),
     index("follow_ups_by_match_key", "match_key", "episode_id"),
     comment="Messages and file rows that would serve as a follow-up, whether or not the original is known yet.",
+)
+
+archived_progress = Table(
+    "archived_progress",
+    TABLES,
+    key("namespace", Text),
+    key("consumer", Text),
+    key("progress_at", Timestamp),
+    key("message", BigInteger),
+    required("received_at", Timestamp),
+    required("live", Boolean),
+    optional("agent", Text),
+    comment="When consumers were done with messages that are archived, where a later message's verdict rests on it.",
 )
 
 deadline_queues = Table(

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from episoded.episodes.agents.overlaps import OverlapChanges
 from episoded.episodes.agents.sessions import SessionChange
+from episoded.episodes.archive.archived import Archived
 from episoded.episodes.clock import Clock
 from episoded.episodes.decoding.messages import Message, Reported
 from episoded.episodes.external.linking import LinkChanges
@@ -44,8 +45,9 @@ class Changes:
     groups: GroupRows
     """The new rows about consumer groups. The sessions of their members are not among `sessions`."""
     overlaps: OverlapChanges
+    archived: Archived
     episodes: set[str]
-    """Every episode whose totals, status or agents may have changed, even one that no longer exists."""
+    """Every unarchived episode whose totals, status or agents may have changed, even one that no longer exists."""
     episodes_nearby: set[str]
     """Episodes that did not change, but beside which something did: a log line, or another namespace's agent."""
 

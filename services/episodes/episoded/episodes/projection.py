@@ -12,6 +12,9 @@ from episoded.episodes.agents.overlaps import (
 )
 from episoded.episodes.agents.reports import save_reports
 from episoded.episodes.agents.sessions import apply_reports, infer_exits
+from episoded.episodes.archive.archived import Archived
+from episoded.episodes.archive.format import all_remnants
+from episoded.episodes.archive.remnants import save_remnant
 from episoded.episodes.bodies.schemas import Schemas
 from episoded.episodes.bodies.waiting import update_waiting
 from episoded.episodes.changes import Changes
@@ -64,6 +67,8 @@ class EpisodeProjection:
 
     async def start_over(self, db: Connection) -> None:
         await self._profiles.start_over(db)
+        async for remnant in all_remnants(db):
+            await save_remnant(db, remnant)
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         changes = await self._project(db, batch.events)
@@ -83,6 +88,7 @@ class EpisodeProjection:
         clock_before = await load_clock(db)
         clock = clock_before.after(events)
         await save_clock(db, clock_before, clock)
+        archived = await Archived.load(db, last, profiles)
 
         decoded = await self._decoder.decode(events, await Schemas.needed_by(db, events))
         rows = await save_rows(db, events, profiles, decoded)
@@ -94,7 +100,9 @@ class EpisodeProjection:
         if last.kind == Kind.SOURCES:
             decoded.gaps += await end_abandoned_gaps(db, last)
 
-        identified, mentions, ranges = await self._identify_and_assign(db, decoded.messages, rows.mentions)
+        identified, mentions, ranges = await self._identify_and_assign(
+            db, decoded.messages, rows.mentions, archived
+        )
         messages, records = list(identified.messages.values()), decoded.records
         with_rewritten_messages = await save_messages(db, identified)
         await _SAVE_WORKER_RESULTS.run(db, batch=list(worker_results(messages, profiles.in_force)))
@@ -111,6 +119,7 @@ class EpisodeProjection:
         await save_groups(db, decoded.groups, profiles)
         await join_episodes(db, identified, records, ranges, first.position)
         decoded.gaps += await save_set_aside(db, decoded.set_aside, profiles)
+        await archived.bring_back(db, events, messages, ranges, links)
 
         additions = Additions(
             first.position,
@@ -122,12 +131,15 @@ class EpisodeProjection:
         )
         totals = await update_totals(db, additions, profiles, clock)
 
-        sessions = rows.sessions + await apply_reports(db, await save_reports(db, records, profiles))
+        sessions = rows.sessions + await apply_reports(
+            db, archived.with_reporters(await save_reports(db, records, profiles))
+        )
         sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
         sessions += await apply_notifications(db, decoded.notifications, decoded.gaps, clock)
         affected = await episodes_affected_by(db, sessions)
         affected.same_namespace.update(await episodes_sharing_subscribers(db, totals.added_to))
-        overlaps = await update_overlaps(db, totals.added_to | affected.same_namespace)
+        changed = await archived.without(db, totals.added_to | affected.same_namespace)
+        overlaps = await update_overlaps(db, changed)
         return Changes(
             first_position=first.position,
             clock_before=clock_before,
@@ -147,15 +159,18 @@ class EpisodeProjection:
             sessions=sessions,
             groups=decoded.groups,
             overlaps=overlaps,
-            episodes=totals.added_to | affected.same_namespace | totals.before.keys(),
-            episodes_nearby=affected.other_namespaces | rows.episodes_with_new_logs,
+            archived=archived,
+            episodes=changed | totals.before.keys(),
+            episodes_nearby=affected.other_namespaces
+            | rows.episodes_with_new_logs
+            | await archived.beside_summary(db),
         )
 
     async def _identify_and_assign(
-        self, db: Connection, deliveries: list[Message], in_rows: dict[Mention, Origin]
+        self, db: Connection, deliveries: list[Message], in_rows: dict[Mention, Origin], archived: Archived
     ) -> tuple[Identified, dict[Mention, Origin], RangeChanges]:
         """Messages are identified last, because equal bodies in different episodes are different messages."""
-        mentions = mentions_in(deliveries, self._profiles.in_force) | in_rows
+        mentions = await archived.admit(db, mentions_in(deliveries, self._profiles.in_force) | in_rows)
         ranges = await update_ranges(db, mentions, self._profiles)
         await assign(db, deliveries)
         identified = await identify(db, deliveries)

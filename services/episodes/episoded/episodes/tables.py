@@ -26,7 +26,7 @@ from episoded.store.sql.declaring import Timestamp, index, key, often_updated, o
 TABLES = MetaData()
 declare_words_of(TABLES)
 OUTPUT = frozenset({
-    "awaited_schemas",
+    "archived_episodes", "imports", "awaited_schemas",
     "broker_notifications", "group_coverage", "group_members", "group_offsets",
     "agent_reports", "agent_sessions", "bus_gaps", "deliveries", "dropped_records", "episode_agents",
     "episode_logs", "episode_members", "episode_sessions", "episodes", "execution_mentions", "execution_outcomes",
@@ -329,11 +329,13 @@ episodes = often_updated(
         required("status", Text, default="'running'"),
         optional("silence_limit", Interval, "The silence that changes its status."),
         optional("due_at", Timestamp, "When that silence will have passed; null once it has."),
+        required("archived", Boolean, "Its row is that of its summary, and stays so.", default="false"),
         index("episodes_by_execution", "execution_id"),
         index("episodes_by_start", "first_at"),
         index("episodes_by_last_activity", "last_at"),
         word_index("episodes_by_words", "episode_id", "run_id", "namespace", "workflow", "variant"),
         index("episodes_due", "live", "due_at", where="due_at is not null"),
+        index("episodes_to_archive", "first_at", where="due_at is null and not archived"),
         comment="One execution of a workflow, with its running totals and status.",
     )
 )
@@ -352,6 +354,45 @@ episode_agents = often_updated(
         index("episode_agents_by_agent", "agent", "first_at"),
         comment="The agents that sent an episode's messages, or receipts for them.",
     )
+)
+
+# Archives.
+
+archived_episodes = Table(
+    "archived_episodes",
+    TABLES,
+    key("episode_id", Text),
+    required("position", BigInteger, "Of its summary."),
+    required("archived_at", Timestamp),
+    required("touched", Boolean, "An import has brought some event of it since.", default="false"),
+    required("file", Text),
+    optional("first_key", LargeBinary, "The delivery key of its first event."),
+    optional("last_key", LargeBinary),
+    optional("execution", JSONB, "What the monitor had of it."),
+    required(
+        "accounts", Text, "Its rows of that view, as JSON arrays. Text takes a third of the room of jsonb."
+    ),
+    required("stages", Text, "Likewise, of `archived_stages`."),
+    required("agents", Text, "Likewise, of `archived_agents`."),
+    index("archived_episodes_touched", "episode_id", where="touched"),
+    comment="For each archived episode: where its events are, and the figures that were made from them.",
+)
+
+archived_subscribers = Table(
+    "archived_subscribers",
+    TABLES,
+    key("agent", Text),
+    key("namespace", Text),
+    required("first_at", Timestamp),
+    comment="Since when an agent that the broker knows had worked in a namespace, in episodes that are archived.",
+)
+
+imports = Table(
+    "imports",
+    TABLES,
+    key("position", BigInteger),
+    optional("ended_at", Timestamp, "By the importer's clock; null where it did not say."),
+    comment="The end of each import and backfill. `retain` counts from then for the episodes that it brought.",
 )
 
 # Agents.

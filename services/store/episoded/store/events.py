@@ -29,6 +29,8 @@ class Kind(StrEnum):
     ACK = "ack"
     MUTE = "mute"
     RESEND = "resend"  # an operator has a message published again
+    SUMMARY = "summary"  # what stays of episodes whose events were archived
+    REMNANT = "remnant"  # what archived events showed of agents and consumers, on which later events rest
     SET_ASIDE = "set_aside"  # never in the log: it stands in for an event that cannot be projected
 
 

@@ -11,6 +11,7 @@ from typing import cast
 import structlog
 
 from episoded.analysis.episodes import tables
+from episoded.analysis.episodes.archived import copy_from_summaries
 from episoded.analysis.episodes.evidence import Observation
 from episoded.analysis.episodes.reading import read_summaries
 from episoded.analysis.episodes.rules import evaluate
@@ -45,8 +46,9 @@ from finding_reviews r left join lateral (select * from episodes e where e.episo
 where r.due
 """
 _READY = Statement(f"""
-select r.episode_id, coalesce({_SETTLED}, false) as settled {_DUE}
-and case when not e.live then not :importing else r.not_before <= :now end order by r.not_before limit :most
+select r.episode_id, coalesce({_SETTLED}, false) as settled, archived {_DUE}
+and case when archived then true when not e.live then not :importing else r.not_before <= :now end
+order by r.not_before limit :most
 """)
 _NEXT_DUE = Statement(f"select not_before {_DUE} and e.live is not false order by not_before limit 1")
 _MARK_REVIEWED = Statement(f"""
@@ -55,7 +57,7 @@ update finding_reviews r set due = false, not_before = coalesce((
     select cast(:now as timestamptz) + interval '1 second' * ((e.message_count + (
         select count(*) from tasks t join jobs using (task_id) where t.episode_id = e.episode_id
     )) / {_SIZE_FOR_A_SECOND_OF_REST})
-    from episodes e where e.episode_id = r.episode_id and {_SETTLED}), 'epoch')
+    from episodes e where e.episode_id = r.episode_id and {_SETTLED} and not archived), 'epoch')
 where episode_id = any(:episodes)
 """)
 
@@ -76,8 +78,10 @@ class FindingsProjection:
         ready = await _READY.rows(db, importing=clock.importing, now=now, most=_EPISODES_IN_A_STEP)
         if ready:
             await _MARK_REVIEWED.run(db, episodes=[row["episode_id"] for row in ready], now=now)
-        if settled := [row["episode_id"] for row in ready if row["settled"]]:
+        if settled := [row["episode_id"] for row in ready if row["settled"] and not row["archived"]]:
             await self._review(db, settled)
+        if archived := [row["episode_id"] for row in ready if row["archived"]]:
+            await copy_from_summaries(db, archived, self._profiles)
         if len(ready) == _EPISODES_IN_A_STEP:
             return Step(None, unfinished=True)
         not_before: datetime | None = await _NEXT_DUE.value(db)

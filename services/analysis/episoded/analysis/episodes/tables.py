@@ -6,8 +6,8 @@ from sqlalchemy.dialects.postgresql import JSONB
 from episoded.store.sql.declaring import Timestamp, index, key, optional, required
 
 TABLES = MetaData()
-OUTPUT = frozenset[str]()
-"""The parts above read only the public views."""
+OUTPUT = frozenset({"finding_reviews"})
+"""Otherwise the parts above read only the public views."""
 
 findings = Table(
     "findings",

@@ -18,7 +18,7 @@ _OF_RUNS = (AlertKind.RUN_STALLED, AlertKind.RUN_FAILED)
 _LOST_MESSAGES = Statement("""
 select alert_id(episode_id, namespace, verdict, msg_type, consumer) as alert_id, first_received_at, last_fault_at,
        sender, error, progress.at as last_progress_at,
-       coalesce(failed_by, (select sender from messages where position = progress.follow_up_message),
+       coalesce(failed_by, progress.agent, (select sender from messages where position = progress.follow_up_message),
                 (select min(agent) from receipts r where r.message = progress.message
                  and progress.at in (r.first_received_at, r.received_at))) as agent,
        (select max(started_at) from bus_gaps g
@@ -33,7 +33,12 @@ from (
     from fault_totals where episode_id = any(:episodes)
     group by episode_id, case when episode_id = '' then namespace end, verdict, msg_type, consumer
 ) lost left join lateral (
-    select progress_at as at, message, follow_up_message from obligations p
+    select progress_at as at, message, follow_up_message, agent from (
+        select namespace, consumer, live, received_at, progress_at, message, follow_up_message,
+               cast(null as text) as agent from obligations
+        union all
+        select namespace, consumer, live, received_at, progress_at, message, null, agent from archived_progress
+    ) p
     where (p.namespace, p.consumer) = (lost.namespace, lost.consumer) and p.live = lost.live
       and p.progress_at <= first_received_at and p.received_at <= first_received_at
     order by progress_at desc, message desc limit 1

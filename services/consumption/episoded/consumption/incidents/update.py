@@ -27,6 +27,7 @@ select alert_id, opened_at, incident_id from alerts where alert_id = any(:alerts
 _MEMBERS = Statement(
     "select alert_id, opened_at, incident_id from alerts where incident_id = any(:incidents)"
 )
+_OPENED = Statement("select alert_id, opened_at from alerts where alert_id = any(:alerts)")
 _SAVE_PLACES = update(tables.alerts, ["opened_at", "incident_id"])
 _LINKS = select_by(_links.alert_id)
 _DELETE_LINKS = delete_by(_links.alert_id)
@@ -88,6 +89,17 @@ async def update_incidents(
         return
     await _DELETE_LINKS.run(db, values=members.keys())
     await copy(db, tables.alert_causes, [link for member in members.values() for link in member.links])
+    await _group(db, members, broken)
+
+
+async def regroup_alerts(db: Connection, alerts: Collection[str], broken: set[str]) -> None:
+    """For alerts that were saved with their causes. The `broken` incidents have lost some alert."""
+    links = await _load_links(db, alerts)
+    opened = await _OPENED.rows(db, alerts=alerts)
+    await _group(db, {name: Member(name, opened_at, links[name]) for name, opened_at in opened}, broken)
+
+
+async def _group(db: Connection, members: dict[str, Member], broken: set[str]) -> None:
     if broken:
         members = await _dissolve(db, broken) | {
             name: member._replace(incident_id=None) if member.incident_id in broken else member

@@ -14,6 +14,10 @@ _ON_KNOWN_MESSAGES = Statement("""
 select coalesce(copy_of_at, received_at) as message_received_at, progress_at as at from obligations_and_copies
 where (namespace, consumer) = (:namespace, :consumer) and progress_at > :after and progress_at <= :through
   and coalesce(copy_of_at, received_at) <= :last_received_at
+union all
+select received_at, progress_at from archived_progress
+where (namespace, consumer) = (:namespace, :consumer) and progress_at > :after and progress_at <= :through
+  and received_at <= :last_received_at
 """)
 # After a start in mid-run, or a gap, the head of a backlog is made of messages that we never saw.
 _ON_UNSEEN_MESSAGES = Statement("""

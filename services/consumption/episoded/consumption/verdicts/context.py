@@ -6,15 +6,22 @@ from typing import NamedTuple
 
 from episoded.consumption.rules.expectations import Expectations
 from episoded.consumption.rules.participants import Participants
+from episoded.episodes.decoding.fields import FieldReader
 from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
 from episoded.store.sql.statements import Statement
 
 _compiled = lru_cache(64)(Expectations)
 _LOAD = Statement("""
-select episode_id, profile, workflow, run_id, silent, declared, roster
+select episode_id, profile, workflow, run_id, archived, silent, declared, roster
 from episodes left join participant_kinds using (episode_id) where episode_id = any(:episodes)
 """)
+
+
+@lru_cache(64)
+def _expecting_nothing(reader: FieldReader) -> Expectations:
+    """A late message cannot be judged, because the rest of its episode is archived."""
+    return Expectations(FieldReader(reader.profile.model_copy(update={"expect": (), "count": ()})))
 
 
 class EpisodeContext(NamedTuple):
@@ -37,8 +44,9 @@ class EpisodeContexts:
     async def load(self, db: Connection, episodes: Iterable[str | None]) -> None:
         if missing := set(episodes) - self._by_episode.keys() - {None, ""}:
             for row in await _LOAD.rows(db, episodes=missing):
+                reader = await self._profiles.at(db, row["profile"])
                 self._by_episode[row["episode_id"]] = EpisodeContext(
-                    _compiled(await self._profiles.at(db, row["profile"])),
+                    _expecting_nothing(reader) if row["archived"] else _compiled(reader),
                     Participants(
                         row["episode_id"], row["silent"] or {}, row["declared"] or {}, row["roster"] or {}
                     ),

@@ -29,6 +29,10 @@ select position, episode_id, sent_at, coalesce(
      having min(consumer) = max(consumer))) as agent
 from messages m where sender is null;
 
+-- Of an archived episode. Users call it through a view, and may not read the table.
+create function late_messages(episode text) returns bigint language sql stable parallel safe security definer
+return (select count(*) from messages where episode_id = episode);
+
 -- Acknowledgements and notices refer to this id, so the way it is made must never change.
 create function alert_id(episode text, space text, kind text, msg_type text, consumer text) returns text
 language sql stable parallel safe

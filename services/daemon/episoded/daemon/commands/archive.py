@@ -18,11 +18,13 @@ def command(
         "archive"
     ),
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the episodes.")] = False,
+    pack: Annotated[bool, typer.Option("--pack", help="Put many small executions in each file.")] = False,
     format: FormatOption = Format.TABLE,
     _config: ConfigFile = None,
 ) -> None:
-    """Move whole old episodes into verified, compressed files. `import` brings them back."""
-    from episoded.daemon.operations.archives import Execution, archive, older_than, sole_archiver
+    """Move old episodes' events into verified, compressed files. They stay listed; `import` brings them back."""
+    from episoded.daemon.operations.archives.episodes import Archiver, sole_archiver
+    from episoded.daemon.operations.archives.selection import Execution, episodes_of, older_than
     from episoded.daemon.operations.full_disk import rebuild_in_little_room, room_on_a_full_disk, small_wal
     from episoded.daemon.settings import load_settings
     from episoded.daemon.terminal.output import print_rows
@@ -36,21 +38,22 @@ def command(
     async def move(store: "Store") -> list[Execution]:
         await store.projector.catch_up()
         executions = await older_than(store.pool, moment)
-        if executions and not dry_run:
-            with progress_bars() as add_bar:
-                advance = add_bar("writing")
-
-                def written(execution: Execution, path: Path) -> None:
-                    files[execution.execution_id] = str(path)
-                    advance(len(files), len(executions))
-
-                removed = await archive(store.pool, store.projector, executions, output, written, is_full)
-                if is_full and removed:
-                    await rebuild_in_little_room(store, add_bar("rebuilding"))
-                else:
-                    await store.projector.rebuild(add_bar("rebuilding"), only_if_needed=True)
-            say(f"moved {removed:,} events to {output}")
-        return executions
+        if dry_run or not executions:
+            return executions
+        with progress_bars() as add_bar:
+            archiver = Archiver(store.pool, store.projector, output, pack, little_room=is_full)
+            outcome = await archiver.archive(executions, add_bar("archiving"))
+            if is_full and outcome.files:
+                await rebuild_in_little_room(store, add_bar("rebuilding"))
+            await store.projector.catch_up()
+        files.update((execution, str(path)) for execution, path in outcome.files.items())
+        say(f"moved {outcome.events:,} events to {output}")
+        if left := episodes_of(each for each in executions if each.execution_id not in files):
+            say(
+                f"left {len(left):,} for next time, such as {left[0]}: "
+                "each is still being judged, or answers a message that stays"
+            )
+        return [each for each in executions if each.execution_id in files]
 
     async def move_alone(store: "Store") -> list[Execution]:
         async with sole_archiver(store.pool), small_wal(store.pool) if is_full else nullcontext():

@@ -64,5 +64,6 @@ async def importing(
     async with pool.acquire() as db:
         unsettled = (await load_clock(db)).importing
     if unsettled and running.latest:
-        await log.append(pool, [note(source, Kind.SETTLE, running.latest, after=await log.head(pool))])
+        fields = {"after": await log.head(pool), "ended_at": datetime.now(UTC)}
+        await log.append(pool, [note(source, Kind.SETTLE, running.latest, **fields)])
     await projector.catch_up(progress)

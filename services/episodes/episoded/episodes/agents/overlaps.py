@@ -48,7 +48,9 @@ _SUBSCRIBER_IN_NAMESPACE = """(
             and o.alive_until >= e.first_at and o.born_at <= e.last_at)
     or exists (select from episode_agents a join episodes other using (episode_id)
                where a.agent = s.agent and a.first_at <= e.last_at
-                 and other.namespace is not distinct from e.namespace))"""
+                 and other.namespace is not distinct from e.namespace)
+    or exists (select from archived_subscribers a
+               where (a.agent, a.namespace) = (s.agent, coalesce(e.namespace, '')) and a.first_at <= e.last_at))"""
 # Group members are left out: their names are seldom those of senders, so they would count as agents that do nothing.
 # Any other session with no namespace belongs to an episode that has one only if its agent acted there.
 _OVERLAPPING = Statement(f"""

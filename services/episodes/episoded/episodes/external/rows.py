@@ -36,6 +36,7 @@ _DELETE_MENTIONS = Statement(
     """
     delete from execution_mentions m using :batch
     where (m.execution_id, m.kind, m.occurrence) = (batch.execution_id, batch.kind, batch.occurrence)
+      and not exists (select from episodes e where e.execution_id = m.execution_id and archived and last_at >= m.at)
     """,
     [tables.execution_mentions.c[name] for name in ("execution_id", "kind", "occurrence")],
 )

@@ -42,7 +42,8 @@ select e.episode_id, e.profile, {names(_TOTALS, "e")},
        (select ({names(ExternalSummary._fields, "s")}) from external_summaries s where s.episode_id = e.episode_id)
            as summary
 from episodes e
-where episode_id = any(:episodes) or (live and due_at <= :live_horizon) or (not live and due_at <= :past_horizon)
+where (episode_id = any(:episodes) and not archived)
+   or (live and due_at <= :live_horizon) or (not live and due_at <= :past_horizon)
 """)
 _SAVE_EPISODES = update(tables.episodes, _TOTALS)
 _DELETE_AGENTS = delete_by(tables.episode_agents.c.episode_id)
@@ -126,6 +127,9 @@ async def update_totals(db: Connection, added: Additions, profiles: Profiles, cl
     before = await _load_episodes(db, added_to, profiles, clock)
 
     episodes = {name: each.emptied() if name in recounted else replace(each) for name, each in before.items()}
+    # An archived episode is not loaded, and takes nothing in.
+    messages = [each for each in messages if each.episode_id in episodes]
+    receipts = [each for each in receipts if each.episode_id in episodes]
     for group in messages:
         episodes[group.episode_id].add(group)
     horizons = clock.horizon(live=True), clock.horizon(live=False)

@@ -16,7 +16,8 @@ from episoded.store.sql.statements import Statement
 
 _PROFILES = Statement("select * from episoded_log.events where kind = 'profile' order by position")
 _HAS_TRAFFIC = Statement("""
-select exists (select from episoded_log.events where position < :position and kind in ('message', 'row'))
+select exists (select from episoded_log.events
+               where position < :position and kind in ('message', 'row', 'summary', 'remnant'))
 """)
 _LOAD = Statement("select * from masks")
 _SAVE = upsert(tables.masks)

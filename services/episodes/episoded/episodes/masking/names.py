@@ -34,17 +34,17 @@ class NameMasker:
     def mask_message(self, message: Message) -> None:
         for field in _OF_MESSAGES:
             if name := getattr(message, field):
-                setattr(message, field, self._name(field, name))
+                setattr(message, field, self.name(field, name))
         if message.own_ids:
-            message.own_ids = tuple(self._name("message_id", each) for each in message.own_ids)
+            message.own_ids = tuple(self.name("message_id", each) for each in message.own_ids)
             message.message_id = message.own_ids[0]
 
     def of_record(self, record: Record) -> dict[str, str]:
         """Its masked names, by field."""
         names = ((field, as_name(getattr(record, field, None))) for field in RECORD_NAMES)
-        return {field: self._name(field, name) for field, name in names if name}
+        return {field: self.name(field, name) for field, name in names if name}
 
-    def _name(self, field: str, name: str) -> str:
+    def name(self, field: str, name: str) -> str:
         return self._masker.token(name) if self._is_hidden[field] else as_name(self._masker.text(name)) or ""
 
 

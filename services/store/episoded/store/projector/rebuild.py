@@ -8,11 +8,13 @@ from contextlib import asynccontextmanager, suppress
 import asyncpg
 import structlog
 
-from episoded.store.database import Connection, Pool, is_lock_held
+from episoded.store.database import UNAVAILABLE, Connection, Pool, is_lock_held
 from episoded.store.projector import schemas
 from episoded.store.projector.checkpoints import (
     MAY_IDLE,
+    Checkpoints,
     end_frozen_holder,
+    locked,
     read_checkpoints,
     read_live_checkpoints,
 )
@@ -29,6 +31,11 @@ _LOCK_NUMBER = 4
 _TRY_LOCK = f"select pg_try_advisory_lock(hashtext('episoded'), {_LOCK_NUMBER})"
 # A frozen process loses its session, and with it the lock.
 _SESSION = f"set search_path = {REBUILD}; set idle_session_timeout = '60s'"
+_FOR_REMOVAL = """
+set local episoded.archiving = on; set local synchronous_commit to default;
+select from checkpoints order by projection for update
+"""
+_GIVE_WORK = "update checkpoints set unfinished = true where projection = any($1::text[])"
 # Live projection, and then readers, wait this long at most for each try at the switch.
 _LOCK_SECONDS = 0.3
 _RETRY_SECONDS = 0.7
@@ -78,15 +85,24 @@ class Rebuild:
         await schemas.drop_rebuild_schema(self._db)
 
     @asynccontextmanager
-    async def removing_events(self) -> AsyncIterator[Connection]:
-        """A transaction that may delete from the log. Should this process die after it, another one rebuilds."""
+    async def removing_events(self) -> AsyncIterator[tuple[Connection, Checkpoints]]:
+        """A transaction that holds all live checkpoints, and may delete from the log.
+
+        It must delete the events' rows from the projections too, or call for a rebuild.
+        """
         await self.discard_unfinished()
-        async with self._db.transaction():
-            await self._db.execute(f"set local search_path = {LIVE}; set local episoded.archiving = on")
-            yield self._db
-            await self._db.execute(
-                "lock checkpoints in exclusive mode; update checkpoints set invalid = true"
-            )
+        db = self._db
+        await db.execute(f"set search_path = {LIVE}")
+        try:
+            # A trailing projection's step may be long, and must be waited for without holding up the others.
+            async with locked(db, self._projections.trailing):
+                await db.execute(_FOR_REMOVAL)
+                yield db, await read_checkpoints(db)
+                # A step that took its snapshot while it waited for us now fails, and takes another.
+                await db.execute(_GIVE_WORK, [each.name for each in self._projections.trailing])
+        finally:
+            with suppress(*UNAVAILABLE):
+                await db.execute(_SESSION)
 
     async def run(self, progress: Progress = no_progress) -> None:
         await self._begin_or_resume()

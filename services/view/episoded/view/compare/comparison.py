@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from episoded.store.database import Connection
 from episoded.view.compare.differences import Figures, Key, Row, Unit, compare_figures, parameter_figures
-from episoded.view.flows import FLOW_TOTALS
+from episoded.view.compare.figures import AGENTS, STAGES
 from episoded.view.lookup import find_episode
 
 _MOST_OTHERS = 10
@@ -19,20 +19,14 @@ order by started_at desc, episode_id limit {_MOST_OTHERS}
 """
 _TOTALS = """
 select status, integrity, extract(epoch from last_activity_at - started_at)::float as duration, message_count,
-       open_alerts, parameters
+       open_alerts, parameters, archived_at
 from episoded.episodes where episode_id = $1
 """
-_STAGES = f"""
-select msg_type, consumer, {FLOW_TOTALS}, count(*) filter (where verdict = 'late') as late
-from episoded.handoffs where episode_id = $1 group by 1, 2 order by min(sent_at), 1, 2
-"""
-# An agent that leaves after the last message has not left the episode early.
-_AGENTS = """
-select kind, count(*) as agents,
-       count(*) filter (where role = 'agent' and exited_at < coalesce(e.end_announced_at, e.last_activity_at)) as exited
-from episoded.participants join episoded.episodes e using (episode_id)
-where episode_id = $1 group by kind order by min(lane)
-"""
+_QUERIES = f"{STAGES} order by number", f"{AGENTS} order by number"
+_QUERIES_OF_ARCHIVED = (
+    "select * from episoded.archived_stages where episode_id = any($1::text[]) order by number",
+    "select * from episoded.archived_agents where episode_id = any($1::text[]) order by number",
+)
 
 
 class Comparison(NamedTuple):
@@ -77,14 +71,15 @@ async def _figures(db: Connection, episode_id: str) -> Figures:
         Key("episode", "", "messages", Unit.COUNT): totals["message_count"],
         Key("episode", "", "open alerts", Unit.COUNT): totals["open_alerts"],
     }
-    for stage in await db.fetch(_STAGES, episode_id):
+    stages, kinds = _QUERIES_OF_ARCHIVED if totals["archived_at"] else _QUERIES
+    for stage in await db.fetch(stages, [episode_id]):
         consumer = "anyone" if stage["consumer"] == "*" else stage["consumer"]
         item = " → ".join(filter(None, (stage["msg_type"] or "untyped", consumer)))
         for measure in ("messages", "lost", "late", "unknown", "pending"):
             figures[Key("stages", item, measure, Unit.COUNT)] = stage[measure] or None
         figures[Key("waits", item, "median", Unit.SECONDS)] = stage["median_wait"]
         figures[Key("waits", item, "p99", Unit.SECONDS)] = stage["p99_wait"]
-    for kind, agents, exited in await db.fetch(_AGENTS, episode_id):
+    for _, _, kind, agents, exited in await db.fetch(kinds, [episode_id]):
         figures[Key("agents", kind, "took part", Unit.COUNT)] = agents
         figures[Key("agents", kind, "exited early", Unit.COUNT)] = exited or None
     known = {key: value for key, value in figures.items() if value is not None}

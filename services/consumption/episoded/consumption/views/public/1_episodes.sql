@@ -3,12 +3,22 @@
 create or replace view episoded.episodes as
 select e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.first_at as started_at,
        case when e.status not in ('running', 'draining', 'stale') then e.last_at end as ended_at,
-       x.parameters, e.message_count,
+       case when e.archived then nullif(z.execution -> 'parameters', 'null') else x.parameters end as parameters,
+       e.message_count,
        (select count(*) from alerts a where a.episode_id = e.episode_id and a.resolved_at is null) as open_alerts,
        e.last_at as last_activity_at, e.end_at as end_announced_at, e.live,
-       x.status as reported_status, x.ended_at as reported_end_at, x.run_state, x.executed_by,
-       coalesce(i.integrity, 'pending') as integrity, i.reason as integrity_reason, e.variant
-from episodes e left join episode_integrity i using (episode_id)
+       case when e.archived then z.execution ->> 'status' else x.status end as reported_status,
+       case when e.archived then (z.execution ->> 'ended_at')::timestamptz else x.ended_at end as reported_end_at,
+       case when e.archived then z.execution ->> 'run_state' else x.run_state end as run_state,
+       case when e.archived then z.execution ->> 'executed_by' else x.executed_by end as executed_by,
+       case when e.archived and i.integrity = 'intact' and late_messages(e.episode_id) > 0 then 'unverified'
+            else coalesce(i.integrity, 'pending') end as integrity,
+       case when e.archived and i.integrity = 'intact' and late_messages(e.episode_id) > 0
+            then 'messages came after it was archived, and cannot be judged until its file is imported'
+            else i.reason end as integrity_reason,
+       e.variant, z.archived_at, z.file as archive_file,
+       case when e.archived then late_messages(e.episode_id) else 0 end as late_message_count
+from episodes e left join episode_integrity i using (episode_id) left join archived_episodes z using (episode_id)
 left join lateral (
     select * from executions x where x.episode_id = e.episode_id order by x.started_at desc limit 1
 ) x on true;
@@ -21,7 +31,7 @@ call episoded_log.describe('episodes', 'One row for each execution of a workflow
     "started_at": "The first thing known of it.",
     "ended_at": "The last thing known of it, once it has ended; null while it runs, drains or is stale.",
     "parameters": "Its configuration, where the monitor has it.",
-    "message_count": "Its rows in messages.",
+    "message_count": "Its rows in messages; once it is archived, those in its file.",
     "open_alerts": "Its open alerts, acknowledged or not.",
     "last_activity_at": "The last thing known of it so far.",
     "end_announced_at": "When its end was first announced.",
@@ -32,7 +42,10 @@ call episoded_log.describe('episodes', 'One row for each execution of a workflow
     "executed_by": "Who started it, as the monitor has it.",
     "integrity": "intact, lossy, unverified (the record cannot tell, or nothing was checked) or pending.",
     "integrity_reason": "Why it is unverified.",
-    "variant": "Of its workflow, where the profile tells variants apart by their messages."
+    "variant": "Of its workflow, where the profile tells variants apart by their messages.",
+    "archived_at": "When its events left the log; null while they are there.",
+    "archive_file": "The file that they were written to. Importing it brings them back.",
+    "late_message_count": "The messages that came after it was archived. They are in messages, and have no verdicts."
 }');
 
 create or replace view episoded.messages as

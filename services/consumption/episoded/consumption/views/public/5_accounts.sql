@@ -21,7 +21,7 @@ select e.episode_id, stage.msg_type, stage.consumer, (e.counts -> stage.msg_type
        stage.seen, stage.consumed, stage.lost + holes.lost as lost, stage.unknown + holes.unknown as unknown,
        stage.pending + holes.pending as pending,
        coalesce(e.counts -> stage.msg_type ->> 'problem', holes.reason, stage.reason) as reason, stage.first_at
-from (select episode_id, counts from episode_integrity join episodes using (episode_id)) e
+from (select episode_id, counts from episode_integrity join episodes using (episode_id) where not archived) e
 cross join lateral (
     select coalesce(seen.msg_type, counted.msg_type) as msg_type, consumer, coalesce(seen, 0) as seen,
            coalesce(consumed, 0) as consumed, coalesce(lost, 0) as lost, coalesce(unknown, 0) as unknown,
@@ -51,7 +51,11 @@ cross join lateral (
            coalesce(sum(size) filter (where state = 'pending'), 0)::bigint as pending,
            min(reason) filter (where state = 'unknown') as reason
     from missing_ranges r where (r.episode_id, r.msg_type) = (e.episode_id, stage.msg_type)
-) holes;
+) holes
+union all
+select episode_id, stage ->> 0, stage ->> 1, (stage ->> 2)::bigint, (stage ->> 3)::bigint, (stage ->> 4)::bigint,
+       (stage ->> 5)::bigint, (stage ->> 6)::bigint, (stage ->> 7)::bigint, stage ->> 8, (stage ->> 9)::timestamptz
+from archived_episodes, jsonb_array_elements(accounts::jsonb) stage;
 call episoded_log.describe('accounts', 'What became of the messages at each stage of an episode.', '{
     "episode_id": "The episode.",
     "msg_type": "A type that is expected to be consumed, or that is counted.",

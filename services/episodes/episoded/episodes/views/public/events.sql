@@ -9,12 +9,12 @@ from episoded_log.events e
 left join masked_events k on k.position = e.position and not (select outdated from masks)
 cross join lateral (
     -- The log is asked too, because it may hold a profile with masks that is not projected yet.
-    select e.kind not in ('message', 'row') or not exists (select from masks) and e.position < (
+    select e.kind not in ('message', 'row', 'summary', 'remnant') or not exists (select from masks) and e.position < (
         select coalesce(min(position), 9223372036854775807) from episoded_log.events
         where kind = 'profile' and origin is not null and position > (select max(position) from checkpoints))
 ) given (is_open);
 call episoded_log.describe('events', 'The log: everything captured, as it came but for masked values.', '{
-    "kind": "message, row, notification, group, gap, watermark, profile, ack, and others that episoded itself writes.",
+    "kind": "message, row, notification, group, gap, watermark, profile, ack, summary, and others that episoded itself writes.",
     "body": "The bytes as sent; null for a tombstone. Under masks, JSON with tokens; null for what could not be read."
 }');
 

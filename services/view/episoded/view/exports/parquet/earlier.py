@@ -23,7 +23,8 @@ _ARCHIVED = {
     Archived.EPISODE: (
         "episode_id",
         """select array(select asked from unnest($1::text[]) asked
-                        where not exists (select from episoded.episodes where episode_id = asked))""",
+                        where not exists (select from episoded.episodes
+                                          where episode_id = asked and archived_at is null))""",
     ),
 }
 

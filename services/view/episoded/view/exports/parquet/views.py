@@ -72,6 +72,8 @@ LEFT_OUT = {
     "masks": "it describes this moment",
     "flows": "it sums up handoffs over all days",
     "recurring_findings": "it sums up findings over all days",
+    "archived_stages": "it sums up the handoffs of archived episodes",
+    "archived_agents": "it sums up the participants of archived episodes",
     "names": "it is a search index of episodes and participants",
     "file_mentions": "it is a search index of files",
 }

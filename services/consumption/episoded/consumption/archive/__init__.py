@@ -1,0 +1,1 @@
+"""The alerts, accounts and progress that stay when episodes are archived, and the rows that go."""

@@ -1,0 +1,1 @@
+"""Moves old events out of the log, into files from which `import` brings them back."""
