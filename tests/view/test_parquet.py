@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from episoded.capture.profiles import ALL_HISTORY, put_in_force
 from episoded.schemas.errors import InputError
 from episoded.store.database import open_pool
 from episoded.view.exports.parquet import export as exporting
@@ -23,7 +24,7 @@ from tests.episodes.test_masks import recording as recording_with_secrets
 from tests.support.daemon import episoded
 from tests.support.parquet import files_in, query
 from tests.support.recordings import COUNTS, recording
-from tests.support.story import Story, event, gap, message, profile_with, receipt, record, watermark
+from tests.support.story import Story, at, event, gap, message, profile_with, receipt, record, watermark
 
 PROFILE = profile_with('[[expect]]\nmessage = "job"\nconsumer = "worker"\nwithin = "10s"')
 WORKER = "worker-agent-me-2"
@@ -136,7 +137,13 @@ async def test_a_second_export_drops_stale_rows_and_spares_other_files(three_day
         (tmp_path / name).write_text("mine")
     # An earlier message moves the start of the last episode to the day before.
     await three_days.tell(message(DAY, "note", execution_id="last", run_id="last"))
-    await three_days.pool.execute("delete from episoded_state.gaps")
+    await export(three_days, tmp_path)
+    await assert_equals_the_views(three_days, tmp_path)
+    # Another profile gives every episode another id, and expects nothing.
+    renaming = profile_with('[fields]\nexecution_id = "namespace"')
+    await put_in_force(three_days.pool, renaming, ALL_HISTORY, at(3 * DAY))
+    await three_days.projector.rebuild()
+    assert await three_days.rows("select from episodes where episode_id = 'noon'") == []
     await export(three_days, tmp_path)
     await assert_equals_the_views(three_days, tmp_path)
     assert {name for name in files_in(tmp_path) if not name.endswith("/main.parquet")} == set(others)
@@ -171,6 +178,20 @@ async def test_archived_rows_stay_and_are_not_doubled_when_they_return(three_day
     await three_days.import_(*(tmp_path / "archive").glob("*.gz"), profile=PROFILE)
     assert (await export(three_days, folder)).kept["messages"] == 0
     assert (counts(), query(folder, payloads)) == (before, messages)
+
+
+@pytest.mark.slow
+async def test_an_episode_that_was_archived_before_any_export_has_its_summary_and_late_messages(
+    three_days, database_url, tmp_path
+):
+    episoded("archive", "--before", "2026-03-02T12:30Z", "-o", tmp_path / "archive", url=database_url)
+    await three_days.tell(message(4 * DAY, "note", execution_id="early", run_id="early"))
+    folder = tmp_path / "parquet"
+    await export(three_days, folder, first=THIRD)
+    assert (date(2026, 3, 6), "early", 1) in query(folder, BY_DAY)
+    await export(three_days, folder, last=SECOND)
+    assert query(folder, "select distinct episode_id from archived_stages") == [("early",)]
+    await assert_equals_the_views(three_days, folder)
 
 
 async def test_all_views_are_of_one_moment(three_days, tmp_path, monkeypatch):
@@ -225,6 +246,7 @@ async def test_an_export_that_cannot_go_on_changes_no_file(three_days, new_datab
     assert files_in(tmp_path) == before
 
 
+@pytest.mark.slow
 async def test_a_full_disk_is_named_and_leaves_nothing(three_days, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))

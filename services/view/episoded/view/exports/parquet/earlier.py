@@ -22,9 +22,8 @@ _ARCHIVED = {
     ),
     Archived.EPISODE: (
         "episode_id",
-        """select array(select asked from unnest($1::text[]) asked
-                        where not exists (select from episoded.episodes
-                                          where episode_id = asked and archived_at is null))""",
+        """select array(select episode_id from episoded.episodes
+                        where episode_id = any($1::text[]) and archived_at is not null)""",
     ),
 }
 

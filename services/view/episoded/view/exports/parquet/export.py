@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
+import asyncpg
 import pyarrow as pa
 
 from episoded.schemas.errors import InputError
@@ -30,6 +31,9 @@ lock table {", ".join(f"episoded.{view.name}" for view in EXPORTED)} in access s
 _STORE_ID = """
 select position || '@' || extract(epoch from received_at) from episoded.events
 where kind = 'profile' order by position limit 1
+"""
+_WITH_LATE_MESSAGES = """
+select array(select episode_id from episoded.episodes where archived_at is not null and late_message_count > 0)
 """
 _MASKS = "select kind, encode(sha256(convert_to(kind || mask, 'UTF8')), 'hex') as digest from episoded.masks"
 
@@ -53,6 +57,10 @@ async def export_parquet(pool: Pool, folder: Folder, selection: Selection) -> Ou
                 export = _Export(db, folder, selection, await _stamp(db))
                 await export.draft_all()
             folder.publish(export.changes)
+    except asyncpg.UndefinedTableError as error:
+        raise InputError(
+            "the views are from before an upgrade; export once their rebuild has ended"
+        ) from error
     except (ConnectionError, TimeoutError):
         raise
     except OSError as error:
@@ -73,6 +81,7 @@ async def _stamp(db: Connection) -> Stamp:
 class _Export:
     def __init__(self, db: Connection, folder: Folder, selection: Selection, stamp: Stamp) -> None:
         self._db, self._folder, self._selection, self._stamp = db, folder, selection, stamp
+        self._with_late_messages: list[str] = []
         self._changed_days: set[date] = set()
         self.changes: Changes = {}
         self.outcome = Outcome()
@@ -81,6 +90,7 @@ class _Export:
         # Two stores may not share a name, even on different days.
         for path in list(self._folder.files("events").values())[-1:]:
             self._own_stamp(path)
+        self._with_late_messages = await self._db.fetchval(_WITH_LATE_MESSAGES)
         schemas = {}
         for view in EXPORTED:
             columns = await columns_of(self._db, view.name)
@@ -110,7 +120,9 @@ class _Export:
     async def _draft_fresh_rows(
         self, view: View, columns: list[Column], schema: pa.Schema
     ) -> dict[date, Path]:
-        query, arguments = query_for(view, [each.expression for each in columns], self._selection)
+        query, arguments = query_for(
+            view, [each.expression for each in columns], self._selection, self._with_late_messages
+        )
         cursor = await self._db.cursor(query, *arguments)
         drafts: dict[date, Path] = {}
         with ExitStack() as open_file:

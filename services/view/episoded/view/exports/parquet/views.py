@@ -41,6 +41,8 @@ EXPORTED = (
     View("accounts", _START, _EPISODE, ("episode_id", "msg_type", "consumer")),
     View("missing_messages", _START, _EPISODE, ("episode_id", "msg_type", "sequence")),
     View("findings", _START, _EPISODE, ("episode_id",)),
+    View("archived_stages", _START),
+    View("archived_agents", _START),
     View("messages", "v.sent_at", _POSITION, (*_OF_MESSAGE, "sent_at"), without_episode=True),
     View("verdicts", "m.sent_at", _POSITION, _OF_MESSAGE, without_episode=True, join=_MESSAGE),
     View(
@@ -72,8 +74,6 @@ LEFT_OUT = {
     "masks": "it describes this moment",
     "flows": "it sums up handoffs over all days",
     "recurring_findings": "it sums up findings over all days",
-    "archived_stages": "it sums up the handoffs of archived episodes",
-    "archived_agents": "it sums up the participants of archived episodes",
     "names": "it is a search index of episodes and participants",
     "file_mentions": "it is a search index of files",
 }
@@ -86,8 +86,17 @@ _EPISODES = """(
 )"""
 
 
-def query_for(view: View, expressions: list[str], selection: Selection) -> tuple[str, list[object]]:
-    """With its arguments. It gives each row's day and then the expressions, in order of time."""
+def query_for(
+    view: View, expressions: list[str], selection: Selection, with_late_messages: list[str]
+) -> tuple[str, list[object]]:
+    """With its arguments. It gives each row's day and then the expressions, in order of time.
+
+    A message that came after its episode was archived lies outside that episode's times.
+    """
+    arguments: list[object] = [
+        *selection.bounds,
+        *([] if selection.episode_id is None else [selection.episode_id]),
+    ]
     values = ", ".join(f"{each} as c{number}" for number, each in enumerate(expressions))
     source = f"episoded.{view.name} v {view.join}"
     is_chosen = "true" if selection.episode_id is None else "{}episode_id = $3"
@@ -106,8 +115,13 @@ def query_for(view: View, expressions: list[str], selection: Selection) -> tuple
     parts = [in_episodes if view.by_episode else own_time]
     if view.without_episode:
         parts.append(f"{own_time} and v.episode_id is null")
+    if view.by_episode and view.archived == Archived.POSITION and with_late_messages:
+        arguments.append(with_late_messages)
+        is_late = f"episode_id = any(${len(arguments)}::text[])"
+        parts[0] += f" where not e.{is_late}"
+        parts.append(f"{own_time} and v.{is_late}")
     names = ", ".join(f"c{number}" for number in range(len(expressions)))
     query = (
         f"select (at at time zone 'UTC')::date, {names} from ({' union all '.join(parts)}) dated order by at"
     )
-    return query, [*selection.bounds, *([] if selection.episode_id is None else [selection.episode_id])]
+    return query, arguments
