@@ -23,6 +23,7 @@ from episoded.daemon.http.actions import action_routes
 from episoded.daemon.http.metrics import Metrics
 from episoded.daemon.http.server import listen, make_app, serve_http
 from episoded.daemon.http.status import status_routes
+from episoded.daemon.operations.archives.retention import keep_level
 from episoded.daemon.operations.health import keep_measuring_size, read_health
 from episoded.daemon.operations.late_schemas import keep_reading_waiting, open_supply
 from episoded.daemon.operations.resend import Resender
@@ -114,6 +115,7 @@ async def serve(
         background.append(mcp.run())
     if Role.PROJECTOR in roles:
         background += [follower.run(), stalls.run(), metrics.sample_latency(), keep_measuring_size(pool)]
+        background += [keep_level(store, settings.retain)] if settings.retain else []
     if notifiers and any(route.health for route in settings.notify):
         background.append(HealthNotifier(pool, settings.notify, read_problems).run())
     if store.data_dir:

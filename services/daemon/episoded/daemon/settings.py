@@ -22,6 +22,7 @@ from episoded.consumption.resend.settings import ResendSettings
 from episoded.schemas.errors import InputError, describe_invalid
 from episoded.schemas.profile import DEFAULT_PROFILE
 from episoded.schemas.text import read_toml
+from episoded.schemas.values import Duration
 
 DEFAULT_FILE = Path("episoded.toml")
 _SERVICE_LINK = re.compile(
@@ -49,6 +50,14 @@ class Settings(BaseSettings):
     data_dir: Path | None = Field(None, description="Where the embedded PostgreSQL keeps its data.")
     database_capacity: ByteSize | None = Field(
         None, description="The size that the database may reach, such as 500GB, for the forecast of `status`."
+    )
+    retain: Duration | None = Field(
+        None,
+        description="How long events stay in the database, such as 30d. The daemon archives older ones, and their "
+        "episodes stay listed. With none, everything stays.",
+    )
+    archive_dir: Path = Field(
+        Path("archive"), description="Where `retain` and `episoded archive` write their files."
     )
     profile: str = Field(DEFAULT_PROFILE, description="A built-in profile's name, or a TOML file.")
     host: str = Field("127.0.0.1", description="Where HTTP listens. Anywhere but loopback needs a token.")

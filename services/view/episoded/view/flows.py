@@ -16,7 +16,7 @@ _LATEST = """
 select episode_id, message_count from episoded.episodes
 where ($1::text is null or workflow = $1 or ($1 = '' and workflow is null))
   and ($2::text is null or variant = $2 or ($2 = '' and variant is null))
-  and ($3::text is null or episode_id = $3) and started_at is not null
+  and ($3::text is null or episode_id = $3) and started_at is not null and archived_at is null
 order by started_at desc
 """
 _START_OF_LAST = (

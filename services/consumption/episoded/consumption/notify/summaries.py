@@ -28,7 +28,7 @@ returning episode_id, noted_at
 # A new source may bring old messages as live ones, so the episode's own times count too. Senders' clocks may be off.
 _ASKED_IN_TIME = """
 select destination from episoded_log.summary_destinations, episodes e
-where e.episode_id = $1 and since <= $2 and since <= e.last_at + e.silence_limit + interval '5 minutes'
+where e.episode_id = $1 and since <= $2 and since <= e.last_at + coalesce(e.silence_limit, '0') + interval '5 minutes'
 """
 _QUEUE = """
 insert into episoded_log.outbox (destination, route, alert_id, change, facts, held)

@@ -65,7 +65,9 @@ select kind, msg_type, bool_or(acted) from (
 ) seen group by 1, 2
 """
 _OTHER_FAULTS = """
-select coalesce(sum(message_count) filter (where kind = 'missing'), 0) as missing, bool_or(not live) as imported
+select coalesce(sum(message_count) filter (where kind = 'missing'), 0) as missing, bool_or(not live) as imported,
+       array_agg(distinct (select file from archived_episodes e where e.episode_id = alerts.episode_id))
+           filter (where kind in ('unconsumed', 'failed')) as archives
 from alerts where {column} = $1 and resolved_at is null
 """
 
@@ -79,6 +81,11 @@ async def load_plan(db: Connection, column: str, name: str, route: Route, now: d
     if others["missing"]:
         plan.warnings.append(
             f"{others['missing']:,} more never reached the bus, so only their sender can send them"
+        )
+    if archives := list(filter(None, others["archives"] or ())):
+        more = f" and {len(archives) - 1:,} more" if archives[1:] else ""
+        plan.warnings.append(
+            f"archived messages are left out; to send them, first import {archives[0]}{more}"
         )
     if others["imported"] and plan.messages:
         plan.warnings.append(

@@ -14,9 +14,12 @@ def command(
     before: Annotated[
         str, typer.Option(help="Episodes that were over by then: 2026-08-02, 2026-08-02T20:00Z or 90d.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the files.")] = Path(
-        "archive"
-    ),
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The folder for the files. Default: the setting archive_dir, or archive."
+        ),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the episodes.")] = False,
     pack: Annotated[bool, typer.Option("--pack", help="Put many small executions in each file.")] = False,
     format: FormatOption = Format.TABLE,
@@ -41,13 +44,13 @@ def command(
         if dry_run or not executions:
             return executions
         with progress_bars() as add_bar:
-            archiver = Archiver(store.pool, store.projector, output, pack, little_room=is_full)
+            archiver = Archiver(store.pool, store.projector, folder, pack, little_room=is_full)
             outcome = await archiver.archive(executions, add_bar("archiving"))
             if is_full and outcome.files:
                 await rebuild_in_little_room(store, add_bar("rebuilding"))
             await store.projector.catch_up()
         files.update((execution, str(path)) for execution, path in outcome.files.items())
-        say(f"moved {outcome.events:,} events to {output}")
+        say(f"moved {outcome.events:,} events to {folder}")
         if left := episodes_of(each for each in executions if each.execution_id not in files):
             say(
                 f"left {len(left):,} for next time, such as {left[0]}: "
@@ -60,6 +63,7 @@ def command(
             return await move(store)
 
     settings = load_settings()
+    folder = output or settings.archive_dir.expanduser()
     with room_on_a_full_disk(settings) as is_full:
         moved = with_store(move if dry_run else move_alone, settings)
     rows = [(episode, files.get(each.execution_id)) for each in moved for episode in each.episodes]

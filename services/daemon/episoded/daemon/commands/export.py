@@ -54,7 +54,7 @@ def command(
     """Write one episode to a file, or the views of a period to a folder of Parquet files."""
     from episoded.daemon.terminal.times import parse_moment
     from episoded.daemon.wiring import with_views
-    from episoded.view.lookup import find_episode
+    from episoded.view.archived import find_unarchived
 
     if push and format != ExportFormat.SNAPPER:
         raise InputError("--push delivers to Snapper; use it with --format snapper")
@@ -73,7 +73,7 @@ def command(
         raise InputError(f"--format {format} writes one episode; give its id or run number")
 
     async def export(store: "Store") -> None:
-        episode_id = await find_episode(store.pool, episode)
+        episode_id = await find_unarchived(store.pool, episode)
         if format == ExportFormat.SNAPPER:
             await _export_snapper(store, episode_id, scope, name, output, push)
             return

@@ -28,10 +28,10 @@ def command(
     """List files across episodes, with the last stage that each reached."""
     from episoded.daemon.terminal.output import print_query
     from episoded.daemon.wiring import with_views
-    from episoded.view.lookup import find_episode
+    from episoded.view.archived import find_unarchived
 
     async def list_files(store: "Store") -> None:
-        episode_id = None if episode is None else await find_episode(store.pool, episode)
+        episode_id = None if episode is None else await find_unarchived(store.pool, episode)
         query = _FILES.format(view="stuck_files" if stuck else "files", reason=", reason" * stuck)
         empty = "no file is stuck" if stuck else "no files"
         await print_query(store.pool, format, query, episode_id, kind, namespace, empty=empty)

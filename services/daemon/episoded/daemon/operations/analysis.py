@@ -148,10 +148,10 @@ def _files(project: "Project | None") -> dict[str, Path]:
 def _read_episode(name: str) -> "ReportData":
     from episoded.analysis.episodes.report_data import read_report_data
     from episoded.daemon.wiring import Store, with_views
-    from episoded.view.lookup import find_episode
+    from episoded.view.archived import find_unarchived
 
     async def read(store: Store) -> "ReportData":
-        return await read_report_data(store.pool, await find_episode(store.pool, name))
+        return await read_report_data(store.pool, await find_unarchived(store.pool, name))
 
     if "/" in name and Path(name[:255]).is_dir():
         raise InputError(f"{name} is a folder, not an episode. Give it as --source {name}.")

@@ -16,6 +16,8 @@ from episoded.capture.live.source import Source
 from episoded.capture.stomp.checks import check_notifications
 from episoded.consumption.notify.destinations import destinations
 from episoded.daemon.http.guard import is_loopback
+from episoded.daemon.operations.archives.files import check_folder
+from episoded.daemon.operations.archives.retention import in_words
 from episoded.daemon.operations.late_schemas import check_schemas
 from episoded.daemon.operations.misnamed import LATEST, find_slips, load_seen, unseen_types
 from episoded.daemon.operations.unchecked import find_unchecked
@@ -64,7 +66,7 @@ class Result(NamedTuple):
 
 async def examine(settings: Settings, notify: bool) -> list[Result]:
     """A part that fails does not keep the others from being tried."""
-    results = [*_misspelt_variables(), _http(settings)]
+    results = [*_misspelt_variables(), _http(settings), *_retention(settings)]
     profile = None
     try:
         profile = load_profile(settings.profile)
@@ -124,6 +126,16 @@ def _http(settings: Settings) -> Result:
     return Result(
         "http", "ok", f"{settings.host}:{settings.port}, {'with' if settings.token else 'no'} token"
     )
+
+
+def _retention(settings: Settings) -> Iterator[Result]:
+    if settings.retain:
+        folder = settings.archive_dir.expanduser().absolute()
+        try:
+            check_folder(folder)
+            yield Result("retain", "ok", f"what is older than {in_words(settings.retain)} goes to {folder}")
+        except InputError as error:
+            yield Result("retain", "failed", f"{error}; set archive_dir to a folder that can be written")
 
 
 async def _database(store: Store) -> AsyncIterator[Result]:

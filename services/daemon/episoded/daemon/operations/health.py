@@ -44,6 +44,11 @@ select coalesce(namespace, '') as namespace, kind, live,
        count(*) as alerts
 from episoded.alerts where resolved_at is null group by 1, 2, 3, 4
 """
+# A daemon with `retain` writes this row after each round: hourly at least, and every minute while it fails.
+_RETENTION = """
+select detail, incomplete as failed, seen_at from episoded_log.source_status
+where source = 'retain' and seen_at > now() - case when incomplete then interval '5 minutes' else '3 hours' end
+"""
 # pg_settings shows this only to a role that may know it. A path in /proc means nothing to another process.
 _LOCAL_DATA_FOLDER = """
 select setting from pg_settings where name = 'data_directory' and setting not like '/proc/%'
@@ -71,6 +76,8 @@ class Health:
     free_bytes: int | None
     rebuild: str | None
     """`running` or `interrupted`, if there is one."""
+    retention: Record | None = None
+    is_retain_set: bool = False
 
     @property
     def days_left(self) -> float | None:
@@ -97,6 +104,8 @@ async def read_health(store: Store) -> Health:
             notices=await db.fetch("table episoded_status.notices order by route"),
             storage=storage,
             rebuild=rebuild,
+            retention=await db.fetchrow(_RETENTION) if await store.projector.is_permitted() else None,
+            is_retain_set=bool(store.settings.retain),
             free_bytes=await _free_bytes(db, store, storage["bytes"]),
         )
 

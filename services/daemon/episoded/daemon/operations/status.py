@@ -38,6 +38,7 @@ def describe(health: Health, unchecked: Sequence[Unchecked] = ()) -> list[Line]:
         *(Line("unchecked", each.problem, None, each.detail) for each in unchecked),
         _alerts(health),
         *_notices(health),
+        *_retention(health),
         _disk(health),
     ]
     problems = "; ".join(f"{line.item}: {line.state}" for line in lines if not line.healthy)
@@ -148,6 +149,19 @@ def _notices(health: Health) -> Iterator[Line]:
             yield Line(f"notices {route}", "stuck" if stuck else "sending", waiting, detail, not stuck)
         elif held:
             yield Line(f"notices {route}", "held", held, "by a mute")
+
+
+def _retention(health: Health) -> Iterator[Line]:
+    if (last := health.retention) and last["failed"]:
+        yield Line("retain", "failing", None, last["detail"], False)
+    elif last:
+        yield Line(
+            "retain", "on", None, f"{last['detail']}; the last round ended {_ago(health, last['seen_at'])}"
+        )
+    elif health.is_retain_set:
+        yield Line(
+            "retain", "waiting", None, "it is set here, but no daemon has lately ended a round with it"
+        )
 
 
 def _disk(health: Health) -> Line:

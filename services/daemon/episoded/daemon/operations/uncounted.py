@@ -8,7 +8,7 @@ from episoded.schemas.profile import load_profile
 
 _UNCOUNTED = """
 select count(*) from episoded_state.episodes
-where ($2::text is null or episode_id = $2) and profile in (
+where ($2::text is null or episode_id = $2) and not archived and profile in (
     select position from episoded_state.profiles
     where body ->> 'name' = $1 and coalesce(body -> 'count', '[]') = '[]')
 """

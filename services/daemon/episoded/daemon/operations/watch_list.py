@@ -29,7 +29,9 @@ select array({_UNDER_WAY}
              order by last_seen_at desc limit 500) as running_agents
 """
 _EARLIEST_AWAITED_DEADLINE = f"select min(deadline) from ({_WAITING}) w"
-_STALE_EXECUTIONS = "select execution_id from episodes where status = 'stale' order by last_at desc limit 100"
+_STALE_EXECUTIONS = """
+select execution_id from episodes where status = 'stale' and not archived order by last_at desc limit 100
+"""
 _UNHEALED_GAPS = """
 select source, started_at, ended_at, reason from bus_gaps
 where not healed and ended_at <= $1 order by ended_at desc limit 100

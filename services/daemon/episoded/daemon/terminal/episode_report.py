@@ -3,7 +3,9 @@
 from episoded.consumption.account_report import Stage, load_account
 from episoded.daemon.terminal.options import Format
 from episoded.daemon.terminal.output import print_query, print_rows, printable
+from episoded.daemon.terminal.progress import say
 from episoded.store.database import Connection, Pool
+from episoded.view.archived import where_archived
 from episoded.view.lookup import find_episode
 
 _TABLE_ROWS = 500
@@ -121,10 +123,15 @@ async def show(
     async with pool.acquire() as db, db.transaction(isolation="repeatable_read", readonly=True):
         # A pager may block the output for a long time, which must not end the transaction.
         await db.execute("set local idle_in_transaction_session_timeout = 0")
+        archived = await where_archived(db, episode_id)
         if format != Format.TABLE:
+            if archived:
+                say(printable(f"{episode_id} was {archived}"))
             await print_query(db, format, _TIMELINE.format(more=", site, message_id"), episode_id, limit)
             return
         await print_query(db, format, _EPISODE, episode_id)
+        if archived:
+            print(f"\nIt was {printable(archived)}.")
         await _print_account(db, episode_id)
         if uncounted:
             print(f"Not counted: {printable(uncounted)}")

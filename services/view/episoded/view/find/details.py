@@ -36,7 +36,7 @@ from episoded.messages where position = $1
 """
 _EPISODE = """
 select integrity as state, status, coalesce(variant, workflow) as workflow, namespace, run_id, message_count,
-       integrity_reason
+       integrity_reason, archive_file
 from episoded.episodes where episode_id = $1
 """
 _OPEN_ALERTS = """
@@ -135,6 +135,7 @@ async def _episode(db: Connection, found: Found) -> Found:
         f"{row['status']} with {counted(row['message_count'], 'message')}",
         *(alert["summary"] for alert in alerts),
         row["integrity_reason"],
+        row["archive_file"] and f"archived in {row['archive_file']}",
         ", ".join(filter(None, names)),
     ]
     alert_id = alerts[0]["alert_id"] if alerts else None

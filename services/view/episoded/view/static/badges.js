@@ -40,6 +40,11 @@ export function simulatedBadge(row) {
 }
 
 /** @param {Row} episode */
+export function archivedBadge(episode) {
+  return Boolean(episode.archived_at) && badge("archived", "plain");
+}
+
+/** @param {Row} episode */
 export function alertsBadge(episode) {
   return episode.open_alerts > 0 && badge(`▲ ${counted(episode.open_alerts, "alert")}`, "fault");
 }

@@ -4,6 +4,7 @@ import { actionButtons } from "./actions/buttons.js";
 import {
   ALERT_KINDS,
   alertsBadge,
+  archivedBadge,
   INTEGRITY,
   integrityBadge,
   isQuiet,
@@ -67,7 +68,10 @@ export function showEpisodes(main) {
         ],
         style: "subject",
       },
-      { title: "Status", cell: (row) => [badge(row.status), " ", integrityBadge(row)] },
+      {
+        title: "Status",
+        cell: (row) => [badge(row.status), " ", integrityBadge(row), " ", archivedBadge(row)],
+      },
       { title: "Alerts", cell: alertsBadge },
       { title: "Run", cell: (row) => row.run_id && whole(row.run_id), style: "labelled" },
       { title: "Namespace", cell: (row) => row.namespace, style: "labelled" },

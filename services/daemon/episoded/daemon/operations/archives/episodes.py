@@ -104,6 +104,12 @@ class Archiver:
                 break
         return outcome
 
+    @asynccontextmanager
+    async def removing(self) -> AsyncIterator[Connection | None]:
+        """The transaction of a removal, once any rebuild has ended. None if the projections await another."""
+        async with self.projector.sole_rebuild() as rebuild, rebuild.removing_events() as (db, checkpoints):
+            yield None if self.projector.needs_rebuild(checkpoints) else db
+
     async def _write(self, group: list[Execution]) -> _Written | None:
         async with self.pool.acquire() as db, one_snapshot(db):
             changed_at = await at_rest(db, group)
@@ -126,8 +132,8 @@ class Archiver:
         return _Written(group, changed_at, own, copied, files, summary)
 
     async def _remove(self, groups: list[_Written], outcome: Outcome) -> None:
-        async with self.projector.sole_rebuild() as rebuild, rebuild.removing_events() as (db, checkpoints):
-            if self.projector.needs_rebuild(checkpoints):
+        async with self.removing() as db:
+            if not db:
                 return
             files: dict[str, Path] = {}
             positions: set[int] = set()

@@ -86,13 +86,10 @@ async def write_file(
 
 def _fingerprint(event: Event) -> bytes:
     broker_at = event.broker_at if event.kind == Kind.MESSAGE else None
-    described = [
-        event.kind,
-        event.received_at,
-        broker_at,
-        event.destination,
-        orjson.loads(event.headers or "{}"),
-    ]
+    headers = orjson.loads(event.headers or "{}")
+    # A frame with no destination, or an empty one, is read with that of its headers.
+    destination = event.destination or headers.get("destination")
+    described = [event.kind, event.received_at, broker_at, destination or None, headers]
     return event.key + orjson.dumps([*described, len(event.body or b"")]) + (event.body or b"")
 
 

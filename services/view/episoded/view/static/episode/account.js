@@ -58,7 +58,7 @@ function stageName({ msg_type, consumer }) {
 }
 
 /** @param {Row} episode @param {Row[]} stages */
-function headline({ integrity, integrity_reason }, stages) {
+export function headline({ integrity, integrity_reason }, stages) {
   const [worst, ...others] = stages.filter((row) => row.lost).sort((a, b) => b.lost - a.lost);
   if (integrity === "lossy" && worst) {
     const total = worst.announced ?? worst.consumed + worst.lost + worst.unknown + worst.pending;

@@ -5,6 +5,7 @@ import { showBanner } from "../shell.js";
 import { describeFailure, RequestError } from "../source.js";
 import { pageLink, restoreScroll } from "../url.js";
 import { Account } from "./account.js";
+import { showArchived } from "./archived.js";
 import { useKeys } from "./keys.js";
 import { followLive } from "./live.js";
 import { Model } from "./model.js";
@@ -64,7 +65,8 @@ export async function showEpisode(main, source) {
     return;
   }
   showBanner(null);
-  assemble(main, source, model);
+  if (model.head.episode.archived_at) showArchived(main, source);
+  else assemble(main, source, model);
 }
 
 /** @param {HTMLElement} main @param {Source} source @param {Model} model */
@@ -88,6 +90,8 @@ async function assemble(main, source, model) {
 
   let titled = "";
   const changed = () => {
+    // It was archived while this page was open.
+    if (model.head.episode.archived_at) return location.reload();
     const picture = JSON.stringify([model.head.episode, model.head.earlier, model.head.later]);
     if (picture !== titled) showTitle(title, model, source.served);
     titled = picture;

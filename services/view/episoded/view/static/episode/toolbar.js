@@ -1,6 +1,6 @@
 // Above the plot: the episode's name and the controls. Below it: the legend.
 
-import { alertsBadge, integrityBadge, simulatedBadge } from "../badges.js";
+import { alertsBadge, archivedBadge, integrityBadge, simulatedBadge } from "../badges.js";
 import { badge, choice, counted, fill, h, setText } from "../dom.js";
 import { episodeLink } from "../url.js";
 import { DASHES } from "./connectors.js";
@@ -9,10 +9,9 @@ import { SPEEDS } from "./view.js";
 
 /** @import { Row } from "../source.js" */
 /** @import { Pen } from "./glyphs.js" */
-/** @import { Model } from "./model.js" */
 /** @import { Plot } from "./plot.js" */
 
-/** @param {HTMLElement} element @param {Model} model @param {boolean} served */
+/** @param {HTMLElement} element @param {{ head: Row }} model @param {boolean} served */
 export function showTitle(element, { head }, served) {
   const { episode } = head;
   const facts = [
@@ -34,6 +33,7 @@ export function showTitle(element, { head }, served) {
     h("h1", {}, episode.episode_id),
     badge(episode.status),
     integrityBadge(episode),
+    archivedBadge(episode),
     simulatedBadge(episode),
     alertsBadge(episode),
     h("span", { class: "facts" }, facts.filter(Boolean).join(" · ")),
