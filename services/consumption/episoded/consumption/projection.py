@@ -3,19 +3,19 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from importlib.resources import files
+from typing import NamedTuple
 
 from episoded.consumption import tables
 from episoded.consumption.accounts.integrity import update_integrity
 from episoded.consumption.accounts.update import update_accounts
 from episoded.consumption.alerts.fault_totals import note_faults
 from episoded.consumption.alerts.idle_agents import (
-    any_lost_agent_pending,
     note_lost_agents,
     tell_of_idle_agents,
 )
 from episoded.consumption.alerts.operator_actions import save_operator_actions
 from episoded.consumption.alerts.recount import (
-    any_dirty,
+    READY,
     any_open_alert_is_dirty,
     load_alerts,
     mark_dirty,
@@ -42,9 +42,10 @@ from episoded.store.events import Kind
 from episoded.store.projector.batches import Batch
 from episoded.store.sql.statements import Statement
 
-_NEXT_DEADLINE = Statement("""
+_WAITING = Statement(f"""
 select least((select min(due_at) from deadline_queues where live),
-             (select min(deadline) from missing_ranges where waiting_for = 'deadline' and live))
+             (select min(deadline) from missing_ranges where waiting_for = 'deadline' and live)) as deadline,
+       exists (select from {READY}) as any_dirty, exists (select from idle_losses where pending) as any_lost_agent
 """)
 _WITH_LOSSES = Statement("""
 select distinct episode_id from obligations where deadline >= :start and received_at <= :end and verdict = 'unconsumed'
@@ -53,6 +54,21 @@ _NOTE_CHANGES = Statement("""
 insert into episode_changes select unnest(cast(:episodes as text[])), :position
 on conflict (episode_id) do update set position = excluded.position
 """)
+
+
+class _Waiting(NamedTuple):
+    """What needs a watermark."""
+
+    deadline: datetime | None
+    any_dirty: bool
+    any_lost_agent: bool
+
+    def next_due(self, clock: Clock) -> datetime | None:
+        """Dirty episodes and lost agents need any watermark that is later than the last one."""
+        if self.any_dirty or self.any_lost_agent:
+            soon = clock.latest_watermark + timedelta(microseconds=1)
+            return min(soon, self.deadline or soon)
+        return self.deadline
 
 
 class ConsumptionProjection:
@@ -74,13 +90,13 @@ class ConsumptionProjection:
         with_changed_members = await archived.without(
             db, changes.with_changed_members | changes.links.with_changed_execution
         )
-        participants = await update_participants(db, with_changed_members, changes.profiles)
+        participants = await update_participants(db, with_changed_members, changes)
         contexts = EpisodeContexts(changes.profiles)
         episodes = changes.episodes | await episodes_in_gaps(db, changes.gaps)
         gaps = await load_gaps_of_episodes(db, episodes)
 
         accounts = await update_accounts(db, changes, episodes, gaps, contexts)
-        interrupted = await update_interruptions(db, episodes, gaps)
+        interrupted = await update_interruptions(db, episodes, gaps, changes.overview.last_ended_session)
         verdicts = await update_verdicts(
             db,
             batch,
@@ -90,9 +106,14 @@ class ConsumptionProjection:
             with_changed_gaps=accounts.with_changed_gaps,
         )
         await note_faults(db, verdicts.faults)
-        runs = await update_run_faults(db, episodes | verdicts.dirty_episodes)
+        runs = await update_run_faults(
+            db, episodes | verdicts.dirty_episodes, changes.overview.last_ended_session
+        )
         await update_integrity(
-            db, await archived.without(db, accounts.episodes | verdicts.episodes) - {""}, contexts
+            db,
+            await archived.without(db, accounts.episodes | verdicts.episodes) - {""},
+            contexts,
+            changes.overview,
         )
         if batch.is_merged:
             alerts = await load_alerts(db, changes.with_changed_members)
@@ -109,14 +130,17 @@ class ConsumptionProjection:
         changed = accounts.episodes | verdicts.episodes | changes.episodes_nearby
         changed |= await _with_losses_while_seen(db, changes)
         await note_lost_agents(db, changes.sessions)
-        if last.kind == Kind.WATERMARK:
+        waiting = await _load_waiting(db, changes.clock)
+        if waiting.any_lost_agent and last.kind == Kind.WATERMARK:
             await tell_of_idle_agents(db, last, notify=not batch.replaying)
-        if last.kind in (Kind.WATERMARK, Kind.SETTLE):
+            waiting = waiting._replace(any_lost_agent=False)
+        if waiting.any_dirty and last.kind in (Kind.WATERMARK, Kind.SETTLE):
+            waiting = waiting._replace(any_dirty=False)
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             changed |= await recount_alerts(db, last, changes.clock.importing, notify)
         await note_settled(db, changes.episodes, notify=not batch.replaying)
         await _note_changes(db, changed - {""} | {*episodes_in(archived.summary)}, last.position)
-        return await _next_due(db, changes.clock)
+        return waiting.next_due(changes.clock)
 
 
 async def _with_losses_while_seen(db: Connection, changes: Changes) -> set[str]:
@@ -135,10 +159,6 @@ async def _note_changes(db: Connection, episodes: Collection[str], position: int
         await _NOTE_CHANGES.run(db, episodes=episodes, position=position)
 
 
-async def _next_due(db: Connection, clock: Clock) -> datetime | None:
-    """Dirty episodes need any watermark that is later than the last one."""
-    deadline: datetime | None = await _NEXT_DEADLINE.value(db)
-    if await any_dirty(db, clock.importing) or await any_lost_agent_pending(db):
-        soon = clock.latest_watermark + timedelta(microseconds=1)
-        return min(soon, deadline or soon)
-    return deadline
+async def _load_waiting(db: Connection, clock: Clock) -> _Waiting:
+    [waiting] = await _WAITING.objects(db, _Waiting, importing=clock.importing)
+    return waiting

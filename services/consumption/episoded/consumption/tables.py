@@ -128,6 +128,16 @@ copies = Table(
     comment="Retries and dead letters whose original has the verdict. Without it, a row moves to `obligations`.",
 )
 
+anchors = Table(
+    "anchors",
+    TABLES,
+    key("episode_id", Text),
+    key("content", BigInteger),
+    key("message", BigInteger),
+    key("expectation", SmallInteger),
+    comment="Where a body was sent many times: the obligations that stand for the rest. See `rules/anchors.py`.",
+)
+
 unreadable_messages = Table(
     "unreadable_messages",
     TABLES,

@@ -18,6 +18,7 @@ from episoded.episodes.lifecycle.ranges import Mention
 from episoded.episodes.lifecycle.totals import TotalChanges
 from episoded.episodes.messages.receipts import ReceiptChanges
 from episoded.episodes.messages.repeats import Identified
+from episoded.episodes.overview import Overview
 from episoded.episodes.profiles import Profiles
 from episoded.store.events import Event
 
@@ -46,6 +47,7 @@ class Changes:
     """The new rows about consumer groups. The sessions of their members are not among `sessions`."""
     overlaps: OverlapChanges
     archived: Archived
+    overview: Overview
     episodes: set[str]
     """Every unarchived episode whose totals, status or agents may have changed, even one that no longer exists."""
     episodes_nearby: set[str]

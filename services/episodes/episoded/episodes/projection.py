@@ -36,6 +36,7 @@ from episoded.episodes.masking.update import mask_batch, mask_errors_of
 from episoded.episodes.messages.identity import identify, save_messages
 from episoded.episodes.messages.receipts import save_receipts, save_sends
 from episoded.episodes.messages.repeats import Identified
+from episoded.episodes.overview import load_overview
 from episoded.episodes.profiles import Profiles
 from episoded.episodes.rejects import save_rejects
 from episoded.episodes.revisions import find_revisions
@@ -43,13 +44,8 @@ from episoded.store.database import Connection
 from episoded.store.events import Event, Kind
 from episoded.store.projector.batches import Batch
 from episoded.store.sql.derived import insert_new
-from episoded.store.sql.statements import Statement
 
 _SAVE_WORKER_RESULTS = insert_new(tables.worker_results)
-_NEXT_DUE = Statement("""
-select least((select min(due_at) from episodes where live and due_at is not null),
-             (select min(due_at) from agent_sessions where live and due_at is not null))
-""")
 
 
 class EpisodeProjection:
@@ -79,8 +75,7 @@ class EpisodeProjection:
         if batch.is_merged:
             batch.revisions.update(find_revisions(batch, changes))
         batch.put_result(changes)
-        due_at: datetime | None = await _NEXT_DUE.value(db)
-        return due_at
+        return changes.overview.due_at
 
     async def _project(self, db: Connection, events: list[Event]) -> Changes:
         profiles, first, last = self._profiles, events[0], events[-1]
@@ -108,11 +103,7 @@ class EpisodeProjection:
         await _SAVE_WORKER_RESULTS.run(db, batch=list(worker_results(messages, profiles.in_force)))
         links = await link_to_episodes(db, rows, ranges, task_links(messages, records, profiles.in_force))
 
-        refs = [
-            *(each.digest for each in messages if each.digest),
-            *(each.ref for each in identified.aliases),
-        ]
-        receipts = await save_receipts(db, records, refs)
+        receipts = await save_receipts(db, records, identified, first.position)
         if profiles.masker:
             await mask_errors_of(db, receipts.messages)
         await save_sends(db, records)
@@ -124,6 +115,7 @@ class EpisodeProjection:
         additions = Additions(
             first.position,
             last.position,
+            has_messages=bool(messages),
             moved_messages=identified.rewritten | ranges.moved_messages,
             messages_with_new_receipts=receipts.messages,
             recounted_episodes=ranges.shrunk_episodes | with_rewritten_messages | links.shrunk_episodes,
@@ -134,10 +126,15 @@ class EpisodeProjection:
         sessions = rows.sessions + await apply_reports(
             db, archived.with_reporters(await save_reports(db, records, profiles))
         )
-        sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
-        sessions += await apply_notifications(db, decoded.notifications, decoded.gaps, clock)
+        may_be_due = clock != clock_before or bool(decoded.gaps)
+        if may_be_due or sessions:
+            sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
+        if may_be_due or decoded.notifications:
+            sessions += await apply_notifications(db, decoded.notifications, decoded.gaps, clock)
+        overview = await load_overview(db)
         affected = await episodes_affected_by(db, sessions)
-        affected.same_namespace.update(await episodes_sharing_subscribers(db, totals.added_to))
+        if overview.has_subscribers:
+            affected.same_namespace.update(await episodes_sharing_subscribers(db, totals.added_to))
         changed = await archived.without(db, totals.added_to | affected.same_namespace)
         overlaps = await update_overlaps(db, changed)
         return Changes(
@@ -159,6 +156,7 @@ class EpisodeProjection:
             sessions=sessions,
             groups=decoded.groups,
             overlaps=overlaps,
+            overview=overview,
             archived=archived,
             episodes=changed | totals.before.keys(),
             episodes_nearby=affected.other_namespaces

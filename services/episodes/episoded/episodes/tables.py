@@ -263,6 +263,21 @@ receipts = Table(
     comment="What agents recorded of the messages that they took.",
 )
 
+pairing_marks = Table(
+    "pairing_marks",
+    TABLES,
+    key("ref", LargeBinary),
+    key("agent", Text),
+    key("namespace", Text),
+    required("message", BigInteger, "The repeat that has the last settled receipt; 0 while none is settled."),
+    required("message_received_at", Timestamp),
+    required("at", Timestamp, "With `key`, the place of that receipt among the agent's."),
+    required("key", LargeBinary),
+    required("has_skipped", Boolean, "Some repeat up to there has none of the agent's receipts."),
+    required("is_open", Boolean, "The agent has later receipts."),
+    comment="Where a body was sent many times: how far each agent's receipts are paired for good.",
+)
+
 sends = Table(
     "sends",
     TABLES,
@@ -463,6 +478,10 @@ agent_sessions = Table(
     optional("last_received_at", Timestamp, "When its latest report reached us."),
     optional("due_at", Timestamp, "When its silence will count as an exit."),
     index("agent_sessions_by_end", "alive_until"),
+    index("agent_sessions_by_namespace", "namespace", "alive_until"),
+    index(
+        "agent_sessions_ended", "alive_until", where="exited_at is not null or disconnected_at is not null"
+    ),
     index("agent_sessions_at_broker", "kind", "alive_until", where="witness = 'broker'"),
     index("agent_sessions_due", "live", "due_at", where="due_at is not null"),
     index("agent_sessions_in_monitor", "last_seen_at", where="witness = 'monitor' and exited_at is null"),

@@ -36,6 +36,8 @@ class AbsenceChanges(NamedTuple):
 async def update_absent_agents(
     db: Connection, episodes: Collection[str], contexts: EpisodeContexts
 ) -> AbsenceChanges:
+    if not episodes:
+        return AbsenceChanges(set(), any_withdrawn=False)
     await contexts.load(db, episodes)
     absent = {}
     for episode in episodes:

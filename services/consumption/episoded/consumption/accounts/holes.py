@@ -73,6 +73,8 @@ async def update_holes(
     contexts: EpisodeContexts,
     clock: Clock,
 ) -> HoleChanges:
+    if not episodes:
+        return HoleChanges()
     before = set(await _STORED.objects(db, _MissingRange, values=episodes))
     with_holes = [episode for episode, own in tallies.items() if any(any(holes_in(*each)) for each in own)]
     after = await _decide(db, with_holes, tallies, contexts, clock) if with_holes else set()

@@ -12,6 +12,7 @@ from episoded.consumption.rules.integrity import IntegrityFacts, decide_integrit
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.episodes.gaps.coverage import Gap, hiding, set_aside_during
 from episoded.episodes.gaps.storage import load_gaps_of_episodes
+from episoded.episodes.overview import Overview
 from episoded.store.database import Connection
 from episoded.store.sql.derived import upsert
 from episoded.store.sql.statements import Statement
@@ -69,7 +70,9 @@ class _EpisodeIntegrity(NamedTuple):
     counts: dict[str, dict[str, object]]
 
 
-async def update_integrity(db: Connection, episodes: Collection[str], contexts: EpisodeContexts) -> None:
+async def update_integrity(
+    db: Connection, episodes: Collection[str], contexts: EpisodeContexts, overview: Overview
+) -> None:
     if not episodes:
         return
     rows = await _FACTS.rows(db, episodes=episodes)
@@ -77,7 +80,9 @@ async def update_integrity(db: Connection, episodes: Collection[str], contexts: 
     gaps = await load_gaps_of_episodes(db, episodes)
     in_gap = {row["episode_id"] for row in rows if row["has_settled"] and _is_in_gap(row, gaps)}
     unseen = set(await _WITH_UNSEEN_FOLLOW_UPS.column(db, episodes=in_gap)) if in_gap else set()
-    unannounced = await _with_unannounced_work(db, [row for row in rows if row["has_settled"]], contexts)
+    unannounced: set[str] = set()
+    if overview.has_executions or overview.has_failed_sends:
+        unannounced = await _with_unannounced_work(db, [row for row in rows if row["has_settled"]], contexts)
     decided = []
     for row in rows:
         episode = row["episode_id"]

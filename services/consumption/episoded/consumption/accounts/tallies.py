@@ -1,6 +1,6 @@
 """Adds a batch's numbered messages and totals to their episodes' tallies."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -43,12 +43,18 @@ class TallyChanges:
     """Positions of messages that may have filled a hole; None where a count can no longer be trusted."""
 
 
+async def with_counts(db: Connection, episodes: Collection[str], contexts: EpisodeContexts) -> list[str]:
+    """Those whose profile counts any type of message."""
+    await contexts.load(db, episodes)
+    return [each for each in episodes if contexts.of(each, live=False).expectations.counts]
+
+
 async def load_tallies(
-    db: Connection, episodes: Iterable[str], contexts: EpisodeContexts
+    db: Connection, episodes: Collection[str], contexts: EpisodeContexts
 ) -> dict[str, list[CountedType]]:
     """By episode, each with the profile's entry for it."""
-    stored = await _STORED.objects(db, Tally, values=list(episodes))
-    await contexts.load(db, [tally.episode_id for tally in stored])
+    counted = await with_counts(db, episodes, contexts)
+    stored = await _STORED.objects(db, Tally, values=counted) if counted else []
     found: dict[str, list[CountedType]] = {}
     for tally in stored:
         if count := contexts.of(tally.episode_id, live=False).expectations.counts.get(tally.msg_type):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from episoded.consumption.accounts.absent_agents import update_absent_agents
 from episoded.consumption.accounts.bridged_gaps import update_bridged_gaps
 from episoded.consumption.accounts.holes import episodes_with_due_holes, update_holes
-from episoded.consumption.accounts.tallies import load_tallies, update_tallies
+from episoded.consumption.accounts.tallies import load_tallies, update_tallies, with_counts
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.episodes.changes import Changes
 from episoded.episodes.gaps.coverage import Gap
@@ -32,11 +32,13 @@ async def update_accounts(
     with_due_holes = await episodes_with_due_holes(db, batch.clock)
     if not episodes and not with_due_holes:
         return AccountChanges(set(), set(), set(), set())
-    tallies = await load_tallies(db, episodes | with_due_holes, contexts)
+    # An episode that no longer exists has no profile, but it was tallied again.
+    with_tallies = {*await with_counts(db, episodes, contexts), *counted.episodes, *with_due_holes}
+    tallies = await load_tallies(db, with_tallies, contexts)
     to_bridge = episodes if batch.gaps else counted.episodes
     with_changed_gaps = await update_bridged_gaps(db, to_bridge, tallies, gaps)
-    holes = await update_holes(db, episodes | with_due_holes, tallies, contexts, batch.clock)
-    absences = await update_absent_agents(db, episodes, contexts)
+    holes = await update_holes(db, with_tallies, tallies, contexts, batch.clock)
+    absences = await update_absent_agents(db, episodes if batch.overview.has_executions else (), contexts)
     return AccountChanges(
         episodes=episodes | with_due_holes,
         dirty_episodes=holes.dirty_episodes | absences.dirty_episodes,

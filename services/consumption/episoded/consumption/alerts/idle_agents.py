@@ -13,7 +13,6 @@ from episoded.store.sql.derived import insert_new
 from episoded.store.sql.statements import Statement
 
 _SAVE = insert_new(tables.idle_losses)
-_ANY_PENDING = Statement("select exists (select from idle_losses where pending)")
 _TAKE_IDLE = Statement("""
 with taken as (update idle_losses set pending = false where pending returning *)
 select notice_id, agent, namespace, witness, born_at, kind, at, description from taken
@@ -28,10 +27,6 @@ _SAVE_NOTICES = insert_new(tables.notices, Notice._fields)
 
 async def note_lost_agents(db: Connection, changes: Iterable[SessionChange]) -> None:
     await _SAVE.run(db, batch=[loss for _, after in changes if after and (loss := idle_loss(after))])
-
-
-async def any_lost_agent_pending(db: Connection) -> bool:
-    return bool(await _ANY_PENDING.value(db))
 
 
 async def tell_of_idle_agents(db: Connection, watermark: Event, notify: bool) -> None:

@@ -16,12 +16,11 @@ _MARK_DIRTY = Statement(
     "insert into dirty_episodes select unnest(cast(:episodes as text[])) on conflict do nothing"
 )
 # An imported episode waits for the end of the import, which may still bring its evidence.
-_READY = """
+READY = """
 dirty_episodes d
 where not (:importing and exists (select from episodes e where e.episode_id = d.episode_id and not e.live))
 """
-_TAKE_READY = Statement(f"delete from {_READY} returning episode_id")
-_ANY_READY = Statement(f"select exists (select from {_READY})")
+_TAKE_READY = Statement(f"delete from {READY} returning episode_id")
 _ANY_OPEN_AND_DIRTY = Statement(
     "select exists (select from dirty_episodes join alerts using (episode_id) where resolved_at is null)"
 )
@@ -48,10 +47,6 @@ _SAVE_GROWTH = insert_new(tables.grown_alerts)
 async def mark_dirty(db: Connection, episodes: Collection[str]) -> None:
     if episodes:
         await _MARK_DIRTY.run(db, episodes=episodes)
-
-
-async def any_dirty(db: Connection, importing: bool) -> bool:
-    return bool(await _ANY_READY.value(db, importing=importing))
 
 
 async def any_open_alert_is_dirty(db: Connection) -> bool:

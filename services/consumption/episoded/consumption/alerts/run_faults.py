@@ -72,12 +72,16 @@ class RunFaultChanges:
     """By episode: the sessions that have exited or are disconnected."""
 
 
-async def update_run_faults(db: Connection, episodes: Collection[str]) -> RunFaultChanges:
+async def update_run_faults(
+    db: Connection, episodes: Collection[str], last_ended_session: datetime | None
+) -> RunFaultChanges:
     changes = RunFaultChanges()
     if not episodes:
         return changes
     runs = await _RUNS.objects(db, Run, episodes=episodes)
-    agents = await _load_agents(db, episodes)
+    agents = await _load_agents(
+        db, [run.episode_id for run in runs if last_ended_session and run.first_at <= last_ended_session]
+    )
     for episode, own in agents.items():
         changes.ended_sessions[episode] = [
             each for each in own.sessions if each.session.exited_at or each.session.disconnected_at
@@ -102,7 +106,7 @@ async def update_run_faults(db: Connection, episodes: Collection[str]) -> RunFau
 async def _load_agents(db: Connection, episodes: Collection[str]) -> dict[str, AgentsInRun]:
     agents: dict[str, AgentsInRun] = defaultdict(AgentsInRun)
     signs = set()
-    for row in map(dict, await _SESSIONS.rows(db, episodes=episodes)):
+    for row in map(dict, await _SESSIONS.rows(db, episodes=episodes) if episodes else ()):
         episode, last_acted_at = row.pop("episode_id"), row.pop("last_acted_at")
         session = AgentSession(**row)
         agents[episode].sessions.append(SessionInRun(session, last_acted_at))

@@ -22,6 +22,7 @@ JUDGED = {
     "tallies": _EPISODES,
     "missing_ranges": _EPISODES,
     "bridged_gaps": _EPISODES,
+    "anchors": _EPISODES,
     "fault_totals": _EPISODES,
     "new_faults": _EPISODES,
     "dirty_episodes": _EPISODES,

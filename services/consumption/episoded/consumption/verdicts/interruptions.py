@@ -1,6 +1,7 @@
 """Keeps the list of the messages whose handling was cut short by their agent's exit."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from episoded.consumption import tables
 from episoded.consumption.rules.interruptions import Interruption, UnfinishedWork, interruptions
@@ -29,15 +30,19 @@ cross join lateral (
 ) open
 where o.episode_id = any(:episodes) and o.witness = 'record' and s.exited_at is not null
 """)
+_BEGUN_BY = Statement("select episode_id from episodes where episode_id = any(:episodes) and first_at <= :at")
 _STORED = select_by(tables.interruptions.c.episode_id)
 
 
-async def update_interruptions(db: Connection, episodes: Collection[str], gaps: Sequence[Gap]) -> set[int]:
+async def update_interruptions(
+    db: Connection, episodes: Collection[str], gaps: Sequence[Gap], last_ended_session: datetime | None
+) -> set[int]:
     """Returns the messages for which they changed."""
     if not episodes:
         return set()
     found: dict[tuple[int, str], Interruption] = {}
-    for row in await _UNFINISHED.rows(db, episodes=episodes):
+    with_exits = last_ended_session and await _BEGUN_BY.column(db, episodes=episodes, at=last_ended_session)
+    for row in await _UNFINISHED.rows(db, episodes=with_exits) if with_exits else ():
         session = AgentSession(**{name: row[name] for name in AgentSession._fields})
         work = UnfinishedWork(
             session=session, **{name: row[name] for name in UnfinishedWork._fields if name != "session"}

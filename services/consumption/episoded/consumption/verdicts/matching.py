@@ -1,7 +1,6 @@
 """Makes the obligations of messages, and matches each with its receipts and follow-ups."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field
 
 from episoded.consumption.rules.attempts import Publisher, Work, evidence_of, group_attempts, pool_receipts
@@ -12,6 +11,7 @@ from episoded.consumption.rules.offsets import Commit
 from episoded.consumption.rules.replies import assign_follow_ups
 from episoded.consumption.rules.verdicts import decide
 from episoded.consumption.verdicts.context import EpisodeContexts
+from episoded.consumption.verdicts.equal_bodies import save_anchors
 from episoded.consumption.verdicts.follow_ups import (
     follow_ups_in,
     load_follow_ups,
@@ -102,10 +102,11 @@ async def match_obligations(
                 changes.note_matched(_update(each, evidence), work.receipts, work.follow_up)
         elif evidence != Evidence.of(each):
             old.append(each)
-            updated.append(_update(copy(each), evidence))
+            updated.append(_update(each.copy(), evidence))
             changes.note_matched(updated[-1], work.receipts, work.follow_up)
 
     await replace_obligations(db, old, matched.new + updated, changes)
+    await save_anchors(db, peers.to_anchor, peers.groups, receipts)
     matched.updated, matched.match_keys = old + updated, peers.match_keys
     return matched
 

@@ -11,7 +11,6 @@ from episoded.consumption.rules.participants import Member, Participants
 from episoded.consumption.tables import participant_kinds
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.episodes.changes import Changes
-from episoded.episodes.profiles import Profiles
 from episoded.store.database import Connection
 from episoded.store.sql.derived import select_by, upsert
 from episoded.store.sql.statements import Statement
@@ -82,7 +81,7 @@ class _MessagesOfTypes(NamedTuple):
 
 
 async def update_participants(
-    db: Connection, episodes: Collection[str], profiles: Profiles
+    db: Connection, episodes: Collection[str], batch: Changes
 ) -> dict[str, ParticipantChange]:
     """Returns those that changed, by episode."""
     if not episodes:
@@ -93,8 +92,8 @@ async def update_participants(
         episode = row.pop("episode_id")
         members[episode].append(Member(**row))
     rosters = {
-        row["episode_id"]: (await profiles.at(db, row["profile"])).profile.roster(row["parameters"])
-        for row in await _PARAMETERS.rows(db, episodes=episodes)
+        row["episode_id"]: (await batch.profiles.at(db, row["profile"])).profile.roster(row["parameters"])
+        for row in (await _PARAMETERS.rows(db, episodes=episodes) if batch.overview.has_executions else ())
     }
     pairs = {
         episode: ParticipantChange(

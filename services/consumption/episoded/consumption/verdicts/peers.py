@@ -12,6 +12,7 @@ from typing import NamedTuple
 from episoded.consumption import tables
 from episoded.consumption.rules.evidence import FollowUp
 from episoded.consumption.rules.obligations import Obligation
+from episoded.consumption.verdicts.equal_bodies import Body, load_equal_bodies
 from episoded.store.database import Connection
 from episoded.store.sql.statements import Statement
 
@@ -26,14 +27,6 @@ _BY_KEY = Statement(
     [_COLUMNS.match_key, _COLUMNS.episode_id],
 )
 _BY_KEY_ANYWHERE = Statement("select * from obligations_and_copies where match_key = any(:keys)")
-_BY_BODY = Statement(
-    """
-    select o.* from :batch cross join lateral (
-        select * from obligations_and_copies o
-        where o.match_key is null and (o.content, o.episode_id) = (batch.content, batch.episode_id) offset 0) o
-    """,
-    [_COLUMNS.content, _COLUMNS.episode_id],
-)
 
 
 class Peers(NamedTuple):
@@ -43,6 +36,7 @@ class Peers(NamedTuple):
     """The members of those groups that were loaded."""
     match_keys: set[bytes | None]
     """Of all the obligations that were looked at."""
+    to_anchor: set[Body]
 
 
 async def load_peers(
@@ -57,13 +51,14 @@ async def load_peers(
     """Of the `new` and `removed` obligations, of those of some messages, and of those that follow-ups may serve."""
     named = await _OF_MESSAGES.objects(db, Obligation, messages=of_messages) if of_messages else []
     changed, follow_ups = [*new, *removed, *named], [*new_follow_ups, *changed_follow_ups]
-    loaded = await _load(db, changed, follow_ups)
+    loaded, to_anchor = await load_equal_bodies(db, new=new, removed=removed, stored=named)
+    loaded += await _load_by_key(db, changed, follow_ups)
 
     groups: dict[tuple[object, ...], list[Obligation]] = defaultdict(list)
     for each in (*new, *loaded):
         groups[_group_of(each)].append(each)
     if not loaded:
-        return Peers(list(groups.values()), [], {each.match_key for each in new})
+        return Peers(list(groups.values()), [], {each.match_key for each in new}, to_anchor)
     # A message may have thousands of follow-ups. Once it has its first, the later ones need no work.
     revised = {each.match_key for each in changed} | {each.match_key for each in changed_follow_ups}
     latest_first = sorted(new_follow_ups, key=attrgetter("received_at"), reverse=True)
@@ -75,7 +70,7 @@ async def load_peers(
             del groups[_group_of(each)]
         else:
             stored.append(each)
-    return Peers(list(groups.values()), stored, {each.match_key for each in (*new, *loaded)})
+    return Peers(list(groups.values()), stored, {each.match_key for each in (*new, *loaded)}, to_anchor)
 
 
 def _group_of(obligation: Obligation) -> tuple[object, ...]:
@@ -85,7 +80,7 @@ def _group_of(obligation: Obligation) -> tuple[object, ...]:
     return obligation.content, place, obligation.consumer, obligation.expectation
 
 
-async def _load(
+async def _load_by_key(
     db: Connection, obligations: Sequence[Obligation], follow_ups: Iterable[FollowUp]
 ) -> list[Obligation]:
     """A follow-up counts in its original's episode, or where either of them has none."""
@@ -98,9 +93,7 @@ async def _load(
             keyed[follow_up.match_key, follow_up.episode_id] = follow_up
         else:
             anywhere.add(follow_up.match_key)
-    keyless = {(each.content, each.episode_id): each for each in obligations if not each.match_key}
     found = await _BY_KEY.objects(db, Obligation, batch=keyed.values())
-    found += await _BY_BODY.objects(db, Obligation, batch=keyless.values())
     if anywhere:
         found += await _BY_KEY_ANYWHERE.objects(db, Obligation, keys=anywhere)
     return list({(each.message, each.expectation): each for each in found}.values())

@@ -46,7 +46,6 @@ _NOT_MET_BY_CONSUMERS = Statement(
     [tables.obligations.c.episode_id, tables.obligations.c.consumer],
 )
 _WAITING_FOR_MONITOR = Statement(f"select * from obligations where waiting_for = 'monitor' limit {_PAGE}")
-_ANY_SUBSCRIBER = Statement("select exists (select from agent_sessions where witness = 'broker')")
 _OPEN_DURING = "o.deadline >= batch.started_at and o.received_at <= batch.ended_at"
 _DECIDED_OVER_PERIODS = Statement(
     f"select o.* from :batch join obligations o on {_OPEN_DURING} limit {_PAGE}", _TIMES
@@ -175,7 +174,7 @@ async def reopen_for_gaps(db: Connection, batch: Changes, changes: VerdictChange
     """For periods in which we, or an agent's recorder, turn out to have been blind, or not to have been."""
     periods = [_Period(gap.started_at, FOREVER) for gap in batch.gaps]
     earliest: dict[str, Reporter] = {}
-    for record, event in batch.records:
+    for record, event in batch.records if batch.overview.has_drops else ():
         if isinstance(record, AgentHeartbeat | AgentStarted | AgentExited):
             reporter = Reporter(*agent_of(record), event.received_at)
             if reporter.at <= earliest.get(reporter.namespace, reporter).at:
@@ -196,9 +195,8 @@ async def reopen_for_subscribers(db: Connection, batch: Changes, changes: Verdic
     ]
     if since:
         await _reopen(db, _NOT_MET_OVER_PERIODS, changes, batch=[_Period(min(since), FOREVER)])
-    episodes = batch.with_changed_members - batch.new_episodes
-    if episodes and await _ANY_SUBSCRIBER.value(db):
-        await reopen_episodes(db, episodes, changes)
+    if batch.overview.has_subscribers:
+        await reopen_episodes(db, batch.with_changed_members - batch.new_episodes, changes)
 
 
 async def reopen_for_groups(db: Connection, news: GroupRows, changes: VerdictChanges) -> None:

@@ -27,14 +27,19 @@ _OPEN_WITH_AGENT = Statement(
     """,
     [Column("since", Timestamp)],
 )
+# The episodes are read once, and not again for each period.
 _EPISODES_SINCE = Statement(
     """
-    select distinct e.episode_id, batch.namespace in ('', e.namespace) as same_namespace
-    from :batch join episodes e on e.last_at >= batch.since
-    where batch.namespace in ('', e.namespace) or e.first_at <= batch.alive_until
+    with periods as materialized (select * from :batch), recent as materialized (
+        select episode_id, namespace, first_at, last_at from episodes where last_at >= :since)
+    select episode_id, same_namespace from recent e, lateral (
+        select exists (select from periods p where p.namespace in ('', e.namespace) and p.since <= e.last_at) offset 0
+    ) own (same_namespace)
+    where same_namespace or exists (select from periods p where p.since <= e.last_at and e.first_at <= p.alive_until)
     """,
     [tables.agent_sessions.c.namespace, Column("since", Timestamp), tables.agent_sessions.c.alive_until],
 )
+
 _ACTED = "exists (select from episode_agents a where (a.episode_id, a.agent) = (e.episode_id, s.agent))"
 # An episode that has fallen silent may go on much later, when a lost message is sent again. Agents that started
 # in between belong to other runs.
@@ -55,8 +60,11 @@ _SUBSCRIBER_IN_NAMESPACE = """(
 # Any other session with no namespace belongs to an episode that has one only if its agent acted there.
 _OVERLAPPING = Statement(f"""
 select e.episode_id, {names([each for each in tables.episode_sessions.c if each.name != "episode_id"], "s")}
-from episodes e join agent_sessions s on s.alive_until >= e.first_at and s.born_at <= e.last_at
-where e.episode_id = any(:episodes) and s.witness <> 'group' and s.namespace in ('', e.namespace) and ({_ACTED} or (
+from episodes e cross join lateral (
+    select * from agent_sessions s
+    where s.namespace = any(array['', e.namespace]) and s.alive_until >= e.first_at
+      and s.born_at <= e.last_at offset 0) s
+where e.episode_id = any(:episodes) and s.witness <> 'group' and ({_ACTED} or (
     case when s.witness = 'broker' then {_SUBSCRIBER_IN_NAMESPACE} else s.namespace = coalesce(e.namespace, '') end
     and {_BORN_WHILE_ACTIVE}))
 """)
@@ -110,7 +118,10 @@ async def episodes_affected_by(db: Connection, changes: Collection[SessionChange
         if any(side and side.witness == SessionWitness.BROKER for side in each)
     }
     still_open = await _OPEN_WITH_AGENT.column(db, batch=at_broker, longest=_LONGEST_SILENCE)
-    rows = await _EPISODES_SINCE.rows(db, batch=set(map(_changed_period, changes)))
+    periods = set(map(_changed_period, changes))
+    rows = await _EPISODES_SINCE.rows(
+        db, batch=periods, since=min((each.since for each in periods), default=None)
+    )
     return AffectedEpisodes(
         {row["episode_id"] for row in rows if row["same_namespace"]} | set(still_open),
         {row["episode_id"] for row in rows if not row["same_namespace"]},

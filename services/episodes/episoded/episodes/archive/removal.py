@@ -58,6 +58,8 @@ REMOVED = {
         where {_EVENTS} and not bounds_session)""",
     "receipts": """message = any(:messages)
         or (ref = any(:digests) and message is null and positions[1] = any(:positions))""",
+    "pairing_marks": """ref = any(cast(:digests as bytea[]) || array(
+        select ref from message_aliases where message = any(:messages)))""",
     "sends": "digest = any(:digests) and position in (select unnest(cast(:positions as bigint[])))",
     "deliveries": "message = any(:messages)",
     "message_aliases": "message = any(:messages)",

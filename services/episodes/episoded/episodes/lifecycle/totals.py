@@ -88,6 +88,7 @@ class Additions(NamedTuple):
 
     first_position: int
     last_position: int
+    has_messages: bool
     moved_messages: set[int]
     messages_with_new_receipts: set[int]
     recounted_episodes: set[str]
@@ -109,14 +110,16 @@ async def update_totals(db: Connection, added: Additions, profiles: Profiles, cl
         added.recounted_episodes,
         added.messages_with_new_receipts | added.moved_messages,
     )
-    messages = await _MESSAGE_GROUPS.objects(
-        db,
-        MessageGroup,
-        first=added.first_position,
-        last=added.last_position,
-        moved=added.moved_messages,
-        recounted=recounted,
-    )
+    messages: list[MessageGroup] = []
+    if added.has_messages or added.moved_messages or recounted:
+        messages = await _MESSAGE_GROUPS.objects(
+            db,
+            MessageGroup,
+            first=added.first_position,
+            last=added.last_position,
+            moved=added.moved_messages,
+            recounted=recounted,
+        )
     receipts: list[_ReceiptGroup] = []
     if with_receipts or recounted:
         receipts = await _RECEIPT_GROUPS.objects(

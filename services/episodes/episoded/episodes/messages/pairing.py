@@ -94,26 +94,30 @@ def pair(receipts: Iterable[Receipt], candidates: Mapping[bytes, list[Candidate]
             named = same or [each for each in named if not each.namespace]
         if len(own) > 1:
             own.sort(key=lambda receipt: (receipt.at, receipt.key))
-        for receipt, message in zip(own, _in_order(own, named), strict=True):
+        for receipt, message in zip(own, in_order(own, named), strict=True):
             yield receipt._replace(message=message)
 
 
-def _in_order(receipts: list[Receipt], repeats: list[Candidate]) -> list[int | None]:
+def in_order(receipts: list[Receipt], repeats: list[Candidate]) -> list[int | None]:
     """Where repeats outnumber receipts, one from long before a receipt is skipped: the agent was not there yet."""
     if len(repeats) <= 1:
         return [repeats[0].position if repeats else None] * len(receipts)
-    spare = sum(each.received_at <= receipts[-1].received_at + REORDERING for each in repeats) - len(receipts)
+    spare = spare_repeats(receipts, repeats)
     paired: list[int | None] = []
     index = 0
     for receipt in receipts:
-        while spare > 0 and _is_passed_over(receipt, repeats[index], repeats[index + 1]):
+        while spare > 0 and is_passed_over(receipt, repeats[index], repeats[index + 1]):
             index, spare = index + 1, spare - 1
         paired.append(repeats[min(index, len(repeats) - 1)].position)
         index += 1
     return paired
 
 
-def _is_passed_over(receipt: Receipt, message: Candidate, following: Candidate) -> bool:
+def spare_repeats(receipts: list[Receipt], repeats: list[Candidate]) -> int:
+    return sum(each.received_at <= receipts[-1].received_at + REORDERING for each in repeats) - len(receipts)
+
+
+def is_passed_over(receipt: Receipt, message: Candidate, following: Candidate) -> bool:
     """An id that a producer has given out again means the later message from then on."""
     if receipt.consumed_id and following.received_at <= receipt.first_received_at:
         return True
