@@ -23,7 +23,6 @@ from episoded.store.database import Pool
 from episoded.store.events import Event
 from tests.support import growth
 from tests.support.cost import cost_of
-from tests.support.story import Story
 
 LIMIT = 1.3
 _LIVE_STEPS = 20 * growth.STEPS_IN_A_SECOND
@@ -90,9 +89,7 @@ async def imported(bench: Rig, shape: Shape, steps: int) -> PerEvent:
 
 async def live(bench: Rig, shape: Shape, steps: int) -> PerEvent:
     async with bench.store() as store:
-        story = await Story(store.pool).begin(growth.PROFILE)
-        *history, last = growth.by_second(shape.history(range(steps)))
-        await story.tell(*(event for second in history for event in second[:-1]), *last)
+        story = await growth.filled(store.pool, shape.history, steps)
         # Otherwise autovacuum would catch up with the filling in the measured seconds.
         await store.pool.execute("vacuum analyze")
         seconds = list(growth.by_second((shape.then or shape.history)(range(steps, steps + _LIVE_STEPS))))
@@ -105,7 +102,7 @@ async def live(bench: Rig, shape: Shape, steps: int) -> PerEvent:
 def _steps_for(shape: Shape, events: int) -> int:
     """A whole number of seconds."""
     in_a_second = len(list(shape.history(range(growth.STEPS_IN_A_SECOND))))
-    return max(1, events // in_a_second) * growth.STEPS_IN_A_SECOND
+    return max(2, events // in_a_second) * growth.STEPS_IN_A_SECOND
 
 
 def _verdict(ratio: float) -> str:

@@ -7,7 +7,7 @@ import tomllib
 from itertools import groupby
 
 from episoded.schemas.profile import Profile
-from tests.support.story import START, message, receipt, record, watermark
+from tests.support.story import START, Story, message, receipt, record, watermark
 
 PROFILE = Profile.model_validate(
     tomllib.loads("""
@@ -104,6 +104,15 @@ def by_second(events):
     """As a live source appends them: each second's events, and then a watermark."""
     for second, own in groupby(events, lambda event: (event.received_at - START).seconds):
         yield [*own, watermark(second + 0.999)]
+
+
+async def filled(pool, shape, steps):
+    """A story that has been told so many steps: most in bulk, and the last seconds one by one."""
+    story = await Story(pool).begin(PROFILE)
+    *earlier, before_last, last = by_second(shape(range(steps)))
+    await story.tell(*(event for second in earlier for event in second[:-1]), *before_last)
+    await story.tell(*last)
+    return story
 
 
 def _time(step):
