@@ -305,7 +305,8 @@ execution_mentions = Table(
     key("kind", Text, "first, start or monitor: a `MentionKind`."),
     key("occurrence", BigInteger, "Tells apart several starts of one execution id."),
     required("at", Timestamp),
-    index("execution_mentions_by_run", "run_id", "namespace", "at"),
+    # The condition also keeps the planner from taking this index for a look-up by key, as it may with no statistics.
+    index("execution_mentions_by_run", "run_id", "namespace", "at", where="run_id <> ''"),
     comment="When each execution id was first named with each run, and each time that it started.",
 )
 
@@ -478,7 +479,7 @@ agent_sessions = Table(
     optional("last_received_at", Timestamp, "When its latest report reached us."),
     optional("due_at", Timestamp, "When its silence will count as an exit."),
     index("agent_sessions_by_end", "alive_until"),
-    index("agent_sessions_by_namespace", "namespace", "alive_until"),
+    index("agent_sessions_by_namespace", "namespace", "alive_until", where="witness <> 'group'"),
     index(
         "agent_sessions_ended", "alive_until", where="exited_at is not null or disconnected_at is not null"
     ),

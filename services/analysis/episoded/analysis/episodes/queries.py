@@ -44,14 +44,21 @@ select e.id as episode_id, flow.* from unnest($1::text[]) e (id) cross join late
 ) flow
 """
 
+
+def _of_episodes(table: str) -> str:
+    """A plain condition would let the planner read the whole table through an index that gives the wanted order."""
+    return f"""(select own.* from unnest($1::text[]) e (id) cross join lateral (
+        select * from {table} where episode_id = e.id offset 0) own)"""
+
+
 # The agents that sent or consumed a message of the episode.
-ACTIVE_AGENTS = """
+ACTIVE_AGENTS = f"""
 select episode_id, agent, kind, runner as is_runner, records as sends_records,
        first_at as first_active_at, last_at as last_active_at
-from episode_agents where episode_id = any($1::text[]) order by agent
+from {_of_episodes("episode_agents")} a order by agent
 """
 
-AGENT_SESSIONS = """
+AGENT_SESSIONS = f"""
 select p.episode_id, l.agent, l.kind, l.declared_kind, l.witness, l.born_at as started_at,
        l.last_seen_at, l.exited_at, l.exit_evidence, l.exit_code, l.signal, l.exit_reason, l.disconnected_at,
        l.subscriptions, l.heartbeat, l.alive_until,
@@ -59,8 +66,8 @@ select p.episode_id, l.agent, l.kind, l.declared_kind, l.witness, l.born_at as s
            select from agent_reports r
            where (r.agent, r.namespace, r.report_type, r.bucket) = (l.agent, l.namespace, 'started', l.born_at)
        ) as has_start
-from episode_sessions p join agent_sessions l using (agent, namespace, witness, born_at)
-where p.episode_id = any($1::text[]) order by l.agent, l.born_at, l.namespace
+from {_of_episodes("episode_sessions")} p join agent_sessions l using (agent, namespace, witness, born_at)
+order by l.agent, l.born_at, l.namespace
 """
 
 LOST_AGENTS = """
@@ -179,8 +186,9 @@ group by episode_id, msg_type order by msg_type
 
 # A send belongs to the episode of the message that was being handled. A runner's belongs to the run under way, which
 # may have gone on for as long as it takes to become stale.
-FAILED_SENDS = """
-select a.episode_id, a.agent, failed.* from episode_agents a join episodes e using (episode_id) cross join lateral (
+FAILED_SENDS = f"""
+select a.episode_id, a.agent, failed.* from {_of_episodes("episode_agents")} a join episodes e using (episode_id)
+cross join lateral (
     select count(distinct s.digest) as messages, min(s.at) as first_at, max(s.at) as last_at,
            min(s.destination) as destination, (array_agg(s.error order by s.at, s.error))[1] as error
     from sends s where s.agent = a.agent and s.outcome = 'failed' and s.at >= e.first_at
@@ -191,7 +199,7 @@ select a.episode_id, a.agent, failed.* from episode_agents a join episodes e usi
         else exists (select from message_refs r join messages m on m.position = r.message
                      where r.ref = s.cause_ref and m.episode_id = a.episode_id) end
     having count(*) > 0
-) failed where a.episode_id = any($1::text[]) order by a.agent
+) failed where exists (select from sends where outcome = 'failed') order by a.agent
 """
 
 BACKLOGS = f"""

@@ -63,8 +63,8 @@ select e.episode_id, {names([each for each in tables.episode_sessions.c if each.
 from episodes e cross join lateral (
     select * from agent_sessions s
     where s.namespace = any(array['', e.namespace]) and s.alive_until >= e.first_at
-      and s.born_at <= e.last_at offset 0) s
-where e.episode_id = any(:episodes) and s.witness <> 'group' and ({_ACTED} or (
+      and s.born_at <= e.last_at and s.witness <> 'group' offset 0) s
+where e.episode_id = any(:episodes) and ({_ACTED} or (
     case when s.witness = 'broker' then {_SUBSCRIBER_IN_NAMESPACE} else s.namespace = coalesce(e.namespace, '') end
     and {_BORN_WHILE_ACTIVE}))
 """)

@@ -22,22 +22,23 @@ WINDOW = [tables.episode_ranges.c.run_id, tables.episode_ranges.c.since, Column(
 # Up to this many mentions of other executions are simply read, which is cheaper than to find the windows.
 _FEW_OTHERS = 50
 _OF_EXECUTIONS = select_by(tables.execution_mentions.c.execution_id)
-_NEIGHBOURS = "from execution_mentions n where (n.run_id, n.namespace) = (used.run_id, used.namespace)"
+_WITH_RUNS = "(select * from execution_mentions where run_id <> '')"
+_NEIGHBOURS = f"from {_WITH_RUNS} n where (n.run_id, n.namespace) = (used.run_id, used.namespace)"
 # For each namespace, from the last mention before a window to the first one after it.
 # The recursion steps from one namespace of a run to the next in the index, and so reads no other rows.
 _AROUND_WINDOWS = Statement(
     f"""
     with recursive used as (
         select run_id, since, until,
-               (select min(namespace) from execution_mentions m where m.run_id = batch.run_id) as namespace
+               (select min(namespace) from {_WITH_RUNS} m where m.run_id = batch.run_id) as namespace
         from :batch
         union all
-        select run_id, since, until, (select min(namespace) from execution_mentions m
+        select run_id, since, until, (select min(namespace) from {_WITH_RUNS} m
                                       where m.run_id = used.run_id and m.namespace > used.namespace)
         from used where namespace is not null
     )
     select m.* from used cross join lateral (
-        select * from execution_mentions m where (m.run_id, m.namespace) = (used.run_id, used.namespace)
+        select * from {_WITH_RUNS} m where (m.run_id, m.namespace) = (used.run_id, used.namespace)
           and m.at >= coalesce((select max(at) {_NEIGHBOURS} and n.at < used.since), used.since)
           and m.at <= case when used.until = :forever then used.until
                            else coalesce((select min(at) {_NEIGHBOURS} and n.at > used.until), used.until) end
@@ -53,9 +54,9 @@ _UP_TO_THE_NEXT = Statement(
     """,
     list(tables.execution_mentions.c["run_id", "namespace", "at"]),
 )
-_OF_RUNS = Statement("""
+_OF_RUNS = Statement(f"""
 select * from execution_mentions
-where execution_id = any(array(select execution_id from execution_mentions where run_id = any(:runs)))
+where execution_id = any(array(select execution_id from {_WITH_RUNS} m where run_id = any(:runs)))
 """)
 
 
