@@ -8,8 +8,8 @@ from episoded.store.database import Connection
 
 DEFAULT_MESSAGES, MAX_MESSAGES = 20_000, 1_000_000
 
-# The planner would rather read whole tables than look up 20,000 rows in each.
-_BY_INDEX_ONLY = (
+# The planner would rather read whole tables than look up some thousands of rows in each.
+BY_INDEX_ONLY = (
     "set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off"
 )
 _LATEST = """
@@ -67,7 +67,7 @@ async def read_flows(
     db: Connection, selection: Selection, messages: int = DEFAULT_MESSAGES
 ) -> list[dict[str, Any]]:
     """Whole episodes, newest first, until they hold that many messages. Needs a transaction."""
-    await db.execute(_BY_INDEX_ONLY)
+    await db.execute(BY_INDEX_ONLY)
     window = await _window(db, selection, messages)
     rows = await db.fetch(_FLOWS, window.whole, window.cut, window.cut_at)
     return [dict(row, partial=window.partial) for row in rows]

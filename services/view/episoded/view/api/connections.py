@@ -13,7 +13,10 @@ from episoded.store.database import UNAVAILABLE, Connection, Pool, open_pool
 CONNECTIONS = 5
 _TIMEOUT_SECONDS = 30
 # Episodes differ in size by five orders of magnitude, so a cached query plan would not suit the next call.
-_SETTINGS = "set local plan_cache_mode = force_custom_plan; set local work_mem = '64MB'"
+# At the default cost of a page, which suits spinning disks, whole tables would be read to open one episode.
+_SETTINGS = """
+set local plan_cache_mode = force_custom_plan; set local work_mem = '64MB'; set local random_page_cost = 1.1
+"""
 
 
 @asynccontextmanager

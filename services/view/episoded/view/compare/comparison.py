@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from episoded.store.database import Connection
 from episoded.view.compare.differences import Figures, Key, Row, Unit, compare_figures, parameter_figures
 from episoded.view.compare.figures import AGENTS, STAGES
+from episoded.view.flows import BY_INDEX_ONLY
 from episoded.view.lookup import find_episode
 
 _MOST_OTHERS = 10
@@ -40,7 +41,8 @@ class Comparison(NamedTuple):
 
 
 async def compare(db: Connection, name: str, other_name: str | None = None) -> Comparison:
-    """Raises InputError for a name that is no episode's."""
+    """Raises InputError for a name that is no episode's. Needs a transaction."""
+    await db.execute(BY_INDEX_ONLY)
     [episode] = await db.fetch(_EPISODE, await find_episode(db, name))
     if other_name is None:
         others = await db.fetch(_LAST_INTACT, episode["episode_id"], episode["workflow"], episode["variant"])
