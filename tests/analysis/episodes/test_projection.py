@@ -107,7 +107,9 @@ async def test_a_rule_that_raises_stops_neither_the_other_rules_nor_the_log(stor
 async def test_an_episode_that_cannot_be_read_holds_up_no_other(story, monkeypatch):
     scenes = [lossy() for _ in range(3)]
     broken = f"1 / (episode_id <> '{scenes[1].id}')::int = 1 order by"
-    monkeypatch.setattr(queries, "ACTIVE_AGENTS", queries.ACTIVE_AGENTS.replace("order by", f"and {broken}"))
+    monkeypatch.setattr(
+        queries, "ACTIVE_AGENTS", queries.ACTIVE_AGENTS.replace("order by", f"where {broken}")
+    )
     assert [len(found) for found in await play(story, *scenes)] == [2, 0, 2]
     assert await story.pool.fetchval("select count(*) from finding_reviews where due") == 0
 
