@@ -15,7 +15,7 @@ from tests.support.cost import cost_of
 from tests.support.story import Story, at, watermark
 
 DAYS, RETAINED_DAYS = 30, 5
-RUNS, JOBS, TICKS = 4, 100, 96
+RUNS, JOBS, TICKS = 4, 60, 48
 ARCHIVED_ORDERS = 1_000
 _SIZE = "select pg_database_size(current_database())"
 _OWN_SIZE = """

@@ -257,3 +257,14 @@ async def test_the_first_format_of_summaries_is_still_read(story):
     for view, rows in (await outlasting(story)).items():
         for (row,), expected in zip(rows, stored["views"][view], strict=True):
             assert json.loads(row).items() >= expected.items()
+
+
+@pytest.mark.slow
+async def test_a_backup_carries_the_summaries(story, database_url, new_database, tmp_path):
+    await tell_orders(story)
+    await archive(story, tmp_path, at(150))
+    episoded("backup", tmp_path / "all.dump", url=database_url)
+    episoded("restore", tmp_path / "all.dump", url=(other := new_database()))
+    async with open_pool(other) as pool:
+        await Story(pool).projector.rebuild()
+        assert_same(await snapshot(pool), await snapshot(story.pool))

@@ -59,7 +59,7 @@ async def save_versions(db: Connection, versions: list[RowVersion], profiles: Pr
     saved, changed = [], []
     for key, own in new.items():
         old = stored.get(key)
-        # `archive` may have removed an event. A rebuild then follows.
+        # On a full disk, `archive` removes events and leaves their rows to a rebuild.
         known = [events[position] for position in (old.positions if old else ()) if position in events]
         readings = [_Reading(event, from_event(event)) for event in known]
         latest, *earlier = _still_needed(readings + [_Reading(each.event, each.row) for each in own])
