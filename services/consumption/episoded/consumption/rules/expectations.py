@@ -99,6 +99,45 @@ class Rule:
         return blake2b(text.encode(), digest_size=12).digest()
 
 
+class Answer(NamedTuple):
+    """A rule whose follow-up a message may be, with two columns of `follow_ups`."""
+
+    rule: Rule
+    consumer: str | None
+    sender: str | None
+
+
+class Roles(NamedTuple):
+    """What a message is to the profile's expectations."""
+
+    asks: list[Rule]
+    answers: list[Answer]
+    copy: Copy | None
+    """Where it is a retry or a dead letter. It then has the obligations of its original, and answers nothing."""
+
+    def obligations(self, message: Message | StoredMessage) -> list[Obligation]:
+        return [_obligation(rule, message, message) for rule in self.asks]
+
+    def follow_ups(self, message: Message | StoredMessage) -> Iterable[FollowUp]:
+        """One for each match key that it answers."""
+        found: dict[bytes, FollowUp] = {}
+        for rule, consumer, sender in self.answers:
+            key = rule.match_key(rule.of_follow_up, message.fields, message)
+            if key and (consumer or key not in found):
+                found[key] = FollowUp(
+                    message.received_at,
+                    message.position,
+                    None,
+                    message.sent_at,
+                    key,
+                    message.episode_id or "",
+                    message.namespace or "",
+                    consumer,
+                    sender,
+                )
+        return found.values()
+
+
 class Expectations:
     def __init__(self, reader: FieldReader) -> None:
         self._reader = reader
@@ -128,39 +167,36 @@ class Expectations:
     def kind(self, agent: str, participants: Participants) -> str:
         return participants.declared.get(agent) or self._reader.kind(agent)
 
-    def follow_ups(
+    def roles(
         self, message: Message | StoredMessage, workflow: str | None, participants: Participants
-    ) -> Iterable[FollowUp]:
-        """One for each match key that it answers. One with no known sender counts as the expected consumer's."""
-        typed = self._followed_by.get(message.msg_type, ())
-        if not (typed or self._followed_by_any) or self._reader.copy_at(message.destination):
-            return ()
+    ) -> Roles:
+        """They depend only on its episode, type, sender and destination."""
+        if copy := self._reader.copy_at(message.destination):
+            return Roles([], [], copy)
+        rules = self.rules_for(message.msg_type, workflow, message.destination)
+        asks = [rule for rule in rules if _applies(rule.expectation, participants)]
+        return Roles(asks, list(self._answers(message, workflow, participants)), None)
+
+    def _answers(
+        self, message: Message | StoredMessage, workflow: str | None, participants: Participants
+    ) -> Iterator[Answer]:
+        """A follow-up with no known sender counts as the expected consumer's."""
         kind = message.sender and self.kind(message.sender, participants)
-        found: dict[bytes, FollowUp] = {}
-        for rule in (*typed, *self._followed_by_any):
+        for rule in (*self._followed_by.get(message.msg_type, ()), *self._followed_by_any):
             expected, is_any_type = rule.expectation, rule.follow_up_type == ANY_TYPE
             if kind and expected.consumer not in (ANY, kind):
                 continue
             if is_any_type and message.msg_type == expected.message and kind != expected.consumer:
                 continue
-            if key := rule.match_key(rule.of_follow_up, message.fields, message):
-                # A message of any type at all shows no progress through a backlog until its original is known.
-                shows_progress = not is_any_type and (
-                    not expected.workflows or workflow in expected.workflows or not message.episode_id
-                )
-                if shows_progress or key not in found:
-                    found[key] = FollowUp(
-                        message.received_at,
-                        message.position,
-                        None,
-                        message.sent_at,
-                        key,
-                        message.episode_id or "",
-                        message.namespace or "",
-                        expected.consumer if shows_progress else None,
-                        message.sender if is_any_type and expected.consumer == ANY else None,
-                    )
-        return found.values()
+            # A message of any type at all shows no progress through a backlog until its original is known.
+            shows_progress = not is_any_type and (
+                not expected.workflows or workflow in expected.workflows or not message.episode_id
+            )
+            yield Answer(
+                rule,
+                expected.consumer if shows_progress else None,
+                message.sender if is_any_type and expected.consumer == ANY else None,
+            )
 
     def file_follow_up_keys(self, kind: str, name: str, parent: str | None) -> dict[bytes, timedelta]:
         """The match keys for which a file row is a follow-up, each with how long after its creation it counts."""
@@ -175,17 +211,7 @@ class Expectations:
                 keys[key] = _ROW_DELAY if rule.expectation.followed_by else timedelta()
         return keys
 
-    def obligations(
-        self, message: Message | StoredMessage, workflow: str | None, participants: Participants
-    ) -> Iterator[Obligation]:
-        if copy := self._reader.copy_at(message.destination):
-            yield from self._obligations_of_copy(message, copy, workflow, participants)
-            return
-        for rule in self.rules_for(message.msg_type, workflow, message.destination):
-            if _applies(rule.expectation, participants):
-                yield _obligation(rule, message, message)
-
-    def _obligations_of_copy(
+    def obligations_of_copy(
         self, message: Message | StoredMessage, copy: Copy, workflow: str | None, participants: Participants
     ) -> Iterator[Obligation]:
         """Those of its original. A shared dead-letter topic may tell neither its destination nor its type."""

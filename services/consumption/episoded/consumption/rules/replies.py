@@ -6,9 +6,9 @@ seconds younger, unless it is already the first answer to older work.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import attrgetter
-from typing import NamedTuple
 
 from episoded.capture.parsing.times import BEGINNING, REORDERING
 from episoded.consumption.rules.attempts import Work
@@ -25,7 +25,8 @@ def _by_arrival(follow_up: FollowUp) -> tuple[datetime, datetime, int, bytes]:
     return follow_up.received_at, follow_up.sent_at, follow_up.message or 0, follow_up.file or b""
 
 
-class _Wanted(NamedTuple):
+@dataclass(slots=True)
+class _Wanted:
     """What a follow-up must be like to answer one piece of work."""
 
     sent_from: datetime
@@ -43,7 +44,7 @@ class _Wanted(NamedTuple):
         return cls(
             first.sent_at - skew,
             first.received_at - skew if is_prompt else FOREVER,
-            earliest_follow_up(first, work.receipts) or BEGINNING,
+            (work.receipts and earliest_follow_up(first, work.receipts)) or BEGINNING,
             {each.message for each in work.attempts},
             first.sender,
         )
@@ -62,7 +63,14 @@ class _Wanted(NamedTuple):
         )
 
     def first_of(self, follow_ups: Iterable[FollowUp]) -> FollowUp | None:
-        return min(filter(self.is_met_by, follow_ups), key=_by_arrival, default=None)
+        first = None
+        for each in follow_ups:
+            is_earlier = first is None or (
+                each.received_at <= first.received_at and _by_arrival(each) < _by_arrival(first)
+            )
+            if is_earlier and self.is_met_by(each):
+                first = each
+        return first
 
 
 class _Replies:

@@ -1,16 +1,14 @@
 """Saves the messages and file rows that may be follow-ups, and loads those that may serve an obligation."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from episoded.consumption import tables
 from episoded.consumption.rules.evidence import FollowUp
-from episoded.consumption.rules.expectations import StoredMessage
 from episoded.consumption.rules.obligations import Obligation
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.episodes.changes import Changes
-from episoded.episodes.decoding.messages import Message
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete_by
 from episoded.store.sql.statements import Statement
@@ -46,18 +44,6 @@ async def remove_follow_ups_of(db: Connection, messages: Collection[int]) -> lis
 
 async def save_follow_ups(db: Connection, follow_ups: Collection[FollowUp]) -> None:
     await copy(db, tables.follow_ups, follow_ups)
-
-
-def follow_ups_in(
-    messages: Iterable[Message | StoredMessage], contexts: EpisodeContexts
-) -> Iterator[FollowUp]:
-    for message in messages:
-        expectations, participants, workflow, run_id = contexts.of(message.episode_id, message.live)
-        for follow_up in expectations.follow_ups(message, workflow, participants):
-            yield follow_up
-            # It names one execution and the run of another, so its original may be in either episode.
-            if run_id and message.run_id and message.run_id != run_id:
-                yield follow_up._replace(episode_id="", consumer=None)
 
 
 async def update_file_follow_ups(

@@ -13,11 +13,11 @@ from episoded.consumption.rules.verdicts import decide
 from episoded.consumption.verdicts.context import EpisodeContexts
 from episoded.consumption.verdicts.equal_bodies import save_anchors
 from episoded.consumption.verdicts.follow_ups import (
-    follow_ups_in,
     load_follow_ups,
     remove_follow_ups_of,
     save_follow_ups,
 )
+from episoded.consumption.verdicts.making import obligations_and_follow_ups
 from episoded.consumption.verdicts.offsets import load_commits
 from episoded.consumption.verdicts.peers import Peers, load_peers
 from episoded.consumption.verdicts.receipts import load_publishers, load_receipts
@@ -71,10 +71,7 @@ async def match_obligations(
     await contexts.load(db, [message.episode_id for message in messages])
     removed_follow_ups = await remove_follow_ups_of(db, positions)
     matched = Matched(removed=await remove_obligations_of(db, positions, changes))
-    matched.new_follow_ups = list(follow_ups_in(messages, contexts))
-    for message in messages:
-        context = contexts.of(message.episode_id, message.live)
-        matched.new += context.expectations.obligations(message, context.workflow, context.participants)
+    matched.new, matched.new_follow_ups = obligations_and_follow_ups(messages, contexts)
 
     peers = await load_peers(
         db,

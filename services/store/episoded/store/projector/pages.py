@@ -53,6 +53,7 @@ class Pages:
         page = await ahead.reading if ahead and ahead.after == after else []
         page = page or await self._page(after, through)
         self._read_through = page[-1].position if page else after
+        through = max(through, self._offered[-1].position) if self._offered else through
         if page and self._read_through < through:
             self._begin_next(through)
         return page
@@ -87,6 +88,9 @@ class Pages:
             page = await self._page(after, through)
         # An event that fails here fails again when it is applied, and is set aside then.
         with suppress(Exception):
+            size = self.pace.size
+            pieces = (page[start : start + size] for start in range(0, len(page), size))
+            batches = [batch for piece in pieces for batch in cut_into_batches(piece)]
             for projection in self._preparing:
-                await projection.prepare(list(cut_into_batches(page)))
+                await projection.prepare(batches)
         return page
