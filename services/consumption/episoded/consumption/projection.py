@@ -83,7 +83,7 @@ class ConsumptionProjection:
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         changes, last = batch.result(Changes), batch.events[-1]
-        await save_operator_actions(db, batch.events)
+        await save_operator_actions(db, batch.other_than_messages)
         archived = changes.archived
         if archived.summary:
             await apply_summary(db, archived.summary)

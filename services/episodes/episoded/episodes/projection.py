@@ -3,6 +3,7 @@
 from datetime import datetime
 from importlib.resources import files
 
+from episoded.capture.parsing.schema_names import may_need_schema
 from episoded.episodes import tables
 from episoded.episodes.agents.notifications import apply_notifications
 from episoded.episodes.agents.overlaps import (
@@ -67,7 +68,7 @@ class EpisodeProjection:
             await save_remnant(db, remnant)
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
-        changes = await self._project(db, batch.events)
+        changes = await self._project(db, batch)
         if batch.events[-1].kind == Kind.PROFILE:
             await self._profiles.add(db, batch.events[-1])
             await self._profiles.refresh(db)
@@ -77,7 +78,8 @@ class EpisodeProjection:
         batch.put_result(changes)
         return changes.overview.due_at
 
-    async def _project(self, db: Connection, events: list[Event]) -> Changes:
+    async def _project(self, db: Connection, batch: Batch) -> Changes:
+        events = batch.events
         profiles, first, last = self._profiles, events[0], events[-1]
         await profiles.refresh(db)
         clock_before = await load_clock(db)
@@ -85,12 +87,13 @@ class EpisodeProjection:
         await save_clock(db, clock_before, clock)
         archived = await Archived.load(db, last, profiles)
 
-        decoded = await self._decoder.decode(events, await Schemas.needed_by(db, events))
-        rows = await save_rows(db, events, profiles, decoded)
+        binary = list(filter(may_need_schema, events))
+        decoded = await self._decoder.decode(events, await Schemas.needed_by(db, binary))
+        rows = await save_rows(db, batch.other_than_messages, profiles, decoded)
         if profiles.masker:
             await mask_batch(db, events, decoded, profiles)
         await save_rejects(db, decoded.rejects)
-        read_again = await update_waiting(db, events, decoded.rejects)
+        read_again = await update_waiting(db, binary, decoded.rejects)
         await save_gaps(db, decoded.gaps)
         if last.kind == Kind.SOURCES:
             decoded.gaps += await end_abandoned_gaps(db, last)

@@ -88,7 +88,9 @@ def lines_in(chunks: Iterator[bytes]) -> Iterator[bytes]:
             if sum(map(len, unfinished)) > LONGEST_LINE:
                 raise _too_long(number + 1)
             continue
-        lines = b"".join(unfinished).splitlines(keepends=True)
+        text = b"".join(unfinished)
+        # `readlines` is ten times as quick, but knows only one line end.
+        lines = text.splitlines(keepends=True) if b"\r" in text else io.BytesIO(text).readlines()
         unfinished = [] if lines[-1].endswith(b"\n") else [lines.pop()]
         number += len(lines)
         yield from lines

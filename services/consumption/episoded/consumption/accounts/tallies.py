@@ -67,14 +67,10 @@ async def update_tallies(db: Connection, batch: Changes, contexts: EpisodeContex
     again = set(batch.ranges.shrunk_episodes)
     if batch.changed_messages:
         again.update(await _EPISODES_OF.column(db, positions=batch.changed_messages))
-    await contexts.load(db, {*again, *(message.episode_id for message in batch.new_messages)})
-    counted = [
-        message
-        for message in batch.new_messages
-        if message.episode_id
-        and message.episode_id not in again
-        and message.msg_type in contexts.of(message.episode_id, message.live).expectations.counted_types
-    ]
+    added_to = {message.episode_id for message in batch.new_messages} - again - {None}
+    await contexts.load(db, again | added_to)
+    types_in = {each: contexts.of(each, live=False).expectations.counted_types for each in added_to}
+    counted = [each for each in batch.new_messages if each.msg_type in types_in.get(each.episode_id, ())]
     changes = TallyChanges(again | {message.episode_id or "" for message in counted})
     if not changes.episodes:
         return changes

@@ -18,7 +18,10 @@ class Route(BaseModel):
         description="An Apprise URL, such as mmosts://HOST/TOKEN, mailtos://… or, for a webhook, jsons://HOST/PATH."
     )
     name: str | None = Field(
-        None, pattern=r"^[\w .-]{1,60}$", description="What logs, metrics and `status` call this route."
+        None,
+        pattern=r"^[\w .-]+$",
+        max_length=60,
+        description="What logs, metrics and `status` call this route.",
     )
     namespaces: Annotated[list[str], _ONE_OR_MORE] = Field(
         [], description="Only alerts of these namespaces; * stands for any text. Default: all."

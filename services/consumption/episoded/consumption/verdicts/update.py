@@ -66,7 +66,7 @@ async def update_verdicts(
     await reopening.reopen_for_recorders(db, changes, verdicts)
     unreadable_at = await save_unreadable(db, batch.events, changes.rejected)
     await reopening.reopen_for_unreadable(db, changes, unreadable_at, verdicts)
-    await reopening.reopen_for_monitor(db, changes, batch.events, verdicts)
+    await reopening.reopen_for_monitor(db, changes, batch.other_than_messages, verdicts)
     await decide_overdue(db, changes, contexts, verdicts)
     return verdicts
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from episoded.capture.parsing.schema_names import may_need_schema, wanted_by
+from episoded.capture.parsing.schema_names import wanted_by
 from episoded.capture.registry.copies import earlier_positions
 from episoded.episodes.tables import awaited_schemas
 from episoded.store.database import Connection
@@ -25,9 +25,8 @@ class _Awaited(NamedTuple):
     attempts: str
 
 
-async def update_waiting(db: Connection, events: list[Event], rejected: Collection[int]) -> list[Event]:
-    """Returns the copies among the events. Call it after the batch's rejects are saved."""
-    binary = list(filter(may_need_schema, events))
+async def update_waiting(db: Connection, binary: list[Event], rejected: Collection[int]) -> list[Event]:
+    """Of the events that `may_need_schema`, returns the copies. Call it after the batch's rejects are saved."""
     rows = [
         _Awaited(event.position, name, event.live, str([*earlier_positions(event.origin), event.position]))
         for event in binary

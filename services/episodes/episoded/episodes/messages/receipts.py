@@ -24,7 +24,9 @@ select distinct ref, position, namespace, received_at from message_refs join mes
 where ref = any(:refs) order by received_at, position
 """)
 _MANY_REPEATS = 40
-_ANY_MARK = Statement("select exists (select from pairing_marks)")
+_IN_USE = Statement(
+    "select exists (select from receipts) as receipts, exists (select from pairing_marks) as marks"
+)
 _MARKS = select_by(tables.pairing_marks.c.ref)
 _DELETE_MARKS = delete_by(tables.pairing_marks.c.ref)
 _SAVE_MARKS = upsert(tables.pairing_marks)
@@ -78,6 +80,11 @@ async def save_receipts(
     arrived = [
         read_receipt(record, event) for record, event in records if isinstance(record, MessageConsumed)
     ]
+    if not (arrived or identified.messages or identified.aliases):
+        return ReceiptChanges()
+    [in_use] = await _IN_USE.rows(db)
+    if not (arrived or in_use["receipts"] or in_use["marks"]):
+        return ReceiptChanges()
     # Where a stored message changes, or gets another name, the marks no longer hold.
     revised = {each.ref for each in identified.aliases if each.message < first_position}
     revised.update(filter(None, (identified.messages[position].digest for position in identified.rewritten)))
@@ -87,7 +94,7 @@ async def save_receipts(
         *(each.ref for each in arrived),
     ]
     pairing, marks = _Pairing(), defaultdict(list)
-    for mark in await _MARKS.objects(db, Mark, values=refs) if refs and await _ANY_MARK.value(db) else ():
+    for mark in await _MARKS.objects(db, Mark, values=refs) if refs and in_use["marks"] else ():
         marks[mark.ref].append(mark)
     resumed = set()
     for ref, own in marks.items():

@@ -131,7 +131,8 @@ class Identified:
         """`repeats` is None for a content that is neither stored nor twice in the batch."""
         if repeats is None or self._is_best_delivery(delivery, repeats):
             self.messages[delivery.position] = delivery
-            self.aliases.update(Alias(id_ref(own_id), delivery.position) for own_id in delivery.own_ids)
+            for own_id in delivery.own_ids:
+                self.aliases.add(Alias(id_ref(own_id), delivery.position))
 
     def _is_best_delivery(self, delivery: Message, repeats: Repeats) -> bool:
         """If it is, it takes on the id, position and channel of its message."""

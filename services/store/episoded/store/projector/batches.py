@@ -41,6 +41,12 @@ class Batch:
         """Whether it passes over any watermark."""
         return len(self._segment_ends) > 1
 
+    @cached_property
+    def other_than_messages(self) -> list[Event]:
+        """Most events are messages, so a step that looks for another kind saves time here."""
+        message = Kind.MESSAGE
+        return [event for event in self.events if event.kind != message]
+
     def segment_of(self, position: int) -> int:
         """The segment's number, from 0; -1 for an event of an earlier batch."""
         return -1 if position < self.events[0].position else bisect_left(self._segment_ends, position)
@@ -64,8 +70,9 @@ class Batch:
 
     @cached_property
     def _segment_ends(self) -> list[int]:
-        passed = [event.position for event in self.events[:-1] if event.kind == Kind.WATERMARK]
-        return [*passed, self.events[-1].position]
+        last = self.events[-1].position
+        ends = (event.position for event in self.other_than_messages if event.kind == Kind.WATERMARK)
+        return [*(position for position in ends if position != last), last]
 
 
 def cut_into_batches(page: list[Event]) -> Iterator[list[Event]]:
@@ -78,9 +85,11 @@ def cut_into_batches(page: list[Event]) -> Iterator[list[Event]]:
 def _segments(events: list[Event]) -> Iterator[list[Event]]:
     start = 0
     for end, event in enumerate(events, start=1):
-        if event.kind in _ENDS_A_SEGMENT or end == len(events):
+        if event.kind in _ENDS_A_SEGMENT:
             yield events[start:end]
             start = end
+    if start < len(events):
+        yield events[start:]
 
 
 def _may_be_merged(segment: list[Event]) -> bool:
