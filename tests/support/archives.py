@@ -1,5 +1,7 @@
 """Archiving in a story."""
 
+import json
+
 from episoded.daemon.operations.archives.episodes import Archiver
 from episoded.daemon.operations.archives.selection import older_than
 from episoded.episodes.clock import FOREVER
@@ -24,11 +26,12 @@ async def outlasting(story):
 
 
 def assert_same(found, expected):
-    for view, rows in expected.items():
-        assert (sorted(set(found[view]) - set(rows)), len(found[view])) == (
-            sorted(set(rows) - set(found[view])),
-            len(rows),
-        ), view
+    differences = {
+        view: {"gained": sorted({*found[view]} - {*rows})[:3], "lost": sorted({*rows} - {*found[view]})[:3]}
+        for view, rows in expected.items()
+        if found[view] != rows
+    }
+    assert not differences, json.dumps(differences, indent=1)
 
 
 async def assert_rebuilt_equal(story):
