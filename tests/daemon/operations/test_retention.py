@@ -1,11 +1,12 @@
 """Under `retain` the log stays level, and every episode stays listed."""
 
-import gzip
+import io
 import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from episoded.capture.files.recordings import read_events
 from episoded.daemon.operations.archives.episodes import Archiver
 from episoded.daemon.operations.archives.retention import archive_older
 from episoded.daemon.operations.doctor import examine
@@ -19,7 +20,7 @@ from tests.support.story import record, snapshot, watermark
 from tests.support.waiting import until
 
 LEVEL = "select kind, count(*) from events where kind not in ('summary', 'remnant') group by 1 order by 1"
-KEYS = "select encode(key, 'hex') from episoded_log.events where kind <> 'watermark'"
+BODIES = "select body from events where kind <> 'watermark'"
 
 
 async def test_simulated_days_keep_the_log_level_and_change_no_row_that_remains(story, tmp_path):
@@ -27,7 +28,7 @@ async def test_simulated_days_keep_the_log_level_and_change_no_row_that_remains(
     levels, captured = [], set()
     for number in range(4):
         await story.tell(*month.day(number, runs=2, jobs=3, ticks=12))
-        captured.update(await story.column(KEYS))
+        captured.update(await story.column(BODIES))
         listed, before = await outlasting(story), await snapshot(story.pool, ["caused_by"])
         await month.retain(story, tmp_path, (number + 1) * DAY, days=1)
         assert_same(await outlasting(story), listed)
@@ -41,8 +42,12 @@ async def test_simulated_days_keep_the_log_level_and_change_no_row_that_remains(
     assert await story.rows("select count(*), count(archived_at), sum(open_alerts) from episodes") == [
         (8, 6, 4)
     ]
-    lines = (line for file in tmp_path.iterdir() for line in gzip.decompress(file.read_bytes()).splitlines())
-    assert captured <= {*await story.column(KEYS), *(json.loads(line)["delivery_key"] for line in lines)}
+    filed = [
+        each
+        for file in tmp_path.iterdir()
+        for each in read_events(io.BytesIO(file.read_bytes()), "import", None)
+    ]
+    assert captured <= {*await story.column(BODIES), *(each.body for each in filed)}
     await assert_rebuilt_equal(story)
 
 

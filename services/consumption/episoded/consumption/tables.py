@@ -26,7 +26,7 @@ TABLES = MetaData()
 OUTPUT = frozenset({
     "acks", "alerts", "episode_changes", "notices", "obligations", "outbox", "run_faults", "unexpected_consumptions",
     "absent_agents", "episode_integrity", "follow_ups", "interruptions", "missing_ranges",
-    "alert_mutes", "resends", "dirty_episodes",
+    "alert_mutes", "resends", "dirty_episodes", "unreadable_messages",
 })  # fmt: skip
 """The tables and private views that the parts above may read."""
 

@@ -14,8 +14,7 @@ from episoded.episodes.agents.overlaps import (
 from episoded.episodes.agents.reports import save_reports
 from episoded.episodes.agents.sessions import apply_reports, infer_exits
 from episoded.episodes.archive.archived import Archived
-from episoded.episodes.archive.format import all_remnants
-from episoded.episodes.archive.remnants import save_remnant
+from episoded.episodes.archive.remnants import start_from_remnants
 from episoded.episodes.bodies.schemas import Schemas
 from episoded.episodes.bodies.waiting import update_waiting
 from episoded.episodes.changes import Changes
@@ -64,8 +63,7 @@ class EpisodeProjection:
 
     async def start_over(self, db: Connection) -> None:
         await self._profiles.start_over(db)
-        async for remnant in all_remnants(db):
-            await save_remnant(db, remnant)
+        await start_from_remnants(db)
 
     async def apply(self, db: Connection, batch: Batch) -> datetime | None:
         changes = await self._project(db, batch)
@@ -126,9 +124,7 @@ class EpisodeProjection:
         )
         totals = await update_totals(db, additions, profiles, clock)
 
-        sessions = rows.sessions + await apply_reports(
-            db, archived.with_reporters(await save_reports(db, records, profiles))
-        )
+        sessions = rows.sessions + await apply_reports(db, await save_reports(db, records, profiles))
         may_be_due = clock != clock_before or bool(decoded.gaps)
         if may_be_due or sessions:
             sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))

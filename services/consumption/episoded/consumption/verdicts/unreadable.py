@@ -17,6 +17,7 @@ from episoded.store.sql.statements import Statement
 _MOST_LOOKED_AT = 50
 _ANY = Statement("select exists (select from unreadable_messages where received_at between :start and :end)")
 # A reject goes away once its schema is known, which the join with `rejects` allows for.
+# A live one bears on imports too, because it stays in the log when an episode is archived and brought back.
 _SUSPECTS = Statement(
     f"""
     select batch.message, batch.expectation, m.destination as sent_to, replies.destinations, found.*
@@ -33,7 +34,7 @@ _SUSPECTS = Statement(
                    as has_other_key
         from (select u.*, r.reason from unreadable_messages u join rejects r using (position)
               where u.received_at between batch.received_at - cast(:reordering as interval) and batch.deadline
-                and u.live = m.live
+                and (u.live or not m.live)
               order by u.received_at, u.destination, r.reason limit {_MOST_LOOKED_AT}) u
         join episoded_log.events e using (position),
         lateral (select substr(coalesce(e.body, ''), 1, 65536)

@@ -61,6 +61,9 @@ union select unnest(r.position || r.earlier)
     where o.episode_id = any(:episodes) and o.witness = 'monitor'
 union select k.position from alerts a join acks k using (alert_id) where a.episode_id = any(:episodes)
 union select k.position from alerts a join alert_mutes k using (alert_id) where a.episode_id = any(:episodes)
+union select u.position from obligations o join unreadable_messages u
+        on u.received_at between o.received_at - interval '1 minute' and o.deadline
+    where o.episode_id = any(:episodes) and o.verdict = 'unknown'
 union select o.follow_up_message from messages m join obligations o on o.message = m.position
     where m.episode_id = any(:episodes)
       and (select episode_id is null from messages f where f.position = o.follow_up_message)

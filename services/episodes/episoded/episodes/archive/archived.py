@@ -6,9 +6,7 @@ A late message is stored in its episode as usual, but adds to no total, and noth
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from episoded.episodes.agents.reports import Reporter
 from episoded.episodes.archive.format import Sections, episodes_in, read_sections
-from episoded.episodes.archive.remnants import reporters_in
 from episoded.episodes.archive.summaries import freeze, mentions_of
 from episoded.episodes.decoding.messages import Message
 from episoded.episodes.external.linking import LinkChanges
@@ -63,7 +61,6 @@ class Archived:
     """Of the batch's last event."""
     summary: Sections = field(default_factory=dict)
     """Of the summary event that ends the batch, if one does."""
-    remnant: Sections = field(default_factory=dict)
     brought_back: set[str] = field(default_factory=set)
     _known: dict[str, bool] = field(default_factory=dict)
 
@@ -73,15 +70,7 @@ class Archived:
             summary = read_sections(last, profiles)
             await freeze(db, last, summary)
             return cls(True, last.position, summary)
-        remnant = read_sections(last, profiles) if last.kind == Kind.REMNANT else {}
-        return cls(await _ANY.value(db), last.position, remnant=remnant)
-
-    def with_reporters(self, reporters: list[Reporter]) -> list[Reporter]:
-        """Adds those of the remnant, which may be all that is known of an agent. Each one's earliest time counts."""
-        if not self.remnant:
-            return reporters
-        latest_first = sorted([*reporters, *reporters_in(self.remnant)], reverse=True)
-        return list({(each.agent, each.namespace): each for each in latest_first}.values())
+        return cls(await _ANY.value(db), last.position)
 
     async def without(self, db: Connection, episodes: Iterable[str]) -> set[str]:
         """Those that are not archived."""

@@ -1,10 +1,10 @@
 """This part's sections of a remnant: what removed events showed of agents, on which the remaining rows rest."""
 
-from datetime import datetime
-
+from episoded.capture.parsing.times import BEGINNING
 from episoded.episodes import tables
 from episoded.episodes.agents.reports import Reporter
-from episoded.episodes.archive.format import Section, Sections, as_json
+from episoded.episodes.agents.sessions import apply_reports
+from episoded.episodes.archive.format import Section, Sections, all_remnants, as_json
 from episoded.episodes.archive.removal import SEEN_REPORTS, Removal
 from episoded.store.database import Connection
 
@@ -42,6 +42,10 @@ async def save_remnant(db: Connection, remnant: Sections) -> None:
     await _SUBSCRIBERS.save(db, remnant)
 
 
-def reporters_in(remnant: Sections) -> list[Reporter]:
-    rows = remnant[_REPORTS.name]
-    return [Reporter(row["agent"], row["namespace"], datetime.fromisoformat(row["at"])) for row in rows]
+async def start_from_remnants(db: Connection) -> None:
+    """For a rebuild. An agent may be known from them alone, and so its sessions are made at once."""
+    agents = set()
+    async for remnant in all_remnants(db):
+        await save_remnant(db, remnant)
+        agents |= {Reporter(row["agent"], row["namespace"], BEGINNING) for row in remnant[_REPORTS.name]}
+    await apply_reports(db, agents)

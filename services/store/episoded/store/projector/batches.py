@@ -17,9 +17,7 @@ from typing import Any, TypeVar, cast
 from episoded.store.events import Event, Kind
 
 T = TypeVar("T")
-_ENDS_A_SEGMENT = frozenset(
-    {Kind.WATERMARK, Kind.SETTLE, Kind.SOURCES, Kind.PROFILE, Kind.SUMMARY, Kind.REMNANT}
-)
+_ENDS_A_SEGMENT = frozenset({Kind.WATERMARK, Kind.SETTLE, Kind.SOURCES, Kind.PROFILE, Kind.SUMMARY})
 # A segment that holds an event of any other kind, or one from an import, is always a batch of its own.
 _MAY_BE_MERGED = frozenset({Kind.MESSAGE, Kind.ROW, Kind.GROUP, Kind.WATERMARK})
 
@@ -76,7 +74,7 @@ class Batch:
 
 
 def cut_into_batches(page: list[Event]) -> Iterator[list[Event]]:
-    """A change of profile or of sources, the end of an import, a summary or a remnant always ends its batch."""
+    """A change of profile or of sources, the end of an import, or a summary always ends its batch."""
     for may_be_merged, group in groupby(_segments(page), _may_be_merged):
         segments = list(group)
         yield from [_joined(segments)] if may_be_merged else segments

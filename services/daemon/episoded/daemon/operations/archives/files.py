@@ -19,7 +19,7 @@ from episoded.daemon.operations.episode_events import pages_at
 from episoded.schemas.errors import InputError
 from episoded.schemas.profile import Profile
 from episoded.store.database import Connection
-from episoded.store.events import Event, Kind, note
+from episoded.store.events import Event, Kind, delivery_key, note
 
 
 @contextmanager
@@ -60,6 +60,7 @@ async def write_file(
         file = gzip.open(draft, "wb", compresslevel=6)  # noqa: SIM115
 
     def write(events: list[Event]) -> None:
+        events = list(map(_for_imports, events))
         with _writing_to(folder):
             file.write(b"".join(map(write_frame, events)))
         digest.update(b"".join(map(_fingerprint, events)))
@@ -82,6 +83,12 @@ async def write_file(
         with _writing_to(folder):
             draft.unlink(missing_ok=True)
             file.close()
+
+
+def _for_imports(event: Event) -> Event:
+    """A live reading of a consumer group stays in the log, and does not bear on imports. So its copy is a new event."""
+    is_reading = event.kind == Kind.GROUP and event.live
+    return event._replace(key=delivery_key("past", event.key)) if is_reading else event
 
 
 def _fingerprint(event: Event) -> bytes:
