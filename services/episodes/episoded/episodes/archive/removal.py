@@ -39,7 +39,7 @@ select array(select position from gone) as messages,
 from records
 """)
 SEEN_REPORTS = """
-select r.*, r.at = s.born_at or r.last_at = s.last_seen_at as bounds_session
+select r.*, r.ctid as place, r.at = s.born_at or r.last_at = s.last_seen_at as bounds_session
 from agent_sessions s join agent_reports r on (r.agent, r.namespace) = (s.agent, s.namespace)
  and r.at between greatest(s.born_at, :since) and least(s.last_seen_at, :until) and r.report_type = 'seen'
 where s.agent = any(:agents) and s.witness = 'record' and s.last_seen_at >= :since and s.born_at <= :until
@@ -53,9 +53,9 @@ REMOVED = {
     "masked_events": _EVENTS,
     "rejects": _EVENTS,
     "awaited_schemas": _EVENTS,
-    "agent_reports": f"""(agent, namespace, report_type, bucket) in (
-        select agent, namespace, report_type, bucket from ({SEEN_REPORTS}) seen
-        where {_EVENTS} and not bounds_session)""",
+    # With a join, stale statistics may lead to a search of the agent's reports for each of them.
+    "agent_reports": f"""ctid = any(array(
+        select place from ({SEEN_REPORTS}) seen where {_EVENTS} and not bounds_session))""",
     "receipts": """message = any(:messages)
         or (ref = any(:digests) and message is null and positions[1] = any(:positions))""",
     "pairing_marks": """ref = any(cast(:digests as bytea[]) || array(
