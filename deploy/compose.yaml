@@ -12,6 +12,7 @@ services:
       EPISODED_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
       EPISODED_PUBLIC_URL: ${EPISODED_PUBLIC_URL:-http://localhost:8642}
       EPISODED_NOTIFY: ${EPISODED_NOTIFY:-}
+      EPISODED_RETAIN: ${EPISODED_RETAIN:-}
       EPISODED_DATABASE_CAPACITY: ${EPISODED_DATABASE_CAPACITY:-}
     ports: ["127.0.0.1:8642:8642"]
     # `archive` and `backup` can write only here, and an unnamed volume would not outlive `down`.

@@ -1,4 +1,7 @@
+import pytest
+
 from tests.support.archives import archive, assert_rebuilt_equal, assert_same, outlasting
+from tests.support.month import retain
 from tests.support.recordings import recording
 from tests.support.story import snapshot, watermark
 
@@ -35,3 +38,22 @@ async def test_a_restarted_poller_leaves_an_archived_execution_alone(story, thei
         (True, 0)
     ]
     assert await story.rows("table files") == []
+
+
+@pytest.mark.slow
+async def test_retain_takes_old_heartbeats_and_log_lines_of_the_monitor(story, audited, poll, tmp_path):
+    versions = "select count(*) from episoded_state.row_versions"
+    await poll(2)
+    for _ in range(3):
+        await audited.execute(
+            "update swf_systemagent set last_heartbeat = last_heartbeat + '1 s', updated_at = now(), "
+            "status = 'OK', operational_state = 'READY'"
+        )
+        await poll()
+    await story.tell(watermark(10**9), watermark(10**9, "monitor"))
+    await archive(story, tmp_path)
+    agents, before = await story.rows("table agents order by 1"), await story.pool.fetchval(versions)
+    await retain(story, tmp_path, 10**9, days=1)
+    assert await story.pool.fetchval(versions) == len(agents) < before
+    assert await story.rows("table agents order by 1") == agents
+    await assert_rebuilt_equal(story)

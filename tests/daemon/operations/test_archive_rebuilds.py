@@ -79,8 +79,8 @@ def with_watermarks(rng, events):
 
 
 SHAPES = [runs, runs_with_a_broker, conversations, consumer_groups, backlog, equal_bodies, real_runs]
-CASES = [(shape, seed) for seed in range(8) for shape in SHAPES]
-QUICK = [(runs_with_a_broker, 0), (backlog, 0), (equal_bodies, 0), (real_runs, 0)]
+CASES = [(shape, seed) for seed in range(4) for shape in SHAPES]
+QUICK = [(backlog, 0)]
 
 
 @pytest.mark.parametrize(

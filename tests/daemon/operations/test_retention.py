@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from episoded.capture.files.recordings import read_events
+from episoded.consumption.archive.leftovers import forget_notices
 from episoded.daemon.operations.archives.episodes import Archiver
 from episoded.daemon.operations.archives.retention import archive_older
 from episoded.daemon.operations.doctor import examine
@@ -16,7 +17,7 @@ from tests.support.archives import assert_rebuilt_equal, assert_same, outlasting
 from tests.support.daemon import episoded
 from tests.support.month import DAY
 from tests.support.recordings import recording
-from tests.support.story import record, snapshot, watermark
+from tests.support.story import at, record, snapshot, watermark
 from tests.support.waiting import until
 
 LEVEL = "select kind, count(*) from events where kind not in ('summary', 'remnant') group by 1 order by 1"
@@ -86,6 +87,19 @@ async def test_an_import_is_retained_from_when_it_ended(story, tmp_path):
 
     await story.import_(recording("c2"))
     assert (await archived_after(1), await archived_after(3)) == (0, 1)
+
+
+async def test_sent_notices_are_forgotten_unless_their_incident_is_open(story, tmp_path):
+    await story.begin(orders.PROFILE)
+    late = [orders.step(5000, "late", "placed"), watermark(5020), *orders.order(5029, "late")[1:]]
+    await story.tell(*orders.order(0, "lost", steps=1), *late, watermark(9000))
+    await story.pool.execute("""
+        update episoded_log.notices set routed_at = '2026-01-01';
+        insert into episoded_log.outbox (destination, route, alert_id, change, facts, held, sent_at)
+        select 'd', episode_id, alert_id, 'opened', '{}', false, '2026-01-01' from alerts""")
+    await forget_notices(story.pool, at(0))
+    assert await story.column("select distinct route from episoded_log.outbox") == ["lost"]
+    assert await story.rows("table episoded_log.notices") == []
 
 
 async def test_doctor_tries_the_folder(database_url, tmp_path):

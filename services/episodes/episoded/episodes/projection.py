@@ -158,8 +158,9 @@ class EpisodeProjection:
             overview=overview,
             archived=archived,
             episodes=changed | totals.before.keys(),
-            episodes_nearby=affected.other_namespaces
-            | rows.episodes_with_new_logs
+            episodes_nearby=await archived.without(
+                db, affected.other_namespaces | rows.episodes_with_new_logs
+            )
             | await archived.beside_summary(db),
         )
 

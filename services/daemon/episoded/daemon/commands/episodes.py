@@ -25,7 +25,9 @@ def command(
     from episoded.daemon.wiring import with_views
 
     # A script may read CSV by position, so there the released columns keep their places.
-    places = ("variant,", "integrity,", "") if format == Format.TABLE else ("", "", ", integrity, variant")
+    places = ("", "", ", integrity, variant, archived_at, archive_file")
+    if format == Format.TABLE:
+        places = ("variant,", "integrity,", ", archived_at::date::text as archived")
     query = _EPISODES.format(after_workflow=places[0], after_status=places[1], last=places[2])
     empty = (
         "no episodes; `episoded import FILE` or `episoded serve` adds them, "

@@ -46,7 +46,7 @@ where s.agent = any(:agents) and s.witness = 'record' and s.last_seen_at >= :sin
 """
 
 _EPISODES, _EVENTS = "episode_id = any(:episodes)", "position = any(:positions)"
-_ROWS = f"key = any(array(select key from row_versions where {_EVENTS}))"
+_ROWS = f"key = any(array(select key from row_versions where {_EVENTS})) and {_EVENTS}"
 _EXECUTIONS = f"any(array(select execution_key from executions where {_EPISODES}))"
 _TASKS = f"any(array(select task_id from tasks where {_EPISODES}))"
 REMOVED = {
