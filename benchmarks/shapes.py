@@ -130,7 +130,7 @@ def main() -> None:
         description="The cost of an event in each shape of traffic, at N and 10 N."
     )
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
-    parser.add_argument("--events", type=int, default=5_000, metavar="N")
+    parser.add_argument("--events", type=int, default=3_000, metavar="N")
     parser.add_argument("--only", choices=["imported", "live"])
     given = parser.parse_args()
     if unknown := [name for name in given.shapes if name not in SHAPES]:

@@ -113,7 +113,8 @@ async def _apply_rules(db: Connection, episodes: Iterable[Summary]) -> list[Simp
 
 
 def _rows(episode: Summary) -> Iterator[SimpleNamespace]:
-    for finding, match, _ in rank(evaluate(episode)):
+    evaluation = evaluate(episode)
+    for finding, match, _ in rank(evaluation) if evaluation.matches else ():
         draft = cast(Observation, match.draft)
         own = {"episode_id": episode.episode_id, "rule": match.rule.id, "subject": one_line(draft.subject)}
         yield SimpleNamespace(**dict(finding) | own, links=draft.links())

@@ -126,6 +126,16 @@ select e.id as episode_id, fault.* from unnest($1::text[]) e (id) cross join lat
 ) fault
 """
 
+# `OTHER_FAULTS` takes several milliseconds to plan, and most episodes have none.
+MAY_HAVE_OTHER_FAULTS = """
+select id from unnest($1::text[]) e (id) where coalesce(
+    (select true from obligations where episode_id = e.id and verdict = 'failed' limit 1),
+    (select true from obligations where episode_id = e.id and evidence_at - received_at > within limit 1),
+    (select true from unexpected_consumptions where episode_id = e.id limit 1),
+    (select true from episode_agents a where a.episode_id = e.id and a.records and (
+        select true from receipts r
+        where r.agent = a.agent and r.at between a.first_at and a.last_at and r.outcome = 'failed' limit 1) limit 1))
+"""
 _WAITED = "format('answered after %s s', round(extract(epoch from o.evidence_at - o.received_at), 1))"
 _ERROR = "coalesce(r.error, '')"
 OTHER_FAULTS = f"""

@@ -146,6 +146,8 @@ class RuleBook(Generic[Facts]):
                 not_evaluated.append(NotEvaluated(rule=rule.id, reason=f"it raised {error!r}"))
             else:
                 evaluated.append(rule.id)
+                if not results:
+                    continue
                 matches.extend(Match(rule, draft) for draft in results if isinstance(draft, Draft))
                 reasons = dict.fromkeys(item.reason for item in results if isinstance(item, Unchecked))
                 not_evaluated += [NotEvaluated(rule=rule.id, reason=reason) for reason in reasons]

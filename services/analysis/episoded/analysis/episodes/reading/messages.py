@@ -26,7 +26,8 @@ async def read_flows(db: Connection, summaries: Summaries) -> None:
 
 
 async def read_other_faults(db: Connection, summaries: Summaries) -> None:
-    await _add_faults(db, summaries, await db.fetch(queries.OTHER_FAULTS, list(summaries)))
+    episodes = await db.fetch(queries.MAY_HAVE_OTHER_FAULTS, list(summaries))
+    await _add_faults(db, summaries, await fetch_for(db, queries.OTHER_FAULTS, list(map(tuple, episodes))))
 
 
 async def read_unconsumed(db: Connection, summaries: Summaries) -> None:
