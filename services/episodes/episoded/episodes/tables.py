@@ -13,6 +13,7 @@ from sqlalchemy import (
     Interval,
     LargeBinary,
     MetaData,
+    PrimaryKeyConstraint,
     SmallInteger,
     Table,
     Text,
@@ -428,7 +429,9 @@ agent_reports = Table(
     required("dropped", BigInteger, "The records that the agent has had to drop since it started."),
     optional("details", JSONB),
     required("position", BigInteger),
-    index("agent_reports_by_time", "agent", "namespace", "at"),
+    # With no statistics, the planner takes any index that fits in part. So each of these two fits only its own queries.
+    PrimaryKeyConstraint("report_type", "agent", "namespace", "bucket"),
+    index("agent_reports_by_time", "agent", "namespace", "at", where="at is not null"),
     index("agent_reports_with_drops", "namespace", "received_at", where="dropped > 0"),
     comment="Agents' starts, heartbeats and exits. Receipts and sends count as `seen`, with one row a second.",
 )

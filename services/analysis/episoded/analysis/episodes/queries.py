@@ -20,11 +20,10 @@ select e.episode_id, e.profile as profile_position, e.workflow, e.namespace, e.r
        coalesce('message' = any(x.unread), false) as messages_unread, e.last_received_at, e.silence_limit, e.live,
        not exists (select from messages m where m.episode_id = e.episode_id and m.witness <> {Witness.COPY:d})
            as only_from_monitor,
-       exists (select from obligations o where o.episode_id = e.episode_id and o.verdict in ('unconsumed', 'failed'))
-           as has_faults,
-       exists (select from alerts a
-               where a.episode_id = e.episode_id and a.kind = 'agent_lost' and a.resolved_at is null)
-           as has_lost_agents,
+       (select true from obligations o where o.episode_id = e.episode_id and o.verdict in ('unconsumed', 'failed')
+        limit 1) is not null as has_faults,
+       (select true from alerts a where a.episode_id = e.episode_id and a.kind = 'agent_lost' and a.resolved_at is null
+        limit 1) is not null as has_lost_agents,
        exists (select from tasks t where t.episode_id = e.episode_id) as has_tasks
 from episodes e
 left join lateral (
@@ -110,14 +109,13 @@ def _without_numbers(text: str) -> str:
     return rf"regexp_replace(left({text}, 500), '\S*\d\S*', '#', 'g')"
 
 
-# $2 to $4 are the times at which a consumer's state changed. Groups are split at those times, so that one state
-# of the consumer explains all the messages of a group.
+# $2 holds for each episode, by consumer, the times at which its state changed. Groups are split at those times, so
+# that one state of the consumer explains all the messages of a group.
 UNCONSUMED = f"""
-select e.id as episode_id, fault.* from unnest($1::text[]) e (id) cross join lateral (
+select e.id as episode_id, fault.* from unnest($1::text[], $2::text[]) e (id, changes) cross join lateral (
     with state_changes as materialized (
-        select consumer, array_agg(at order by at) as times
-        from unnest($2::text[], $3::text[], $4::timestamptz[]) as t (episode_id, consumer, at)
-        where episode_id = e.id group by consumer)
+        select key as consumer, array(select json_array_elements_text(value)::timestamptz order by 1) as times
+        from json_each(e.changes::json))
     select {_fault_columns("unconsumed", "o.deadline", "o.reason")}
     from obligations o join messages m on m.position = o.message left join state_changes using (consumer)
     where o.episode_id = e.id and o.verdict = 'unconsumed'

@@ -42,7 +42,7 @@ select n.episode_id, n.agent, period.* from {PERIODS} {_NAMESPACES} cross join l
     ) reports where until is not null group by until order by until limit {MAX_GROUPS}
 ) period
 """
-# $5 holds the longest silence that is normal for each agent.
+# $5 holds the longest silence that is normal for each agent. The `||` keeps the planner from reading by type.
 _HEARTBEAT_SILENCES = f"""
 select n.episode_id, n.agent, period.*
 from unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::interval[])
@@ -50,7 +50,9 @@ from unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::in
 {_NAMESPACES} cross join lateral (
     select own.last_at as since, next.at as until
     from (select at, last_at {_REPORTS} and at between n.since - n.normal and n.until) own
-    cross join lateral (select at, report_type {_REPORTS} and at > own.at order by at, report_type limit 1) next
+    cross join lateral (
+        select at, report_type {_REPORTS} and at = (select at {_REPORTS} and at > own.at order by at limit 1)
+        order by report_type || '' limit 1) next
     where next.at - own.last_at > n.normal and next.at > n.since and next.report_type not in ('started', 'exited')
     group by 1, 2 order by 1 limit {MAX_GROUPS}
 ) period

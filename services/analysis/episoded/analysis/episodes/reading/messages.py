@@ -1,8 +1,10 @@
 """Adds to summaries what was sent, and what was not consumed as expected."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+import orjson
 from asyncpg import Record
 
 from episoded.analysis.episodes import queries
@@ -17,7 +19,7 @@ from episoded.analysis.episodes.summary import (
     Summary,
 )
 from episoded.schemas.profile import ANY
-from episoded.store.database import Connection, columns
+from episoded.store.database import Connection
 
 
 async def read_flows(db: Connection, summaries: Summaries) -> None:
@@ -31,10 +33,8 @@ async def read_other_faults(db: Connection, summaries: Summaries) -> None:
 
 
 async def read_unconsumed(db: Connection, summaries: Summaries) -> None:
-    if faulty := [summary for summary in summaries.values() if summary.has_faults]:
-        changes = columns(_consumer_state_changes(faulty)) or [(), (), ()]
-        rows = await db.fetch(queries.UNCONSUMED, [summary.episode_id for summary in faulty], *changes)
-        await _add_faults(db, summaries, rows)
+    faulty = [(name, _consumer_state_changes(one)) for name, one in summaries.items() if one.has_faults]
+    await _add_faults(db, summaries, await fetch_for(db, queries.UNCONSUMED, faulty))
 
 
 async def _add_faults(db: Connection, summaries: Summaries, rows: list[Record]) -> None:
@@ -50,16 +50,17 @@ async def read_examples(db: Connection, positions: Iterable[int]) -> dict[int, E
     return {row["position"]: ExampleMessage(**row) for row in rows}
 
 
-def _consumer_state_changes(summaries: Iterable[Summary]) -> Iterator[tuple[str, str, datetime]]:
-    """Episode, consumer and time, whenever an agent started, went away, came back or consumed its newest message."""
-    for summary in summaries:
-        # A message that was sent up to this long before an interruption may have been waiting when it began.
-        wait = max((entry.within for entry in summary.profile.expect), default=timedelta())
-        for session in summary.sessions:
-            bounds = (at for one in session.interruptions for at in (one.since - wait, one.until))
-            for at in filter(None, (session.since, session.gone_at, session.consumed_up_to, *bounds)):
-                yield summary.episode_id, session.kind, at
-                yield summary.episode_id, ANY, at
+def _consumer_state_changes(summary: Summary) -> str:
+    """As JSON, by consumer: whenever an agent started, went away, came back or consumed its newest message."""
+    # A message that was sent up to this long before an interruption may have been waiting when it began.
+    wait = max((entry.within for entry in summary.profile.expect), default=timedelta())
+    changes: dict[str, list[datetime]] = defaultdict(list)
+    for session in summary.sessions:
+        bounds = (at for one in session.interruptions for at in (one.since - wait, one.until))
+        for at in filter(None, (session.since, session.gone_at, session.consumed_up_to, *bounds)):
+            changes[session.kind].append(at)
+            changes[ANY].append(at)
+    return orjson.dumps(changes).decode()
 
 
 async def read_missing(db: Connection, summaries: Summaries) -> None:
