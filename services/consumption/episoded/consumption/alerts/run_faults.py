@@ -29,8 +29,9 @@ from episoded.store.sql.statements import Statement
 _RUNS = Statement("""
 select episode_id, namespace, status, outcome, live, first_at, last_at, last_received_at, silence_limit, end_at,
        run_id is not null or message_count = 0
-       or exists (select from episode_agents a where a.episode_id = e.episode_id)
-       or exists (select from execution_mentions m where m.execution_id = e.execution_id and m.kind <> 'first') as began
+       or (select true from episode_agents a where a.episode_id = e.episode_id limit 1) is not null
+       or (select true from execution_mentions m where m.execution_id = e.execution_id and m.kind <> 'first' limit 1)
+          is not null as began
 from episodes e where episode_id = any(:episodes) and first_at is not null
 """)
 # Only for the episodes in which some session has ended.

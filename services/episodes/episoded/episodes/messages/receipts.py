@@ -19,10 +19,11 @@ from episoded.store.sql.derived import copy, delete, delete_by, select_by, upser
 from episoded.store.sql.statements import Statement
 
 _RECEIPTS = select_by(tables.receipts.c.ref)
-_CANDIDATES = Statement("""
-select distinct ref, position, namespace, received_at from message_refs join messages on position = message
-where ref = any(:refs) order by received_at, position
-""")
+_NAMED = """
+select distinct r.ref, m.* from message_refs r cross join lateral (
+    select position, namespace, received_at from messages where position = r.message offset 0) m
+"""
+_CANDIDATES = Statement(f"{_NAMED} where r.ref = any(:refs) order by received_at, position")
 _MANY_REPEATS = 40
 _IN_USE = Statement(
     "select exists (select from receipts) as receipts, exists (select from pairing_marks) as marks"
@@ -30,11 +31,9 @@ _IN_USE = Statement(
 _MARKS = select_by(tables.pairing_marks.c.ref)
 _DELETE_MARKS = delete_by(tables.pairing_marks.c.ref)
 _SAVE_MARKS = upsert(tables.pairing_marks)
-_CANDIDATES_AFTER = Statement("""
-select distinct r.ref, m.* from message_refs r cross join lateral (
-    select position, namespace, received_at from messages where position = r.message offset 0) m
-where r.ref = :ref and r.message > :after order by received_at, position
-""")
+_CANDIDATES_AFTER = Statement(
+    f"{_NAMED} where r.ref = :ref and r.message > :after order by received_at, position"
+)
 _OF_MESSAGES = select_by(tables.receipts.c.message)
 _SAME = Statement(
     """
