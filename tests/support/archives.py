@@ -16,9 +16,9 @@ async def archive(story, folder, before=FOREVER, **options):
     return outcome.files
 
 
-async def outlasting(story):
+async def outlasting(story, without=()):
     """The rows that an archive must not change."""
-    views = await snapshot(story.pool, ["archived_at", "archive_file"])
+    views = await snapshot(story.pool, ["archived_at", "archive_file", *without])
     return {
         name: views[name]
         for name in ("episodes", "accounts", "alerts", "incidents", "findings", "recurring_findings")

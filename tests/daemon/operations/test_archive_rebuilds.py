@@ -94,19 +94,21 @@ async def test_a_rebuild_after_each_archive_gives_the_live_rows(story, tmp_path,
     events, profile = shape(rng)
     await story.begin(profile)
     await story.tell(*with_watermarks(rng, events))
-    whole, listed = await snapshot(story.pool, AFTER_RETURN, NOT_RETURNED), await outlasting(story)
+    # Equal bodies are numbered again, and findings quote those ids. A rebuild must still give the same ones.
+    numbered = ["message_id", "caused_by", "evidence"] if shape is equal_bodies else []
+    whole = await snapshot(story.pool, AFTER_RETURN + numbered, NOT_RETURNED)
+    listed = await outlasting(story, numbered)
     ends = await story.column("select last_activity_at from episodes order by 1")
 
     for before in (rng.choice(ends[1:]), FOREVER):
         await archive(story, tmp_path, before, pack=rng.random() < 0.7)
-        assert_same(await outlasting(story), listed)
+        assert_same(await outlasting(story, numbered), listed)
         await assert_rebuilt_equal(story)
     assert await story.rows("select episode_id from episodes where archived_at is null") == []
 
     await story.import_(*sorted(tmp_path.iterdir()))
     assert await story.rows("select episode_id from episodes where archived_at is not null") == []
-    if shape is not equal_bodies:
-        assert_same(await snapshot(story.pool, AFTER_RETURN, NOT_RETURNED), whole)
+    assert_same(await snapshot(story.pool, AFTER_RETURN + numbered, NOT_RETURNED), whole)
     await assert_rebuilt_equal(story)
 
 
