@@ -41,7 +41,7 @@ async def test_steps_with_nothing_to_do_send_no_statement(pool, monkeypatch):
     await log.append(pool, [watermark(3.6)])
     monkeypatch.setattr(asyncpg.Connection, "fetch", noting)
     await story.projector.step()
-    assert 0 < len(sent) <= 15
+    assert 0 < len(sent) <= 13
 
 
 @pytest.mark.parametrize("shape", first(1, [growth.some_lost, growth.joiners]))

@@ -93,10 +93,10 @@ class ConsumptionProjection:
         participants = await update_participants(db, with_changed_members, changes)
         contexts = EpisodeContexts(changes.profiles)
         episodes = changes.episodes | await episodes_in_gaps(db, changes.gaps)
-        gaps = await load_gaps_of_episodes(db, episodes)
+        gaps = await load_gaps_of_episodes(db, episodes) if changes.overview.has_gaps else []
 
         accounts = await update_accounts(db, changes, episodes, gaps, contexts)
-        interrupted = await update_interruptions(db, episodes, gaps, changes.overview.last_ended_session)
+        interrupted = await update_interruptions(db, changes, episodes, gaps)
         verdicts = await update_verdicts(
             db,
             batch,
@@ -138,7 +138,7 @@ class ConsumptionProjection:
             waiting = waiting._replace(any_dirty=False)
             notify = last.kind == Kind.WATERMARK and not batch.replaying
             changed |= await recount_alerts(db, last, changes.clock.importing, notify)
-        await note_settled(db, changes.episodes, notify=not batch.replaying)
+        await note_settled(db, changes.totals.settled, notify=not batch.replaying)
         await _note_changes(db, changed - {""} | {*episodes_in(archived.summary)}, last.position)
         return waiting.next_due(changes.clock)
 

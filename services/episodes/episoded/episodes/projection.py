@@ -125,12 +125,11 @@ class EpisodeProjection:
         totals = await update_totals(db, additions, profiles, clock)
 
         sessions = rows.sessions + await apply_reports(db, await save_reports(db, records, profiles))
-        may_be_due = clock != clock_before or bool(decoded.gaps)
-        if may_be_due or sessions:
-            sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
-        if may_be_due or decoded.notifications:
-            sessions += await apply_notifications(db, decoded.notifications, decoded.gaps, clock)
         overview = await load_overview(db)
+        if decoded.gaps or decoded.notifications or overview.may_end_a_session(clock):
+            sessions += await infer_exits(db, clock, gaps_changed=bool(decoded.gaps))
+            sessions += await apply_notifications(db, decoded.notifications, decoded.gaps, clock)
+            overview = await load_overview(db)
         affected = await episodes_affected_by(db, sessions)
         if overview.has_subscribers:
             affected.same_namespace.update(await episodes_sharing_subscribers(db, totals.added_to))

@@ -77,7 +77,7 @@ async def update_integrity(
         return
     rows = await _FACTS.rows(db, episodes=episodes)
     tallies = await load_tallies(db, episodes, contexts)
-    gaps = await load_gaps_of_episodes(db, episodes)
+    gaps = await load_gaps_of_episodes(db, episodes) if overview.has_gaps else []
     in_gap = {row["episode_id"] for row in rows if row["has_settled"] and _is_in_gap(row, gaps)}
     unseen = set(await _WITH_UNSEEN_FOLLOW_UPS.column(db, episodes=in_gap)) if in_gap else set()
     unannounced: set[str] = set()

@@ -29,7 +29,8 @@ async def update_accounts(
 ) -> AccountChanges:
     """For the episodes that changed, with the gaps that they may overlap."""
     counted = await update_tallies(db, batch, contexts)
-    with_due_holes = await episodes_with_due_holes(db, batch.clock)
+    may_be_due = batch.gaps or batch.clock != batch.clock_before
+    with_due_holes = await episodes_with_due_holes(db, batch.clock) if may_be_due else set()
     if not episodes and not with_due_holes:
         return AccountChanges(set(), set(), set(), set())
     # An episode that no longer exists has no profile, but it was tallied again.

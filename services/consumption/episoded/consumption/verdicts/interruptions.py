@@ -1,11 +1,11 @@
 """Keeps the list of the messages whose handling was cut short by their agent's exit."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
 
 from episoded.consumption import tables
 from episoded.consumption.rules.interruptions import Interruption, UnfinishedWork, interruptions
 from episoded.episodes.agents.session import AgentSession
+from episoded.episodes.changes import Changes
 from episoded.episodes.gaps.coverage import Gap
 from episoded.store.database import Connection
 from episoded.store.sql.derived import copy, delete, select_by
@@ -35,10 +35,13 @@ _STORED = select_by(tables.interruptions.c.episode_id)
 
 
 async def update_interruptions(
-    db: Connection, episodes: Collection[str], gaps: Sequence[Gap], last_ended_session: datetime | None
+    db: Connection, batch: Changes, episodes: Collection[str], gaps: Sequence[Gap]
 ) -> set[int]:
     """Returns the messages for which they changed."""
-    if not episodes:
+    last_ended_session = batch.overview.last_ended_session
+    if not episodes or not (
+        last_ended_session or any(before and before.exited_at for before, _ in batch.sessions)
+    ):
         return set()
     found: dict[tuple[int, str], Interruption] = {}
     with_exits = last_ended_session and await _BEGUN_BY.column(db, episodes=episodes, at=last_ended_session)

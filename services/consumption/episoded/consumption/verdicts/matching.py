@@ -77,7 +77,7 @@ async def match_obligations(
         db,
         new=matched.new,
         removed=matched.removed,
-        of_messages={*with_changed_receipts, *with_changed_offsets},
+        of_messages={*with_changed_receipts, *with_changed_offsets}.difference(each.position for each in new),
         new_follow_ups=matched.new_follow_ups,
         changed_follow_ups=[*changed_follow_ups, *removed_follow_ups],
     )

@@ -103,6 +103,8 @@ class TotalChanges:
     added_to: set[str]
     with_new_agents: set[str]
     """Episodes that gained an agent, or learned that one of their agents records."""
+    settled: set[str]
+    """Those of `before` that are now neither running nor draining."""
 
 
 async def update_totals(db: Connection, added: Additions, profiles: Profiles, clock: Clock) -> TotalChanges:
@@ -143,7 +145,8 @@ async def update_totals(db: Connection, added: Additions, profiles: Profiles, cl
     if recounted:
         await _DELETE_AGENTS.run(db, values=recounted)
     with_new_agents = await _save_agents(db, list(_agents_in(episodes, messages, receipts)))
-    return TotalChanges(before, added_to, recounted | with_new_agents)
+    settled = {name for name, each in episodes.items() if each.status not in ("running", "draining")}
+    return TotalChanges(before, added_to, recounted | with_new_agents, settled)
 
 
 async def _load_episodes(
