@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import httpx
 import orjson
-import psutil
 import uvloop
 
-from benchmarks._rig import Rig, Stopwatch, report, rig, until_projected
+from benchmarks._rig import Rig, Stopwatch, daemon_peak_megabytes, outcome, report, rig, until_projected
 from benchmarks._traffic import traffic
 from episoded.capture.files.recordings import read_events
 from episoded.daemon.operations.file_import import import_files
@@ -25,39 +24,50 @@ from tests.support.daemon import Daemon
 from tests.support.recordings import COUNTS, recording
 
 ((SMALL_EPISODE, SMALL_COUNT),) = COUNTS["a"].items()
+REPEATS = 201
+QUESTIONS = {
+    "listing 100 episodes": "/api/episodes?limit=100",
+    "opening a small one": f"/api/episodes/{SMALL_EPISODE}",
+    "finding it": f"/api/find?q={SMALL_EPISODE}",
+    "finding a file": "/api/find?q=swf.200001.000123.stf",
+    "no query": "/healthz",
+}
 
 
 class Measured(NamedTuple):
     seconds: float
     peak_megabytes: float
-    listing_ms: float
-    opening_ms: float
+    milliseconds: dict[str, float]
 
 
-def _median_ms(url: str) -> float:
-    with httpx.Client(timeout=120) as client:
-        times = [client.get(url).raise_for_status().elapsed.total_seconds() for _ in range(21)]
-    return 1000 * statistics.median(times)
+def _median_ms(address: str) -> dict[str, float]:
+    """The questions take turns, so that a slow moment of the machine bears on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in QUESTIONS}
+    with httpx.Client(base_url=address, timeout=120) as client:
+        for _ in range(REPEATS):
+            for name, path in QUESTIONS.items():
+                times[name].append(client.get(path).raise_for_status().elapsed.total_seconds())
+    return {name: 1000 * statistics.median(own) for name, own in times.items()}
 
 
 async def _grow(store: Store, daemon: Daemon, lines: itertools.islice, total: int) -> Measured:
     """This process appends while the daemon projects."""
-    watch, memory, peak = Stopwatch(), psutil.Process(daemon.process.pid), 0
+    watch = Stopwatch()
     while content := b"\n".join(map(orjson.dumps, itertools.islice(lines, log.BATCH_EVENTS))):
         events = list(read_events(io.BytesIO(content), "import", datetime.now(UTC)))
         await log.append(store.pool, events)
         while (at := await read_live_checkpoints(store.pool)).head - at.position > 4 * log.BATCH_EVENTS:
             await asyncio.sleep(0.05)
-        peak = max(peak, memory.memory_info().rss)
     await log.append(store.pool, [note("import", Kind.SETTLE, events[-1].received_at)])
     while (at := await read_live_checkpoints(store.pool)).position < at.head:
-        peak = max(peak, memory.memory_info().rss)
         await asyncio.sleep(0.05)
     await until_projected(store.pool, total + SMALL_COUNT)
-    episodes = f"{daemon.address}/api/episodes"
-    return Measured(
-        1 / watch.rate(1), peak / 2**20, _median_ms(episodes), _median_ms(f"{episodes}/{SMALL_EPISODE}")
-    )
+    seconds = 1 / watch.rate(1)
+    await store.projector.catch_up()
+    # As on a server that has had a quiet minute.
+    await store.pool.execute("vacuum (analyze)")
+    await store.pool.execute("checkpoint")
+    return Measured(seconds, daemon_peak_megabytes(daemon), _median_ms(daemon.address))
 
 
 async def measure(bench: Rig, count: int, one_episode: bool) -> None:
@@ -74,9 +84,15 @@ async def measure(bench: Rig, count: int, one_episode: bool) -> None:
     first = (f"the first {tenth:,}", tenth / small.seconds)
     report(f"{tenth:,} events as {shape}", first[1])
     report(f"{count:,} events as {shape}", count / (small.seconds + large.seconds), first, 0.8)
-    print(f"  daemon's peak memory {small.peak_megabytes:.0f} MB, then {large.peak_megabytes:.0f} MB")
-    print(f"  listing episodes {small.listing_ms:.1f} ms, then {large.listing_ms:.1f} ms")
-    print(f"  opening a small one {small.opening_ms:.1f} ms, then {large.opening_ms:.1f} ms", flush=True)
+    peaks = f"{small.peak_megabytes:.0f} MB, then {large.peak_megabytes:.0f} MB"
+    print(f"  daemon's peak memory {peaks}", outcome("400", large.peak_megabytes < 400))
+    for name, before in small.milliseconds.items():
+        after = large.milliseconds[name]
+        print(
+            f"  {name} {before:.1f} ms, then {after:.1f} ms",
+            outcome("1.2", after <= 1.2 * before),
+            flush=True,
+        )
 
 
 def main() -> None:
