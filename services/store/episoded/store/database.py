@@ -51,6 +51,8 @@ _APPLY_SESSION = (
 )
 _BACKEND = "select pg_backend_pid(), pg_postmaster_start_time()"
 _POOLER_PROBES = 3
+# The projections have some 300 statements, and by default the driver keeps 100 prepared.
+_CACHED_STATEMENTS = 500
 _LOCK_HELD = """
 select exists (select from pg_locks where locktype = 'advisory' and granted and objsubid = 2
                and classid = hashtext('episoded')::oid and objid = $1
@@ -97,6 +99,7 @@ async def open_pool(url: str, size: int = 10) -> AsyncIterator[Pool]:
             min_size=0,
             max_size=size,
             server_settings=_SESSION,
+            statement_cache_size=_CACHED_STATEMENTS,
             connect=cast(Any, connect),
             connection_class=_PooledConnection,
             init=_Preparer(url).prepare,
