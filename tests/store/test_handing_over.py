@@ -37,7 +37,8 @@ async def test_an_offered_page_comes_after_what_others_appended_before_it(pool):
     await log.append(pool, events(0, 2))  # which uses up two positions
     _, own = await log.append_and_number(pool, events(2, 3))
     await log.append(pool, events(5, 1))
-    taken, head = pages.offer(own), await log.head(pool)
+    taken, head = asyncio.Event(), await log.head(pool)
+    pages.offer(own, taken.set)
     first = await pages.read(0, head)
     second = await pages.read(first[-1].position, head)
     third = await pages.read(second[-1].position, head)
@@ -59,6 +60,25 @@ async def test_an_import_goes_on_while_another_process_projects_its_events(story
             await importer.append(events(first, 1_000))
     racing.cancel()
     assert await story.rows("select episode_id, message_count from episodes") == [("e", 3_500)]
+
+
+async def test_an_import_goes_on_when_another_process_overtakes_it_in_the_middle_of_a_step(
+    story, monkeypatch
+):
+    own, other = Projector(story.pool, projections, page_size=10), Projector(story.pool, projections)
+    read = own._pages.read
+
+    async def read_and_be_overtaken(after, through):
+        page = await read(after, after + 10)
+        await other.catch_up_with_log()
+        return page
+
+    await own.open()
+    monkeypatch.setattr(own._pages, "read", read_and_be_overtaken)
+    async with asyncio.timeout(60), importing(story.pool, own, load_profile("swf")) as importer:
+        await log.append(story.pool, events(0, 20))
+        await importer.append(events(20, 1_000))
+    assert await story.rows("select episode_id, message_count from episodes") == [("e", 1_020)]
 
 
 async def test_an_import_does_not_wait_for_a_projector_that_has_failed(story, monkeypatch):

@@ -31,25 +31,26 @@ async def importing(
 ) -> AsyncIterator[Import]:
     """Projects while the caller appends. If the caller fails, the deadlines wait for it to be run again."""
     await put_in_force(pool, profile, PAST, datetime.now(UTC))
-    appended, finished = asyncio.Event(), False
+    appended, may_read_on, finished = asyncio.Event(), asyncio.Event(), False
 
     async def project() -> None:
         while not finished:
             await appended.wait()
             appended.clear()
             await projector.catch_up_with_log(progress)
+            if not appended.is_set():
+                may_read_on.set()
 
     async def hand_over(events: list[Event]) -> None:
-        """Reading waits for projecting, so that only a few batches are in memory."""
+        """So that few batches are in memory, reading waits until the projector takes them, is idle or has failed."""
         appended.set()
-        if len(events) >= _FEWEST_HANDED_OVER:
-            taken = asyncio.create_task(projector.offer(events).wait())
-            try:
-                await asyncio.wait([taken, projecting], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                taken.cancel()
+        if len(events) >= _FEWEST_HANDED_OVER and not projecting.done():
+            may_read_on.clear()
+            projector.offer(events, may_read_on.set)
+            await may_read_on.wait()
 
     projecting = asyncio.create_task(project())
+    projecting.add_done_callback(lambda _: may_read_on.set())
     running = Import(pool, hand_over, schemas or SchemaSupply())
     try:
         yield running

@@ -1,7 +1,7 @@
 """Pages of the log for the projector. While PostgreSQL works on one, the next is read and decoded."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -28,23 +28,16 @@ class Pages:
         self._next: _NextPage | None = None
         self._read_through = 0
         self._offered: list[Event] = []
-        self._offer_taken = asyncio.Event()
+        self._taken: Callable[[], None] = lambda: None
 
-    def offer(self, page: list[Event]) -> asyncio.Event:
+    def offer(self, page: list[Event], taken: Callable[[], None]) -> None:
         """For consecutive events that this process has just appended, which then need not be read back.
 
-        The result is set once they are taken, or no longer needed. They replace any earlier offer.
+        They replace any earlier offer. `taken` is never called if another process projects them first.
         """
-        self._drop_offer()
-        self._offered, self._offer_taken = page, asyncio.Event()
+        self._offered, self._taken = page, taken
         if not self._next and page[0].position == self._read_through + 1:
             self._begin_next(page[-1].position)
-        return self._offer_taken
-
-    def passed(self, position: int) -> None:
-        """The projections have got this far, perhaps through another process."""
-        if self._offered and self._offered[0].position <= position:
-            self._drop_offer()
 
     async def read(self, after: int, through: int) -> list[Event]:
         ahead, self._next = self._next, None
@@ -60,7 +53,7 @@ class Pages:
 
     def forget(self) -> None:
         """After a lost connection. A server that takes over may hold other events at the same positions."""
-        self._drop_offer()
+        self._offered = []
         if self._next:
             self._next.reading.cancel()
             self._next = None
@@ -69,17 +62,15 @@ class Pages:
         after = self._read_through
         self._next = _NextPage(after, asyncio.create_task(self._read_ahead(after, through)))
 
-    def _drop_offer(self) -> None:
-        self._offered = []
-        self._offer_taken.set()
-
     async def _page(self, after: int, through: int) -> list[Event]:
         offered = self._offered
         if not offered or offered[0].position <= after or offered[-1].position > through:
             return await log.read(self._pool, after, through, self._page_size)
         if before := await log.read(self._pool, after, offered[0].position - 1, self._page_size):
             return before
-        self.passed(offered[0].position)
+        if self._offered is offered:
+            self._offered = []
+            self._taken()
         return offered
 
     async def _read_ahead(self, after: int, through: int) -> list[Event]:

@@ -1,6 +1,5 @@
 """Applies the log to the live projections. There is no leader: whoever locks the checkpoints does the next page."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
@@ -51,9 +50,9 @@ class Projector:
         current = not self.needs_rebuild(checkpoints or await self._read())
         return current or await has_declared_tables(self._pool, self._projections)
 
-    def offer(self, appended: list[Event]) -> asyncio.Event:
+    def offer(self, appended: list[Event], taken: Callable[[], None]) -> None:
         """See `Pages.offer`."""
-        return self._pages.offer(appended)
+        self._pages.offer(appended, taken)
 
     async def step(self) -> Checkpoints:
         """Gives the log projections one page, if there is one and they can take it."""
@@ -61,7 +60,6 @@ class Projector:
         cut_off = pace.cut_off
         try:
             seen = await self._read()
-            self._pages.passed(seen.position)
             if seen.position >= seen.head or not await self.can_project(seen):
                 return seen
             page = await self._pages.read(seen.position, seen.head)
