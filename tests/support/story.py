@@ -153,7 +153,8 @@ async def rows(pool, query, *arguments):
 async def snapshot(pool, without=(), skip=()):
     """Every row of every public view but `events`, less some columns and some views."""
     views = await rows(
-        pool, "select viewname from pg_views where schemaname = 'episoded' and viewname <> 'events'"
+        pool,
+        "select viewname from pg_views where schemaname = 'episoded' and viewname <> 'events' order by 1",
     )
     return {
         view: await rows(

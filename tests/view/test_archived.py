@@ -14,7 +14,9 @@ def test_the_page_and_the_commands_say_how_to_bring_it_back(screen, database_url
     (file,) = (tmp_path / "old <b>").iterdir()
     command = f"episoded import '{file}'"
     assert command in episoded("show", "100018", url=database_url).stdout
+    assert "archived episodes are left out" in episoded("files", "--stuck", url=database_url).stderr
     for arguments in (
+        ["export", "100018", "--format", "parquet", "-o", tmp_path / "parquet"],
         ["analyze", "100018"],
         ["export", "100018", "--format", "recording"],
         ["files", "--episode", "100018"],

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from episoded.daemon.terminal.progress import say
 from episoded.daemon.wiring import Store, with_views
 from episoded.schemas.errors import InputError
+from episoded.view.archived import find_unarchived
 from episoded.view.exports.parquet.folder import Folder
 from episoded.view.exports.parquet.selection import Selection
-from episoded.view.lookup import find_episode
 
 if TYPE_CHECKING:
     from episoded.view.exports.parquet.export import Outcome
@@ -34,7 +34,7 @@ def export_to_folder(
 
     async def export(store: Store) -> None:
         selection = days._replace(
-            episode_id=None if episode is None else await find_episode(store.pool, episode)
+            episode_id=None if episode is None else await find_unarchived(store.pool, episode)
         )
         if any(moment and _since_midnight(moment) for moment in (since, before)):
             say(f"a file holds a whole UTC day, so this exports all {selection}")
