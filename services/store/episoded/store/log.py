@@ -1,6 +1,7 @@
 """Appending to the event log and reading it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from episoded.store.database import Connection, Pool
 from episoded.store.events import Event
@@ -45,9 +46,9 @@ async def append_and_number(db: Connection | Pool, events: Sequence[Event]) -> t
     [row] = await db.fetch(_APPEND_AND_LOCATE, events)
     if not events or row["added"] != len(events) or row["last"] - row["first"] + 1 != len(events):
         return row["added"], []
-    *given, _ = zip(*events, strict=True)
-    positions = range(row["first"], row["last"] + 1)
-    return len(events), list(map(Event._make, zip(*given, positions, strict=True)))
+    # `_replace` would take four times as long. The position is the last field.
+    numbered = [(*event[:-1], position) for position, event in enumerate(events, start=row["first"])]
+    return len(events), list(map(partial(tuple.__new__, Event), numbered))
 
 
 async def read(db: Connection | Pool, after: int, through: int, page_size: int = BATCH_EVENTS) -> list[Event]:

@@ -19,7 +19,7 @@ from episoded.store.database import Pool
 from episoded.store.events import Event, Kind
 
 _KIND, _BODY, _RECEIVED_AT = map(attrgetter, ("kind", "body", "received_at"))
-_EVENTS_BETWEEN_PAUSES = 50
+_EVENTS_BETWEEN_PAUSES = 25
 
 
 def in_batches(events: Iterable[Event], most: int = log.BATCH_EVENTS) -> Iterator[list[Event]]:

@@ -27,6 +27,7 @@ from episoded.store.log import BATCH_BYTES, BATCH_EVENTS
 
 POLL_MILLISECONDS = 500
 STALLED_SECONDS = 90
+_SMALL_FETCH, _PAUSE_SECONDS = 100, 0.02
 # A timestamp of type 1 is the broker's own. Any other is whatever the producer chose.
 _CLOCKS = {1: ',"log_append_time":true'}
 _closing: set[asyncio.Task[None]] = set()
@@ -132,7 +133,9 @@ class PartitionReader(ConsumerRebalanceListener):  # type: ignore[misc]
             else:
                 await self._add_to_batch(fetched)
             # With a backlog, `getmany` never waits, so yield here to let the current batch start to commit.
-            await asyncio.sleep(0)
+            # With none, each fetch would bring a record or two, and cost more than they do.
+            is_light = sum(map(len, fetched.values())) < _SMALL_FETCH
+            await asyncio.sleep(_PAUSE_SECONDS if is_light else 0)
 
     async def _seek(self) -> None:
         self._must_seek = False

@@ -21,9 +21,11 @@ where (namespace, consumer) = (:namespace, :consumer) and progress_at > :after a
 """)
 # After a start in mid-run, or a gap, the head of a backlog is made of messages that we never saw.
 _ON_UNSEEN_MESSAGES = Statement("""
-select received_at, null as agent, consumer as kind from follow_ups f
-where (namespace, consumer) = (:namespace, :consumer) and received_at > :after and received_at <= :through
-  and (select true from obligations o where o.match_key = f.match_key and o.episode_id in (f.episode_id, '') limit 1)
+select unnest(times) as received_at, null as agent, consumer as kind from (
+    select match_key, episode_id, consumer, array_agg(received_at) as times from follow_ups
+    where (namespace, consumer) = (:namespace, :consumer) and received_at > :after and received_at <= :through
+    group by 1, 2, 3 offset 0) f
+where (select true from obligations o where o.match_key = f.match_key and o.episode_id in (f.episode_id, '') limit 1)
       is null
 union all
 select received_at, agent,

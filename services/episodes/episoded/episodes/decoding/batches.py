@@ -16,7 +16,7 @@ from episoded.schemas.patterns import PatternTooSlow
 from episoded.store.events import Event, Kind
 from episoded.store.projector.set_aside import SetAside
 
-_EVENTS_BETWEEN_YIELDS = 50
+_EVENTS_BETWEEN_YIELDS = 25
 
 
 class _CacheKey(NamedTuple):

@@ -21,7 +21,10 @@ select namespace, message_id, content_id, position, episode_id, witness, receive
        (select e.headers from episoded_log.events e where e.position = m.position and m.channel = e.source) as headers,
        channel || array(select d.channel from deliveries d where d.message = m.position) as channels
 """
-_BY_HASH = Statement(f"{_KNOWN} from messages m where message_id = any(:ids) and content_id is null")
+# These ids hold no space, and the driver sends one long text much faster than an array.
+_BY_HASH = Statement(
+    f"{_KNOWN} from messages m where message_id = any(string_to_array(:ids, ' ')) and content_id is null"
+)
 _BY_OWN_ID = Statement(
     f"{_KNOWN} from :batch join messages m using (message_id, content_id) order by position",
     [tables.messages.c.message_id, tables.messages.c.content_id],
@@ -80,7 +83,7 @@ async def _load_repeats(db: Connection, deliveries: list[Message]) -> dict[_Cont
     hashed = list(
         {each.message_id for each in deliveries if not each.content_id} if with_own_ids else in_batch
     )
-    stored = await _BY_HASH.objects(db, _known, ids=hashed) if hashed else []
+    stored = await _BY_HASH.objects(db, _known, ids=" ".join(hashed)) if hashed else []
     hashes = [first.message_id for _, first in stored]
     stored += await _BY_OWN_ID.objects(db, _known, batch=with_own_ids.values())
     if not stored and len(in_batch) == len(deliveries):
@@ -101,7 +104,7 @@ async def _load_repeats(db: Connection, deliveries: list[Message]) -> dict[_Cont
         if (same := found.get(content)) and same.total > 1:
             numbers = range(max(2, same.delivered[channel] - _SPARE_CANDIDATES), same.total + 1)
             wanted |= dict.fromkeys(map(same.id_of, numbers), same)
-    later = [known for _, known in await _BY_HASH.objects(db, _known, ids=list(wanted))] if wanted else []
+    later = [known for _, known in await _BY_HASH.objects(db, _known, ids=" ".join(wanted))] if wanted else []
     for known in sorted(later, key=attrgetter("position")):
         wanted[known.message_id].candidates.append(known)
     return found
