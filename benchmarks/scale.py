@@ -1,4 +1,7 @@
-"""A store ten times as large, as many episodes and as one: its rate, the daemon's memory, and reading."""
+"""A store ten times as large, as many episodes and as one: its rate, the daemon's memory, and reading.
+
+`python -m benchmarks.scale [EVENTS [SHAPE...]]`
+"""
 
 import asyncio
 import io
@@ -24,6 +27,8 @@ from tests.support.daemon import Daemon
 from tests.support.recordings import COUNTS, recording
 
 ((SMALL_EPISODE, SMALL_COUNT),) = COUNTS["a"].items()
+SHAPES = {"runs": False, "one-run": True}
+"""Whether all is one episode."""
 REPEATS = 201
 QUESTIONS = {
     "listing 100 episodes": "/api/episodes?limit=100",
@@ -97,8 +102,8 @@ async def measure(bench: Rig, count: int, one_episode: bool) -> None:
 
 def main() -> None:
     with rig() as bench:
-        for one_episode in (True, False):
-            uvloop.run(measure(bench, int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000, one_episode))
+        for shape in sys.argv[2:] or SHAPES:
+            uvloop.run(measure(bench, int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000, SHAPES[shape]))
 
 
 if __name__ == "__main__":
