@@ -8,6 +8,8 @@ import io
 import itertools
 import statistics
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -35,29 +37,27 @@ QUESTIONS = {
     "opening a small one": f"/api/episodes/{SMALL_EPISODE}",
     "finding it": f"/api/find?q={SMALL_EPISODE}",
     "finding a file": "/api/find?q=swf.200001.000123.stf",
-    "no query": "/healthz",
 }
 
 
-class Measured(NamedTuple):
-    seconds: float
-    peak_megabytes: float
-    milliseconds: dict[str, float]
+class Filled(NamedTuple):
+    daemon: Daemon
+    rate: float
 
 
-def _median_ms(address: str) -> dict[str, float]:
-    """The questions take turns, so that a slow moment of the machine bears on all alike."""
-    times: dict[str, list[float]] = {name: [] for name in QUESTIONS}
-    with httpx.Client(base_url=address, timeout=120) as client:
-        for _ in range(REPEATS):
-            for name, path in QUESTIONS.items():
-                times[name].append(client.get(path).raise_for_status().elapsed.total_seconds())
-    return {name: 1000 * statistics.median(own) for name, own in times.items()}
+def _median_ms(daemons: list[Daemon], path: str) -> list[float]:
+    """The stores take turns, so that a slow moment of the machine bears on both alike."""
+    with httpx.Client(timeout=120) as client:
+        rounds = [
+            [client.get(each.address + path).raise_for_status().elapsed for each in daemons]
+            for _ in range(REPEATS)
+        ]
+    return [1000 * statistics.median(times).total_seconds() for times in zip(*rounds, strict=True)]
 
 
-async def _grow(store: Store, daemon: Daemon, lines: itertools.islice, total: int) -> Measured:
-    """This process appends while the daemon projects."""
-    watch = Stopwatch()
+async def _fill(store: Store, count: int, one_episode: bool) -> float:
+    """This process appends while the daemon projects. Returns the rate."""
+    watch, lines = Stopwatch(), traffic(count, one_episode)
     while content := b"\n".join(map(orjson.dumps, itertools.islice(lines, log.BATCH_EVENTS))):
         events = list(read_events(io.BytesIO(content), "import", datetime.now(UTC)))
         await log.append(store.pool, events)
@@ -66,38 +66,38 @@ async def _grow(store: Store, daemon: Daemon, lines: itertools.islice, total: in
     await log.append(store.pool, [note("import", Kind.SETTLE, events[-1].received_at)])
     while (at := await read_live_checkpoints(store.pool)).position < at.head:
         await asyncio.sleep(0.05)
-    await until_projected(store.pool, total + SMALL_COUNT)
-    seconds = 1 / watch.rate(1)
-    await store.projector.catch_up()
-    # As on a server that has had a quiet minute.
-    await store.pool.execute("vacuum (analyze)")
-    await store.pool.execute("checkpoint")
-    return Measured(seconds, daemon_peak_megabytes(daemon), _median_ms(daemon.address))
+    await until_projected(store.pool, count + SMALL_COUNT)
+    return watch.rate(count)
 
 
-async def measure(bench: Rig, count: int, one_episode: bool) -> None:
-    lines, tenth = traffic(count, one_episode), count // 10
+@asynccontextmanager
+async def _filled(bench: Rig, count: int, one_episode: bool) -> AsyncIterator[Filled]:
     async with bench.store() as store:
         await import_files(store, [recording("a")])
         daemon = Daemon(store.url).start()
         try:
-            small = await _grow(store, daemon, itertools.islice(lines, tenth), tenth)
-            large = await _grow(store, daemon, itertools.islice(lines, None), count)
+            rate = await _fill(store, count, one_episode)
+            await store.projector.catch_up()
+            # As on a server that has had a quiet minute.
+            await store.pool.execute("vacuum (analyze)")
+            await store.pool.execute("checkpoint")
+            yield Filled(daemon, rate)
         finally:
             daemon.stop()
-    shape = "one episode" if one_episode else "many episodes"
-    first = (f"the first {tenth:,}", tenth / small.seconds)
-    report(f"{tenth:,} events as {shape}", first[1])
-    report(f"{count:,} events as {shape}", count / (small.seconds + large.seconds), first, 0.8)
-    peaks = f"{small.peak_megabytes:.0f} MB, then {large.peak_megabytes:.0f} MB"
-    print(f"  daemon's peak memory {peaks}", outcome("400", large.peak_megabytes < 400))
-    for name, before in small.milliseconds.items():
-        after = large.milliseconds[name]
-        print(
-            f"  {name} {before:.1f} ms, then {after:.1f} ms",
-            outcome("1.2", after <= 1.2 * before),
-            flush=True,
-        )
+
+
+async def measure(bench: Rig, count: int, one_episode: bool) -> None:
+    shape, tenth = "one episode" if one_episode else "many episodes", count // 10
+    async with _filled(bench, tenth, one_episode) as small, _filled(bench, count, one_episode) as large:
+        report(f"{tenth:,} events as {shape}", small.rate)
+        report(f"{count:,} events as {shape}", large.rate, (f"{tenth:,}", small.rate), 0.8)
+        daemons = [small.daemon, large.daemon]
+        before, after = map(daemon_peak_megabytes, daemons)
+        print(f"  daemon's peak memory {before:.0f} MB, then {after:.0f} MB", outcome("400", after < 400))
+        for name, path in QUESTIONS.items():
+            before, after = _median_ms(daemons, path)
+            times = f"{before:.1f} ms, then {after:.1f} ms: {after / before:.2f}"
+            print(f"  {name} {times}", outcome("1.2", after <= 1.2 * before), flush=True)
 
 
 def main() -> None:

@@ -19,9 +19,9 @@ select e.episode_id, e.workflow, e.namespace, e.run_id, e.status, e.first_at as 
        e.variant, z.archived_at, z.file as archive_file,
        case when e.archived then late_messages(e.episode_id) else 0 end as late_message_count
 from episodes e left join episode_integrity i using (episode_id) left join archived_episodes z using (episode_id)
-left join lateral (
-    select * from executions x where x.episode_id = e.episode_id order by x.started_at desc limit 1
-) x on true;
+-- A query that reads none of its columns, such as a count, skips a join on a key. It would not skip a lateral one.
+left join executions x on x.execution_key = (
+    select execution_key from executions own where own.episode_id = e.episode_id order by started_at desc limit 1);
 call episoded_log.describe('episodes', 'One row for each execution of a workflow.', '{
     "episode_id": "The execution id; id~2 where the id was used again.",
     "workflow": "The name of the workflow.",
