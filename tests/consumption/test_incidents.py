@@ -6,13 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from episoded.consumption.alerts.operator_actions import Ack, AlertMute, as_event
+from episoded.consumption.alerts.operator_actions import Ack, AlertMute, Resend, as_event
 from episoded.store.events import Kind
+from episoded.view.api.incidents import _INCIDENT
 from tests.support.daemon import episoded
 from tests.support.marks import first
 from tests.support.orders import PROFILE, in_time, order, step
 from tests.support.scenes import Scene
-from tests.support.story import gap, snapshot, watermark
+from tests.support.story import at, gap, snapshot, watermark
 
 INCIDENTS = "select cause, state, alert_count, episode_count from incidents order by opened_at, cause"
 
@@ -31,7 +32,7 @@ async def tell_live(story, events, marks):
 
 
 def lost(times, steps=1, name="o", **options):
-    return [event for at in times for event in order(at, f"{name}{at}", steps, **options)]
+    return [event for start in times for event in order(start, f"{name}{start}", steps, **options)]
 
 
 async def test_an_outage_with_its_stalls_is_one_incident_and_other_faults_stay_apart(story):
@@ -145,3 +146,19 @@ async def test_any_mixture_of_outages_and_recoveries_rebuilds_the_same(story, se
         )
         == []
     )
+
+
+async def test_an_incident_lists_the_whole_of_a_resend_that_began_while_it_was_open(story):
+    def resent(seconds, name, number):
+        fields = {"message_id": "m", "episode_id": "o10", "destination": "orders", "error": None}
+        action = Resend(resend_id=name, number=number, outcome="sent", who="ann", why="", **fields)
+        return as_event(action, at(seconds))
+
+    await story.begin(PROFILE)
+    await story.tell(*lost([10]), watermark(20))
+    rest = [event._replace(received_at=at(21)) for event in order(10, "o10")[1:]]
+    await story.tell(*rest, watermark(22))
+    await story.tell(resent(22.5, "first", 0), resent(40, "first", 1), resent(60, "later", 0))
+    [(incident, state)] = await story.rows("select incident_id, state from incidents")
+    listed = json.loads(await story.pool.fetchval(_INCIDENT, incident))["resends"]
+    assert (state, [(each["resend_id"], each["sent"]) for each in listed]) == ("resolved", [("first", 2)])

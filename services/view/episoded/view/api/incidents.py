@@ -9,6 +9,8 @@ from episoded.view.api.connections import ViewConnections
 from episoded.view.api.lists import MAX_ROWS
 from episoded.view.targets import find_incident
 
+# An alert resolves at a watermark's time, which may be a little before the resend that resolved it.
+_RESOLVED_EARLY = "interval '5 seconds'"
 _INCIDENT = f"""
 select to_json(v)::text from (
     select *, (select coalesce(json_agg(a), '[]') from (
@@ -19,9 +21,10 @@ select to_json(v)::text from (
                count(*) filter (where outcome = 'sent') as sent, count(*) filter (where outcome = 'refused') as refused,
                count(*) filter (where outcome = 'unknown') as unknown, min(error) as error
         from episoded.resends
-        where episode_id in (select episode_id from episoded.alerts where incident_id = $1)
-          and resent_at between i.opened_at and coalesce(i.resolved_at, 'infinity')
-        group by resend_id, resent_by, reason order by 2 desc limit {MAX_ROWS}
+        where episode_id in (select episode_id from episoded.alerts where incident_id = $1) and resent_at >= i.opened_at
+        group by resend_id, resent_by, reason
+        having min(resent_at) <= coalesce(i.resolved_at + {_RESOLVED_EARLY}, 'infinity')
+        order by 2 desc limit {MAX_ROWS}
     ) r) as resends
     from episoded.incidents i where incident_id = $1
 ) v
