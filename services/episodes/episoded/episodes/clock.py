@@ -55,12 +55,8 @@ class Clock:
 
     def after(self, events: list[Event]) -> "Clock":
         awaited, watermarks = set(self.awaited), dict(self.watermarks)
-        message = Kind.MESSAGE
         for event in events:
-            if event.kind == message:
-                if _PAST not in awaited and not event.live:
-                    awaited.add(_PAST)
-            elif event.kind == Kind.WATERMARK:
+            if event.kind == Kind.WATERMARK:
                 watermarks[event.source] = max(event.received_at, watermarks.get(event.source, BEGINNING))
             elif event.kind == Kind.SOURCES:
                 awaited = (awaited & {_PAST}) | set(event.fields()["names"])

@@ -46,7 +46,7 @@ async def append_and_number(db: Connection | Pool, events: Sequence[Event]) -> t
     [row] = await db.fetch(_APPEND_AND_LOCATE, events)
     if not events or row["added"] != len(events) or row["last"] - row["first"] + 1 != len(events):
         return row["added"], []
-    # `_replace` would take four times as long. The position is the last field.
+    # `_replace` would be slower. The position is the last field.
     numbered = [(*event[:-1], position) for position, event in enumerate(events, start=row["first"])]
     return len(events), list(map(partial(tuple.__new__, Event), numbered))
 

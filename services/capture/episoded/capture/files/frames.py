@@ -140,7 +140,7 @@ def _body(frame: dict[str, Any]) -> bytes | None:
 def _encode(headers: dict[str, Any]) -> str:
     try:
         text = orjson.dumps(headers).decode()
-        if "\\" not in text or "\\u0000" not in text:
+        if "\\u0000" not in text:
             return text
     except TypeError:
         pass

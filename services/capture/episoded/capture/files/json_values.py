@@ -89,7 +89,7 @@ def lines_in(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 raise _too_long(number + 1)
             continue
         text = b"".join(unfinished)
-        # `readlines` is ten times as quick, but knows only one line end.
+        # `readlines` is quicker, but knows only one line end.
         lines = text.splitlines(keepends=True) if b"\r" in text else io.BytesIO(text).readlines()
         unfinished = [] if lines[-1].endswith(b"\n") else [lines.pop()]
         number += len(lines)
