@@ -14,7 +14,7 @@ from episoded.analysis.episodes.report import analyze_episode
 from episoded.analysis.episodes.report_data import read_report_data
 from episoded.analysis.findings import render_markdown
 from episoded.capture.databases.rows import BACKFILL
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.capture.files.recordings import read_events
 from episoded.daemon.operations.importing import importing
 from episoded.daemon.wiring import projections

@@ -17,7 +17,7 @@ import psutil
 import uvloop
 
 from benchmarks._rig import Rig, rig
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.daemon.operations.importing import importing
 from episoded.store.database import Pool
 from episoded.store.events import Event

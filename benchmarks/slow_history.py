@@ -7,7 +7,7 @@ import orjson
 import uvloop
 
 from benchmarks._rig import Rig, Stopwatch, report, rig
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.capture.files.recordings import write_frame
 from episoded.daemon.operations.file_import import import_files
 from episoded.store import log

@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from benchmarks._rig import Rig, Stopwatch, outcome, report, rig
 from benchmarks._traffic import traffic, with_receipts, write
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.capture.files.recordings import read_events
 from episoded.daemon.operations.file_import import import_files
 from episoded.store import log

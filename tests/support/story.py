@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.capture.files.recordings import read_events
 from episoded.capture.live.watermarks import announce_sources
 from episoded.capture.profiles import LIVE, put_in_force

@@ -1,7 +1,7 @@
 """Synthetic episodes of any size."""
 
 from episoded.capture.databases import rows
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.daemon.operations.importing import importing
 from episoded.daemon.wiring import projections
 from episoded.schemas.profile import load_profile

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
 from episoded.capture.databases.rows import Row, as_event, digest_of
-from episoded.capture.files.importing import in_batches
+from episoded.capture.files.batches import in_batches
 from episoded.capture.live.tasks import now
 from episoded.store.events import Event
 

@@ -1,8 +1,7 @@
 """Appends the events of an import or a backfill to the log, and counts them."""
 
-import asyncio
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -18,35 +17,7 @@ from episoded.store import log
 from episoded.store.database import Pool
 from episoded.store.events import Event, Kind
 
-_KIND, _BODY, _RECEIVED_AT = map(attrgetter, ("kind", "body", "received_at"))
-_EVENTS_BETWEEN_PAUSES = 25
-
-
-def in_batches(events: Iterable[Event], most: int = log.BATCH_EVENTS) -> Iterator[list[Event]]:
-    rest = iter(events)
-    for first in rest:
-        batch, size = [], 0
-        for event in itertools.chain([first], rest):
-            batch.append(event)
-            size += len(event.body or b"")
-            if len(batch) >= most or size >= log.BATCH_BYTES:
-                break
-        yield batch
-
-
-async def in_batches_with_pauses(events: Iterable[Event]) -> AsyncIterator[list[Event]]:
-    """For events that take time to make. Other tasks run meanwhile, and so keep PostgreSQL at work."""
-    batch: list[Event] = []
-    size = 0
-    for few in in_batches(events, _EVENTS_BETWEEN_PAUSES):
-        batch += few
-        size += sum(map(len, filter(None, map(_BODY, few))))
-        if len(batch) >= log.BATCH_EVENTS or size >= log.BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-        await asyncio.sleep(0)
-    if batch:
-        yield batch
+_KIND, _RECEIVED_AT = attrgetter("kind"), attrgetter("received_at")
 
 
 def _read_profile(event: Event) -> Profile:

@@ -10,7 +10,8 @@ from itertools import cycle, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from episoded.capture.files.importing import Import, in_batches, in_batches_with_pauses
+from episoded.capture.files.batches import in_batches, reading_ahead
+from episoded.capture.files.importing import Import
 from episoded.capture.files.recordings import Omissions, read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
 from episoded.daemon.operations.importing import importing
@@ -89,16 +90,17 @@ async def _import_file(importer: Import, given: _File, reader: FieldReader, adva
     path, omissions, is_first = given.path, Omissions(), True
     with opened(path) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        async for batch in in_batches_with_pauses(_events(file, given, reader, omissions)):
-            if is_first:
-                _refuse_if_useless(batch, reader, omissions)
-            is_first = False
-            await importer.append(batch)
-            advance(file.tell() if size else 0, size)
-            step_back = max(step_back, _steps_back(batch))
-            for line in filter(None, map(unreadable_line, batch)):
-                if (unreadable := unreadable + 1) <= _MOST_NAMED:
-                    say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
+        async with reading_ahead(_events(file, given, reader, omissions)) as batches:
+            async for batch in batches:
+                if is_first:
+                    _refuse_if_useless(batch, reader, omissions)
+                is_first = False
+                await importer.append(batch)
+                advance(file.tell() if size else 0, size)
+                step_back = max(step_back, _steps_back(batch))
+                for line in filter(None, map(unreadable_line, batch)):
+                    if (unreadable := unreadable + 1) <= _MOST_NAMED:
+                        say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
     if step_back > _SMALLEST_ZONE_ERROR:
         say(
             f"{path}: its times jump back by {step_back}; if it is in order, fix `zone` under the profile's [[times]]"
