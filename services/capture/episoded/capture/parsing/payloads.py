@@ -62,7 +62,7 @@ def has_prefixed_json(body: bytes) -> bool:
 def _has_huge_number(body: bytes) -> bool:
     shapes = body.translate(_SHAPES)
     # These cheap checks come first, because the regular expression takes longer than parsing the body.
-    suspect = shapes.find(b"e00000") >= 0 or shapes.find(b"e-00000") >= 0 or len(body) > 6000
+    suspect = shapes.rfind(b"e00000") >= 0 or shapes.rfind(b"e-00000") >= 0 or len(body) > 6000
     return suspect and bool(_HUGE_NUMBER(shapes))
 
 

@@ -55,7 +55,7 @@ def selector(place: Place | None) -> Getter:
 def first_of(places: Iterable[Place]) -> Getter:
     """The first of the places that holds a name."""
     places = list(places)
-    paths = [(each, each.partition(".")[0]) for each in places if isinstance(each, str) and each[0] != "$"]
+    paths = [(each, _outermost(each)) for each in places if isinstance(each, str) and each[0] != "$"]
     if not places:
         return lambda _payload, _envelope: None
     if len(paths) < len(places):
@@ -63,18 +63,20 @@ def first_of(places: Iterable[Place]) -> Getter:
         return lambda payload, envelope: next(filter(None, (get(payload, envelope) for get in getters)), None)
 
     def get_from_body(payload: Payload, _: Envelope) -> str | None:
-        for path, top in paths:
-            if path in payload:
-                value = payload[path]
-                if type(value) is str and 0 < len(value) <= _SURELY_A_NAME:
-                    return value
-            elif top not in payload:
-                continue
-            if name := as_name(look_up(payload, path)):
+        for path, outermost in paths:
+            value = payload.get(path)
+            if type(value) is str and 0 < len(value) <= _SURELY_A_NAME:
+                return value
+            if (value is not None or outermost in payload) and (name := as_name(look_up(payload, path))):
                 return name
         return None
 
     return get_from_body
+
+
+def _outermost(path: str) -> str | None:
+    """The object that a nested field lies in."""
+    return path.partition(".")[0] if "." in path else None
 
 
 def value_selector(place: Place | None) -> ValueGetter:
