@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from episoded.schemas.selectors import BODY, DESTINATION, HEADER, KEY, Cut, FieldPath, Join, Place, as_list
 from episoded.schemas.values import Pattern, Strict
@@ -23,12 +23,14 @@ class Mask(Strict):
     fields: Annotated[
         tuple[Annotated[FieldPath, AfterValidator(_check_maskable)], ...],
         BeforeValidator(as_list, json_schema_input_type=str | list[str]),
-    ] = ()
-    """Paths in the body, at any depth; `$header.NAME`; `$key`. Case is ignored, and `*` is any part of a key."""
+    ] = Field(
+        (),
+        description="Paths in the body, at any depth; `$header.NAME`; `$key`. Case is ignored, and `*` is any "
+        "part of a key.",
+    )
     patterns: Annotated[
         tuple[Pattern, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])
-    ] = ()
-    """Regular expressions. What they match is masked in any text."""
+    ] = Field((), description="Regular expressions. What they match is masked in any text.")
 
     def __bool__(self) -> bool:
         return bool(self.fields or self.patterns)

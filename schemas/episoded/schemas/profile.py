@@ -41,77 +41,87 @@ class Stamp(Strict):
     """A field that holds the sender's time: in any usual spelling, or in any unit since 1970."""
 
     field: Place
-    zone: Zone = "UTC"
-    """For a time with no offset."""
-    day_first: bool | None = None
-    """Whether a date such as 02/03/2026 is in March."""
+    zone: Zone = Field("UTC", description="For a time with no offset.")
+    day_first: bool | None = Field(None, description="Whether a date such as 02/03/2026 is in March.")
 
 
 class Agents(Strict):
-    kinds: tuple[Pattern, ...] = ()
-    """The first that matches a name cuts it down to a kind. With no match, the name is the kind."""
-    runners: Names = ()
-    """Kinds whose lanes come first."""
+    kinds: tuple[Pattern, ...] = Field(
+        (),
+        description="The first that matches a name cuts it down to a kind. "
+        "With no match, the name is the kind.",
+    )
+    runners: Names = Field((), description="Kinds whose lanes come first.")
 
 
 class Episodes(Strict):
-    workflow: Name | None = None
-    """The workflow's name where `workflow_pattern` gives none."""
-    workflow_pattern: Pattern | None = None
-    """Cuts an execution id down to the workflow's name."""
-    variants: dict[Name, Name] = {}
-    """Message types (left) that mark an episode as a variant (right) of its workflow."""
-    starts: Names = ()
-    """Messages sent once, at the start. One with another body begins a new episode, `id~2`."""
-    links: Annotated[Groups, Field(max_length=100)] = ()
-    """A message with no execution id joins the episode in which the same value of one of these was seen.
-    An entry that is a list gives several places for one value."""
-    ends: dict[Name, Literal["completed", "failed", "terminated"]] = {}
-    """Messages that announce the end, and how. With none, silence completes an episode."""
+    workflow: Name | None = Field(
+        None, description="The workflow's name where `workflow_pattern` gives none."
+    )
+    workflow_pattern: Pattern | None = Field(
+        None, description="Cuts an execution id down to the workflow's name."
+    )
+    variants: dict[Name, Name] = Field(
+        {}, description="Message types (left) that mark an episode as a variant (right) of its workflow."
+    )
+    starts: Names = Field(
+        (),
+        description="Messages sent once, at the start. One with another body begins a new episode, `id~2`.",
+    )
+    links: Annotated[Groups, Field(max_length=100)] = Field(
+        (),
+        description="A message with no execution id joins the episode in which the same value of one of these "
+        "was seen. An entry that is a list gives several places for one value.",
+    )
+    ends: dict[Name, Literal["completed", "failed", "terminated"]] = Field(
+        {}, description="Messages that announce the end, and how. With none, silence completes an episode."
+    )
     pauses: Names = ()
     resumes: Names = ()
-    drain: Duration = timedelta(seconds=10)
-    """The silence after the end that finishes draining."""
-    stale_after: Duration = timedelta(minutes=5)
-    """The silence with no end that makes an episode stale."""
+    drain: Duration = Field(
+        timedelta(seconds=10), description="The silence after the end that finishes draining."
+    )
+    stale_after: Duration = Field(
+        timedelta(minutes=5), description="The silence with no end that makes an episode stale."
+    )
     paused_stale_after: Duration = timedelta(days=1)
-    task_drain: Duration = timedelta(minutes=30)
-    """The silence after the end that finishes draining although a task is still open."""
+    task_drain: Duration = Field(
+        timedelta(minutes=30),
+        description="The silence after the end that finishes draining although a task is still open.",
+    )
 
 
 class Redelivery(Strict):
     """Destinations that hold copies of messages, as shell patterns."""
 
-    retries: Names = ()
-    """A copy there is another attempt at the same message."""
-    dead_letters: Names = ()
-    """A copy there makes the message's verdict `failed`."""
-    error: Places = ()
-    """Where a copy says what went wrong."""
+    retries: Names = Field((), description="A copy there is another attempt at the same message.")
+    dead_letters: Names = Field((), description="A copy there makes the message's verdict `failed`.")
+    error: Places = Field((), description="Where a copy says what went wrong.")
 
 
 class Tasks(Strict):
     """How a PanDA task is tied to an execution."""
 
-    run_pattern: Pattern | None = None
-    """Cuts a task's name down to a run number."""
-    processing_types: Names = ()
-    """If any are given, only the names of such tasks are read."""
-    named_by: dict[Name, Place] = {}
-    """Message types (left) that hold a task's id in a field (right)."""
+    run_pattern: Pattern | None = Field(None, description="Cuts a task's name down to a run number.")
+    processing_types: Names = Field(
+        (), description="If any are given, only the names of such tasks are read."
+    )
+    named_by: dict[Name, Place] = Field(
+        {}, description="Message types (left) that hold a task's id in a field (right)."
+    )
 
 
 class Campaign(Strict):
     """PanDA tasks that make an episode with no bus traffic."""
 
-    name: Name
-    """The episode's id."""
-    campaign: Name | None = None
-    """PanDA's own name for the campaign."""
-    task_name: Name | None = None
-    """The whole name of its tasks, in which * stands for any text."""
-    split_by: Pattern | None = None
-    """Cuts a task's name down to a part. Each part is an episode, `name:part`."""
+    name: Name = Field(description="The episode's id.")
+    campaign: Name | None = Field(None, description="PanDA's own name for the campaign.")
+    task_name: Name | None = Field(
+        None, description="The whole name of its tasks, in which * stands for any text."
+    )
+    split_by: Pattern | None = Field(
+        None, description="Cuts a task's name down to a part. Each part is an episode, `name:part`."
+    )
     workflow: Name = "campaign"
     namespace: Name | None = None
 
@@ -131,19 +141,19 @@ class FileRule(Strict):
     """What a message tells of a file."""
 
     message: Name
-    when: dict[FieldPath, str] = {}
-    """Fields that must have these values."""
+    when: dict[FieldPath, str] = Field({}, description="Fields that must have these values.")
     kind: Name
     name: Selector
     stage: Name
     parent: Selector | None = None
-    parent_stage: Name | None = None
-    """The stage that the parent has reached by having this file."""
+    parent_stage: Name | None = Field(
+        None, description="The stage that the parent has reached by having this file."
+    )
     worker: Selector | None = None
-    job: Place | None = None
-    """The field that holds the worker's PanDA job."""
-    started: Place | None = None
-    """The field that holds when the worker began; in UTC, unless it has an offset."""
+    job: Place | None = Field(None, description="The field that holds the worker's PanDA job.")
+    started: Place | None = Field(
+        None, description="The field that holds when the worker began; in UTC, unless it has an offset."
+    )
     ended: Place | None = None
 
 
@@ -163,12 +173,15 @@ _MATCH: TypeAdapter[Any] = TypeAdapter(dict[FieldPath, Selector])
 class FollowUp(Strict):
     """A message from the consumer that shows that it acted."""
 
-    message: Name | tuple[Name, ...]
-    """A type, or several of which any will do; "*" is any type."""
-    match: dict[Name, Selector] | tuple[Pair, ...] = {}
-    """Its fields (left) equal the original's (right). A pattern cuts both down. Or a list of pairs."""
-    each: bool = False
-    """One follow-up answers one message, the oldest open one."""
+    message: Name | tuple[Name, ...] = Field(
+        description='A type, or several of which any will do; "*" is any type.'
+    )
+    match: dict[Name, Selector] | tuple[Pair, ...] = Field(
+        {},
+        description="Its fields (left) equal the original's (right). A pattern cuts both down. "
+        "Or a list of pairs.",
+    )
+    each: bool = Field(False, description="One follow-up answers one message, the oldest open one.")
 
     @field_validator("message", "match", mode="before")
     @classmethod
@@ -198,28 +211,29 @@ class FileEvidence(Strict):
     """A file row in the monitor that shows that the consumer acted."""
 
     kind: Literal["stf", "tf", "slice"]
-    match: Annotated[dict[Literal["name", "parent"], Selector], Field(min_length=1)]
-    """Its name or its parent's (left) equals a field of the message (right). A pattern cuts both down."""
+    match: Annotated[dict[Literal["name", "parent"], Selector], Field(min_length=1)] = Field(
+        description="Its name or its parent's (left) equals a field of the message (right). A pattern cuts "
+        "both down."
+    )
 
 
 class Expectation(Strict):
-    message: Name
-    """A message type; "*" covers every type with no entry of its own."""
-    consumer: Name
-    """An agent kind; "*" is anyone."""
-    group: Name | None = None
-    """The consumer's Kafka consumer group, whose committed offsets are evidence."""
-    commit_interval: Duration = timedelta(seconds=5)
-    """How often that group commits."""
+    message: Name = Field(description='A message type; "*" covers every type with no entry of its own.')
+    consumer: Name = Field(description='An agent kind; "*" is anyone.')
+    group: Name | None = Field(
+        None, description="The consumer's Kafka consumer group, whose committed offsets are evidence."
+    )
+    commit_interval: Duration = Field(timedelta(seconds=5), description="How often that group commits.")
     within: Duration = timedelta(seconds=30)
-    required: bool = False
-    """If false, it applies only where such an agent takes part."""
+    required: bool = Field(False, description="If false, it applies only where such an agent takes part.")
     workflows: Names = ()
     destination: Name | None = None
-    may_act: Names = ()
-    """Kinds that are allowed to act, but not expected to."""
-    redelivers: bool = True
-    """If false, retries and dead letters of the message are other consumers', and say nothing of this one."""
+    may_act: Names = Field((), description="Kinds that are allowed to act, but not expected to.")
+    redelivers: bool = Field(
+        True,
+        description="If false, retries and dead letters of the message are other consumers', and say nothing "
+        "of this one.",
+    )
     followed_by: FollowUp | None = None
     file_row: FileEvidence | None = None
 
@@ -242,13 +256,17 @@ class Count(Strict):
     """A type of message that its sender numbers, or whose total it announces."""
 
     message: Name
-    sequence: Selector | None = None
-    """Holds its number. Within an episode, the numbers have no holes."""
+    sequence: Selector | None = Field(
+        None, description="Holds its number. Within an episode, the numbers have no holes."
+    )
     total: Total | None = None
-    first: Annotated[int, Field(ge=0, lt=10**18)] | None = None
-    """The first number. By default 1, or 0 where a message has that number."""
-    within: Duration = timedelta(seconds=30)
-    """How long a message may arrive after a higher number, or the total, before it is missing."""
+    first: Annotated[int, Field(ge=0, lt=10**18)] | None = Field(
+        None, description="The first number. By default 1, or 0 where a message has that number."
+    )
+    within: Duration = Field(
+        timedelta(seconds=30),
+        description="How long a message may arrive after a higher number, or the total, before it is missing.",
+    )
 
     @model_validator(mode="after")
     def _counts_something(self) -> "Count":
@@ -260,48 +278,61 @@ class Count(Strict):
 class Findings(Strict):
     """What the rules on episodes need to know. A rule whose entry is missing is not evaluated."""
 
-    fed_destinations: Names = ()
-    """Destinations to which something sends. `*` stands for any text."""
-    enabled_agents: Name | None = None
-    """The table of an execution's parameters whose entries, each with `enabled`, are its agents."""
-    enabled_kinds: dict[Name, Names] = {}
-    """The kinds of agent that an entry of that table may start, where that is not its name."""
-    submitters: Names = ()
-    """Kinds that submit a task in every episode."""
-    ready_stage: Name | None = None
-    """The stage from which a job may read a file. With none, any mention of the file will do."""
-    timeout_errors: Pattern = r"(?i)wall.?(time|clock)|time.?limit|timed?.?out\b|max(imum)?.?(run.?)?time"
-    """Finds, in a job's error, that it ran out of time."""
-    setup_errors: Pattern = (
-        r"(?i)\bset.?up|container|cvmfs|command not found|no module named|credential|proxy"
+    fed_destinations: Names = Field(
+        (), description="Destinations to which something sends. `*` stands for any text."
     )
-    """Finds, in a job's error, that it failed before its work began."""
+    enabled_agents: Name | None = Field(
+        None,
+        description="The table of an execution's parameters whose entries, each with `enabled`, "
+        "are its agents.",
+    )
+    enabled_kinds: dict[Name, Names] = Field(
+        {},
+        description="The kinds of agent that an entry of that table may start, where that is not its name.",
+    )
+    submitters: Names = Field((), description="Kinds that submit a task in every episode.")
+    ready_stage: Name | None = Field(
+        None,
+        description="The stage from which a job may read a file. With none, any mention of the file will do.",
+    )
+    timeout_errors: Pattern = Field(
+        r"(?i)wall.?(time|clock)|time.?limit|timed?.?out\b|max(imum)?.?(run.?)?time",
+        description="Finds, in a job's error, that it ran out of time.",
+    )
+    setup_errors: Pattern = Field(
+        r"(?i)\bset.?up|container|cvmfs|command not found|no module named|credential|proxy",
+        description="Finds, in a job's error, that it failed before its work began.",
+    )
 
 
 class Profile(Strict):
     name: Name = "custom"
-    extends: Name | None = None
-    """A built-in profile to add to."""
+    extends: Name | None = Field(None, description="A built-in profile to add to.")
     fields: Fields = Fields()
     times: tuple[Stamp, ...] = (Stamp(field="timestamp"),)
-    senders: dict[Name, Name] = {}
-    """For messages that name no sender: a shell pattern of types or destinations (left), and who sends them."""
+    senders: dict[Name, Name] = Field(
+        {},
+        description="For messages that name no sender: a shell pattern of types or destinations (left), and "
+        "who sends them.",
+    )
     agents: Agents = Agents()
     episodes: Episodes = Episodes()
     redelivery: Redelivery = Redelivery()
-    stages: Names = ()
-    """The stages of files, earliest first."""
-    unfinished_stages: Names = ()
-    """A file that is still at one of these when its episode is over is stuck."""
+    stages: Names = Field((), description="The stages of files, earliest first.")
+    unfinished_stages: Names = Field(
+        (), description="A file that is still at one of these when its episode is over is stuck."
+    )
     tasks: Tasks = Tasks()
     campaign: tuple[Campaign, ...] = ()
     file: tuple[FileRule, ...] = ()
     expect: tuple[Expectation, ...] = ()
-    count: tuple[Count, ...] = ()
-    """Of several entries for one message type, the first applies."""
+    count: tuple[Count, ...] = Field(
+        (), description="Of several entries for one message type, the first applies."
+    )
     findings: Findings = Findings()
-    mask: Mask = Mask()
-    """Values that views and exports show as tokens. It applies to the whole store."""
+    mask: Mask = Field(
+        Mask(), description="Values that views and exports show as tokens. It applies to the whole store."
+    )
 
     @model_validator(mode="after")
     def _masks_leave_what_rules_name(self) -> "Profile":

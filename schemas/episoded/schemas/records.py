@@ -34,12 +34,11 @@ def _one_required(*fields: str) -> ConfigDict:
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     sender: Identifier
     namespace: str | None = None
-    timestamp: Moment
-    """With an offset."""
+    timestamp: Moment = Field(description="With an offset.")
 
 
 class MessageConsumed(Record):
@@ -48,18 +47,16 @@ class MessageConsumed(Record):
     model_config = _one_required("consumed_id", "consumed_sha256", "body")
 
     msg_type: Literal["message_consumed"]
-    consumed_id: Identifier | None = None
-    """The message's own `message_id`."""
-    consumed_sha256: Sha256 | None = None
-    """Of the body's bytes."""
+    consumed_id: Identifier | None = Field(None, description="The message's own `message_id`.")
+    consumed_sha256: Sha256 | None = Field(None, description="Of the body's bytes.")
     outcome: Literal["received", "handled", "failed"]
     finished_at: Moment | None = None
     error: str | None = None
-    receipt_id: Identifier | None = None
-    """A later record with the same one updates this receipt."""
+    receipt_id: Identifier | None = Field(
+        None, description="A later record with the same one updates this receipt."
+    )
     destination: str | None = None
-    body: str | None = None
-    """For a message from a queue, which nobody else sees."""
+    body: str | None = Field(None, description="For a message from a queue, which nobody else sees.")
 
     @model_validator(mode="after")
     def _names_a_message(self) -> Self:
@@ -74,12 +71,12 @@ class MessageSent(Record):
     msg_type: Literal["message_sent"]
     destination: Identifier
     sent_sha256: Sha256 | None = None
-    body: str | None = None
-    """For a message to a queue, which nobody else sees."""
+    body: str | None = Field(None, description="For a message to a queue, which nobody else sees.")
     caused_by_id: Identifier | None = None
     caused_by_sha256: Sha256 | None = None
-    outcome: Literal["sent", "failed"] = "sent"
-    """A send that failed put no message on the bus."""
+    outcome: Literal["sent", "failed"] = Field(
+        "sent", description="A send that failed put no message on the bus."
+    )
     error: str | None = None
 
     @model_validator(mode="after")
@@ -91,29 +88,28 @@ class MessageSent(Record):
 
 class AgentStarted(Record):
     msg_type: Literal["agent_started"]
-    kind: Identifier | None = None
-    """Overrides the kind that the profile reads from the name."""
+    kind: Identifier | None = Field(
+        None, description="Overrides the kind that the profile reads from the name."
+    )
     pid: Count | None = None
     hostname: str | None = None
     subscriptions: list[str] | None = None
-    heartbeat_seconds: Annotated[float, Field(gt=0, le=7 * 86400)] | None = None
-    """Promises heartbeats. After three are missed, the agent counts as lost."""
+    heartbeat_seconds: Annotated[float, Field(gt=0, le=7 * 86400)] | None = Field(
+        None, description="Promises heartbeats. After three are missed, the agent counts as lost."
+    )
 
 
 class AgentHeartbeat(Record):
     msg_type: Literal["agent_heartbeat"]
-    connected: bool | None = None
-    """Whether the agent is connected to the bus."""
-    dropped_records: Count | None = None
-    """The total since the agent started."""
+    connected: bool | None = Field(None, description="Whether the agent is connected to the bus.")
+    dropped_records: Count | None = Field(None, description="The total since the agent started.")
     subscriptions: list[str] | None = None
 
 
 class AgentExited(Record):
     msg_type: Literal["agent_exited"]
     exit_code: Annotated[int, Field(ge=-(2**31), lt=2**32)] | None = None
-    signal: str | None = None
-    """A name such as SIGKILL, or its number."""
+    signal: str | None = Field(None, description="A name such as SIGKILL, or its number.")
     reason: str | None = None
 
 

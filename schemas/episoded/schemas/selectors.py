@@ -54,10 +54,13 @@ def _read_table(value: Any, info: ValidationInfo) -> Any:
 class Cut(Strict):
     """A field of a message, perhaps cut down."""
 
-    field: "Place"
-    """A key, or keys joined by dots; `$destination`, `$key` or `$header.NAME`; or another selector."""
-    pattern: Pattern | None = None
-    """Keeps what its groups match, joined together; with no group, the whole match."""
+    field: "Place" = Field(
+        description="A key, or keys joined by dots; `$destination`, `$key` or `$header.NAME`; or another "
+        "selector."
+    )
+    pattern: Pattern | None = Field(
+        None, description="Keeps what its groups match, joined together; with no group, the whole match."
+    )
 
     def __str__(self) -> str:
         return str(self.field)

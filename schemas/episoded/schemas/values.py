@@ -62,4 +62,4 @@ Zone = Annotated[str, AfterValidator(_check_zone)]
 class Strict(BaseModel):
     """For what people write by hand, where an unknown key is a slip."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
