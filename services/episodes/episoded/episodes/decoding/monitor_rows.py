@@ -18,6 +18,7 @@ from episoded.store.events import Event
 
 HEARTBEAT = timedelta(seconds=60)
 _STAGES = {"done": "processed", "completed": "processed", "processed": "processed", "failed": "failed"}
+_IS_CONTENT_HASH = re.compile("[0-9a-f]{32}").fullmatch
 
 
 class Execution(NamedTuple):
@@ -208,7 +209,8 @@ def read_copy(row: Row, event: Event, reader: FieldReader) -> Message:
     message = read_message(payload, as_delivered(row, event), reader)
     message.witness, message.channel, message.payload = Witness.COPY, MONITOR, payload
     # Where a credential was taken out of the copy, its context has the hash of the body as it was sent.
-    if as_sent := as_name(row.context.get("content_id")):
+    as_sent = row.context.get("content_id")
+    if isinstance(as_sent, str) and _IS_CONTENT_HASH(as_sent):
         if message.own_ids:
             message.content_id = as_sent
         else:
