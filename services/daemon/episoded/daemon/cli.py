@@ -56,6 +56,9 @@ def main() -> None:
     # Loading the modules, or one batch, makes some 100,000 objects and few cycles. The usual garbage collections
     # would take up to a third of the time.
     gc.set_threshold(200_000)
+    # Once a block this large has been freed, glibc keeps a batch's buffers for the next, instead of returning
+    # them to the kernel each time. See M_MMAP_THRESHOLD in mallopt(3).
+    bytes(31 * 2**20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Text from messages must print under any locale.
         sys.stdout.reconfigure(errors="backslashreplace")
