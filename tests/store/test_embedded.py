@@ -23,6 +23,7 @@ from episoded.store.embedded.launcher import (
     ensure_running,
     postgres_program,
 )
+from tests.support.daemon import episoded
 from tests.support.tools import missing
 from tests.support.waiting import until
 
@@ -341,3 +342,16 @@ def test_a_folder_that_cannot_be_ours_is_refused(tmp_path):
     (tmp_path / "postgres/notes.txt").touch()
     assert "not episoded's" in refusal(tmp_path)
     assert (tmp_path / "postgres").stat().st_mode & 0o777 == 0o755
+
+
+def test_an_import_that_is_refused_leaves_no_server_running(data_dir):
+    done = episoded("import", data_dir / "absent", env={"EPISODED_DATA_DIR": str(data_dir)}, check=False)
+    assert (done.returncode, "cannot read" in done.stderr) == (2, True)
+    assert stopped_cleanly(data_dir)
+
+
+def test_an_import_names_a_data_folder_that_cannot_be_used(tmp_path):
+    (taken := tmp_path / "taken").touch()
+    done = episoded("import", taken, env={"EPISODED_DATA_DIR": str(taken)}, check=False)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, "it is not a folder" in line) == (2, True)

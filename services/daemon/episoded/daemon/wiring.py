@@ -2,8 +2,8 @@
 
 import gc
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -14,13 +14,13 @@ import uvloop
 
 from episoded.analysis.episodes.projection import FindingsProjection
 from episoded.consumption.projection import ConsumptionProjection
+from episoded.daemon.database import locate_database
 from episoded.daemon.settings import Settings, load_settings
 from episoded.daemon.terminal.logs import configure_logs
 from episoded.episodes.projection import EpisodeProjection
 from episoded.schemas.errors import InputError
 from episoded.schemas.patterns import PatternTooSlow
 from episoded.store.database import UNAVAILABLE, Pool, open_pool
-from episoded.store.embedded.launcher import default_data_dir, embedded_postgres
 from episoded.store.embedded.reader import reader_url
 from episoded.store.migration import migrate
 from episoded.store.projector.follower import is_followed
@@ -50,17 +50,6 @@ def projections() -> Projections:
         trailing=[FindingsProjection()],
         status_views=files("episoded.daemon.operations") / "status_views.sql",
     )
-
-
-@contextmanager
-def locate_database(settings: Settings) -> Iterator[tuple[str, Path | None]]:
-    """Its URL, and the folder of the embedded PostgreSQL if that is in use, which then runs."""
-    if settings.database_url:
-        yield settings.database_url.get_secret_value(), None
-    else:
-        data_dir = settings.data_dir.expanduser() if settings.data_dir else default_data_dir()
-        with embedded_postgres(data_dir) as url:
-            yield url, data_dir
 
 
 @asynccontextmanager

@@ -18,7 +18,12 @@ def command(
     _config: ConfigFile = None,
 ) -> None:
     """Append recordings, and return once they are projected. Importing again adds nothing."""
-    from episoded.daemon.operations.file_import import import_files
-    from episoded.daemon.wiring import with_store
+    from episoded.daemon.database import database_running
+    from episoded.daemon.settings import load_settings
 
-    with_store(lambda store: import_files(store, files, topic or ()))
+    settings = load_settings()
+    with database_running(settings, while_loading="episoded.daemon.operations.file_import"):
+        from episoded.daemon.operations.file_import import import_files
+        from episoded.daemon.wiring import with_store
+
+        with_store(lambda store: import_files(store, files, topic or ()), settings)

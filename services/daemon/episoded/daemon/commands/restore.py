@@ -12,11 +12,12 @@ def command(
     """Load a backup into an empty database, embedded or external: all of it, or nothing."""
     import uvloop
 
+    from episoded.daemon.database import locate_database
     from episoded.daemon.operations.backups import restore
     from episoded.daemon.operations.uncounted import find_uncounted
     from episoded.daemon.settings import load_settings
     from episoded.daemon.terminal.progress import say
-    from episoded.daemon.wiring import Store, locate_database, with_views
+    from episoded.daemon.wiring import Store, with_views
 
     async def report(store: Store) -> None:
         count = await store.pool.fetchval("select count(*) from episoded.episodes")

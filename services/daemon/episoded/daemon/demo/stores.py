@@ -4,8 +4,8 @@ from typing import Any
 
 import orjson
 
+from episoded.daemon.database import locate_database
 from episoded.daemon.settings import Settings
-from episoded.daemon.wiring import locate_database
 from episoded.schemas.profile import load_profile
 from episoded.store.database import open_pool
 from episoded.store.migration import stored_revision
