@@ -18,7 +18,7 @@ from benchmarks._traffic import traffic, write
 from tests.support.database import create_database, drop_database
 
 RELEASE = "b329578"
-ROUNDS = 3
+ROUNDS = 7
 _ROOT = Path(__file__).parents[1]
 _EPISODED = [sys.executable, "-c", "from episoded.daemon.cli import main; main()"]
 
@@ -70,6 +70,8 @@ def main() -> None:
     report(f"{RELEASE}, median", released, ("the bare loop", bare))
     report("import, to episodes with verdicts, median", today, ("the bare loop", bare), 0.6)
     report("", today, (RELEASE, released), 2)
+    ratios = sorted(own / other for own, other in zip(rates["import"], rates[RELEASE], strict=True))
+    print(f"against {RELEASE} in the same turn: {', '.join(f'{ratio:.2f}' for ratio in ratios)}")
 
 
 if __name__ == "__main__":
