@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from episoded.capture.files import json_values
+from episoded.capture.files import compressed, json_values
 from episoded.capture.files.recordings import read_events, unreadable_line, write_frame
 from episoded.schemas.errors import InputError
 from tests.support.recordings import frames, recording
@@ -40,7 +40,8 @@ def events(data):
 @pytest.mark.parametrize("chunk", [300, 2**18])
 @pytest.mark.parametrize("how", SAVED_AS)
 def test_a_file_reads_the_same_however_it_was_saved(how, chunk, monkeypatch):
-    monkeypatch.setattr(json_values, "_CHUNK", chunk)
+    monkeypatch.setattr(compressed, "CHUNK", chunk)
+    monkeypatch.setattr(json_values, "CHUNK", chunk)
     assert events(SAVED_AS[how]) == events(CLEAN)
 
 

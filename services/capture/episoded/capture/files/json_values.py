@@ -1,20 +1,18 @@
 """Splits a file into JSON values: lines, an array or pretty-printed objects, plain or gzipped."""
 
 import codecs
-import gzip
 import io
 import itertools
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from episoded.capture.files.compressed import CHUNK, unzipped
 from episoded.schemas.errors import InputError
 from episoded.schemas.text import wide_encoding
 
 LONGEST_LINE = 64 * 2**20
-_CHUNK = 2**18
 _PADDING = b" \t\r\n\x1a\x1e"
 _BETWEEN_VALUES = re.compile(r"[\s,\]\ufeff\x1a]*(?:\[(?=\s*[{\]])[\s\]]*)?")
 _SPANS_LINES = re.compile(rb"\[\s*[{\]]|\{[ \t]*[\r\n]")
@@ -22,11 +20,11 @@ _SPANS_LINES = re.compile(rb"\[\s*[{\]]|\{[ \t]*[\r\n]")
 
 def open_text(stream: BinaryIO) -> tuple[bytes, Iterator[bytes]]:
     """The start of the file, which is enough to tell its layout, and the chunks that follow."""
-    chunks = _as_utf8(_unzipped(stream))
+    chunks = _as_utf8(unzipped(stream))
     start = b""
     for chunk in chunks:
         start += chunk
-        if len(start) >= _CHUNK:
+        if len(start) >= CHUNK:
             break
     return start.removeprefix(codecs.BOM_UTF8), chunks
 
@@ -35,33 +33,6 @@ def split_values(start: bytes, rest: Iterator[bytes]) -> Iterator[tuple[int, byt
     """Each value's line number and text in UTF-8. Text that is not JSON is yielded too, in order."""
     split = _split_document if _SPANS_LINES.match(start.lstrip()) else _split_lines
     return split(itertools.chain([start], rest))
-
-
-class _RewoundStream(io.RawIOBase):
-    """Puts back the first bytes that were read from a stream, because a pipe cannot seek."""
-
-    def __init__(self, start: bytes, rest: BinaryIO) -> None:
-        self._start, self._rest = start, rest
-
-    def read(self, size: int = -1) -> bytes:
-        start, self._start = self._start, b""
-        return start or self._rest.read(size)
-
-
-def _unzipped(stream: BinaryIO) -> Iterator[bytes]:
-    start = stream.read(2)
-    if start != b"\x1f\x8b":
-        yield start + stream.read(_CHUNK)
-        yield from iter(lambda: stream.read(_CHUNK), b"")
-        return
-    unzipped = gzip.GzipFile(fileobj=_RewoundStream(start, stream), mode="rb")
-    try:
-        yield from iter(lambda: unzipped.read1(_CHUNK), b"")
-    except EOFError:
-        # This text makes the last line invalid, so that the cut is reported even if it fell between two lines.
-        yield b"<the gzip stream is cut off here>"
-    except (zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"the gzip stream is damaged ({error}); fetch the file again") from error
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -113,7 +84,7 @@ def _split_document(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
         end = _end_of_value(decoder, text, start) if start < len(text) else None
         if end is None and not ended and len(text) - at <= LONGEST_LINE:
             # The buffer is doubled, so that parsing one long value again and again takes linear time in all.
-            more = list(itertools.islice(texts, 1 + (len(text) - at) // _CHUNK))
+            more = list(itertools.islice(texts, 1 + (len(text) - at) // CHUNK))
             text, at, ended = text[at:] + "".join(more), 0, not more
             continue
         if start == len(text):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from episoded.capture.files.batches import in_batches, reading_ahead
+from episoded.capture.files.compressed import checked_pipe, refuse_if_damaged
 from episoded.capture.files.importing import Import
 from episoded.capture.files.recordings import Omissions, read_events, unreadable_line
 from episoded.capture.parsing.payloads import Unreadable, parse
@@ -40,6 +41,10 @@ class _File(NamedTuple):
     path: Path
     topic: str | None
 
+    @property
+    def is_pipe(self) -> bool:
+        return str(self.path) == "-" or self.path.is_fifo() or self.path.is_char_device()
+
 
 def with_topics(paths: Sequence[Path], topics: Sequence[str]) -> list[_File]:
     if len(topics) not in (0, 1, len(paths)):
@@ -51,15 +56,17 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
     files = with_topics(paths, topics)
     profile = load_profile(store.settings.profile)
     reader = FieldReader(profile)
-    # Every file is checked first, so that a mistyped name does not leave the import half done. Pipes are not
-    # checked, because they can be read only once.
+    # Every file is checked first, so that a mistyped name does not leave the import half done. A pipe can be
+    # read only once, so it is checked in its turn.
     for given in files:
-        if str(given.path) != "-" and not (given.path.is_fifo() or given.path.is_char_device()):
+        if not given.is_pipe:
             with opened(given.path) as file:
                 omissions = Omissions()
                 start = _up_to_a_message(_events(file, given, reader, omissions), reader)
                 if first_batch := next(in_batches(start), None):
                     _refuse_if_useless(first_batch, reader, omissions)
+                file.seek(0)
+                refuse_if_damaged(file)
     schemas = await open_supply(store.settings, say)
     before = await log.head(store.pool)
     with progress_bars() as add_bar:
@@ -88,7 +95,7 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
 async def _import_file(importer: Import, given: _File, reader: FieldReader, advance: Advance) -> None:
     unreadable, read_before, step_back = 0, importer.read, timedelta()
     path, omissions, is_first = given.path, Omissions(), True
-    with opened(path) as file:
+    with opened(path) as raw, checked_pipe(raw) if given.is_pipe else nullcontext(raw) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
         async with reading_ahead(_events(file, given, reader, omissions)) as batches:
             async for batch in batches:
