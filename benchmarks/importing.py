@@ -71,7 +71,7 @@ def main() -> None:
     report("import, to episodes with verdicts, median", today, ("the bare loop", bare), 0.6)
     report("", today, (RELEASE, released), 2)
     ratios = sorted(own / other for own, other in zip(rates["import"], rates[RELEASE], strict=True))
-    print(f"against {RELEASE} in the same turn: {', '.join(f'{ratio:.2f}' for ratio in ratios)}")
+    print(f"against {RELEASE} in the same round: {', '.join(f'{ratio:.2f}' for ratio in ratios)}")
 
 
 if __name__ == "__main__":
