@@ -55,10 +55,7 @@ class Clock:
 
     def after(self, events: list[Event]) -> "Clock":
         awaited, watermarks = set(self.awaited), dict(self.watermarks)
-        message = Kind.MESSAGE
         for event in events:
-            if event.kind == message and _PAST in awaited:
-                continue
             if event.kind == Kind.WATERMARK:
                 watermarks[event.source] = max(event.received_at, watermarks.get(event.source, BEGINNING))
             elif event.kind == Kind.SOURCES:

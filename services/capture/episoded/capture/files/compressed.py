@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO, cast
 
+from episoded.capture.parsing.payloads import GZIP_START
 from episoded.schemas.errors import InputError
 
 CHUNK = 2**18
-_GZIP_START = b"\x1f\x8b"
 
 
 class _RewoundStream(io.RawIOBase):
@@ -28,8 +28,8 @@ class _RewoundStream(io.RawIOBase):
 
 def unzipped(stream: BinaryIO) -> Iterator[bytes]:
     """Its contents, in chunks."""
-    start = stream.read(len(_GZIP_START))
-    if start != _GZIP_START:
+    start = stream.read(len(GZIP_START))
+    if start != GZIP_START:
         yield start + stream.read(CHUNK)
         yield from iter(lambda: stream.read(CHUNK), b"")
         return
@@ -46,7 +46,7 @@ def unzipped(stream: BinaryIO) -> Iterator[bytes]:
 def refuse_if_damaged(file: BinaryIO) -> None:
     """Reads a gzipped file through and rewinds it, because only the checksum at its end shows a wrong bit."""
     start = file.tell()
-    if file.read(len(_GZIP_START)) == _GZIP_START:
+    if file.read(len(GZIP_START)) == GZIP_START:
         file.seek(start)
         for _ in unzipped(file):
             pass
@@ -60,9 +60,9 @@ def checked_pipe(pipe: BinaryIO) -> Iterator[BinaryIO]:
         refuse_if_damaged(pipe)
         yield pipe
         return
-    start = pipe.read(len(_GZIP_START))
+    start = pipe.read(len(GZIP_START))
     whole = cast(BinaryIO, _RewoundStream(start, pipe))
-    if start != _GZIP_START:
+    if start != GZIP_START:
         yield whole
         return
     with ExitStack() as stack:

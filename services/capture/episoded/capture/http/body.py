@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from episoded.capture.files.recordings import read_events
 from episoded.capture.parsing.cloudevents import REQUIRED
+from episoded.capture.parsing.payloads import GZIP_START
 from episoded.schemas.errors import InputError
 from episoded.store.events import Event, Kind, delivery_key, encode_headers
 
@@ -24,7 +25,6 @@ MOST_BYTES_IN_ALL = 4 * MOST_BYTES
 SMALL_BYTES = 64 * 2**10
 STALL_SECONDS, UPLOAD_SECONDS, WAIT_SECONDS = 15, 120, 30
 
-_GZIP = b"\x1f\x8b"
 _TOO_LARGE = (
     f"a request takes at most {MOST_BYTES // 2**20} MiB, unzipped, and {MOST_EVENTS:,} events; split it"
 )
@@ -102,14 +102,14 @@ async def _read_past(size: int, chunks: AsyncIterator[bytes], body: bytearray) -
 def as_events(body: bytes, received_at: datetime, headers: Iterable[tuple[str, str]] = ()) -> list[Event]:
     # The body is unzipped here to limit its size, and twice, because a client may compress a gzipped file again.
     for _ in range(2):
-        if body.startswith(_GZIP):
+        if body.startswith(GZIP_START):
             try:
                 body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 raise HTTPException(400, f"the gzip stream is damaged ({error}); nothing was kept") from None
             if len(body) > MOST_BYTES:
                 raise HTTPException(413, _TOO_LARGE)
-    if body.startswith(_GZIP):
+    if body.startswith(GZIP_START):
         raise HTTPException(400, "the body is gzipped more than twice; nothing was kept")
     if cloud_event := _in_binary_mode(body, received_at, headers):
         return [cloud_event]

@@ -11,6 +11,7 @@ from episoded.store.events import storable
 LARGEST_BODY = 4 * 2**20
 DEEPEST = 100
 PREFIX_BYTES = 5
+GZIP_START = b"\x1f\x8b"
 Payload = dict[str, Any]
 
 # Valid JSON that jsonb refuses: an exponent, or a run of digits, beyond the range of its numbers.
@@ -67,7 +68,7 @@ def _has_huge_number(body: bytes) -> bool:
 
 
 def _parse_leniently(body: bytes) -> Any:
-    if body.startswith(b"\x1f\x8b"):
+    if body.startswith(GZIP_START):
         raise Unreadable("the body is gzipped")
     try:
         return parse_leniently(body, PAYLOAD)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import cycle, pairwise
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -93,7 +93,7 @@ async def import_files(store: Store, paths: Sequence[Path], topics: Sequence[str
 
 
 async def _import_file(importer: Import, given: _File, reader: FieldReader, advance: Advance) -> None:
-    unreadable, read_before, step_back = 0, importer.read, timedelta()
+    named, read_before, step_back = 0, importer.read, timedelta()
     path, omissions, is_first = given.path, Omissions(), True
     with opened(path) as raw, checked_pipe(raw) if given.is_pipe else nullcontext(raw) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
@@ -105,9 +105,7 @@ async def _import_file(importer: Import, given: _File, reader: FieldReader, adva
                 await importer.append(batch)
                 advance(file.tell() if size else 0, size)
                 step_back = max(step_back, _steps_back(batch))
-                for line in filter(None, map(unreadable_line, batch)):
-                    if (unreadable := unreadable + 1) <= _MOST_NAMED:
-                        say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
+                named += _name_unreadable_lines(batch, _MOST_NAMED - named)
     if step_back > _SMALLEST_ZONE_ERROR:
         say(
             f"{path}: its times jump back by {step_back}; if it is in order, fix `zone` under the profile's [[times]]"
@@ -124,6 +122,14 @@ async def _import_file(importer: Import, given: _File, reader: FieldReader, adva
         )
     if importer.read == read_before:
         say(f"{path} is empty")
+
+
+def _name_unreadable_lines(batch: list[Event], most: int) -> int:
+    """Returns how many it named."""
+    lines = list(islice(filter(None, map(unreadable_line, batch)), most))
+    for line in lines:
+        say(f"{line} is cut off, or is not a JSON object; it is kept as a reject")
+    return len(lines)
 
 
 def _unreadable_time(omissions: Omissions) -> str:
